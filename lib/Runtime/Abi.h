@@ -1,0 +1,50 @@
+// The contract between generated code and the runtime. Artifacts outlive releases, so nothing
+// here changes meaning, and `HostTable` only grows at its end.
+#pragma once
+
+#include <cstdint>
+
+namespace kiln::abi {
+
+/// The alignment of the arena, of scratch memory, of reserved buffers and of weights. Inputs and
+/// outputs need only the alignment of their elements.
+inline constexpr int64_t kAlignment = 64;
+
+/// One call of an entry point. Opaque to generated code.
+struct Call;
+
+/// How a kernel reports bad data. It starts zeroed; a kernel sets it and returns.
+struct Fault {
+  /// One more than the index of the message in the launch site's `faults`.
+  int64_t code;
+  /// Replace `{0}` and `{1}` in the message.
+  int64_t values[2];
+};
+
+/// Runs one task. `scratch` belongs to the calling thread, and holds nothing between tasks.
+using Kernel = void (*)(const void *arguments, int64_t task, void *scratch, Fault *fault);
+
+/// What generated code may ask of the runtime. A function that fails records why and returns null
+/// or non-zero; the entry point then returns non-zero at once. Zero bytes get a non-null pointer.
+struct HostTable {
+  /// The arena, grown to `bytes` if it is smaller. Asked for at most once in a call.
+  void *(*arena)(Call *, int64_t bytes);
+  /// A buffer for a value whose size is not known when the call starts. The contents are lost
+  /// when the same `slot` is reserved again.
+  void *(*reserve)(Call *, int64_t slot, int64_t bytes);
+  /// The memory of an output. Asked for once per output, in any order.
+  void *(*output)(Call *, int64_t index, const int64_t *shape);
+  /// Runs tasks `0..tasks` on the thread pool and waits for them. `site` indexes the manifest's
+  /// `sites`.
+  int64_t (*launch)(Call *, Kernel, const void *arguments, int64_t tasks, int64_t scratchBytes,
+                    int64_t site);
+  /// Records an error. `{N}` in `message` stands for `values[N]`, for N below `count`.
+  void (*fail)(Call *, const char *message, const int64_t *values, int64_t count);
+};
+
+/// A method, or a program that prepares one weight. Tensors are dense and row-major, and a bool is
+/// one byte. `sizes` follows the method's `sizes`, and `weights` the manifest's `weights`.
+using Entry = int64_t (*)(const HostTable *, Call *, void *const *inputs,
+                          const void *const *weights, const int64_t *sizes);
+
+} // namespace kiln::abi
