@@ -1,0 +1,4 @@
+if(KILN_BUILD_COMPILER)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+endif()
