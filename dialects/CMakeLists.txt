@@ -1,0 +1,2 @@
+add_subdirectory(kiln)
+add_subdirectory(ts)
