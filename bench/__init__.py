@@ -1,0 +1,1 @@
+"""Times Kiln beside its peers. Run it as `./dev bench`."""

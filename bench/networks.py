@@ -1,0 +1,130 @@
+"""The benchmark's PyTorch models, with seeded random weights, and their inputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bench.workloads import Workload
+
+
+@dataclass
+class Network:
+    module: nn.Module
+    inputs: dict[str, Tensor]
+    # For each input, its shape with the sizes that may vary given by name.
+    named_shapes: list[str]
+
+
+class TextModel(nn.Module):
+    """Gives a Hugging Face model positional inputs and its first output alone."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: Tensor, mask: Tensor) -> Any:
+        return self.model(input_ids=input_ids, attention_mask=mask, use_cache=False)[0]
+
+
+class DecodingStep(nn.Module):
+    """One new token against a cache. Returns the logits and that token's keys and values."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self, input_ids: Tensor, mask: Tensor, keys: Tensor, values: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        from transformers import DynamicCache
+
+        cache = DynamicCache()
+        for layer, pair in enumerate(zip(keys.unbind(), values.unbind(), strict=True)):
+            cache.update(*pair, layer)
+        logits = self.model(input_ids=input_ids, attention_mask=mask, past_key_values=cache)[0]
+        new_keys = torch.stack([layer.keys[:, :, -1] for layer in cache.layers])
+        new_values = torch.stack([layer.values[:, :, -1] for layer in cache.layers])
+        return logits, new_keys, new_values
+
+
+@torch.no_grad()
+def enliven_batch_norms(model: nn.Module, images: Tensor) -> None:
+    """Gives fresh batch norms, which are identities or zero, what training would leave in them."""
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            # The norm that ends a residual branch starts at zero, and stays the smallest.
+            norm.weight.clamp_(min=0.2).mul_(torch.rand_like(norm.weight) + 0.5)
+            norm.bias.normal_(std=0.2)
+            norm.momentum = 1.0
+    model.train()(images)
+    model.eval()
+
+
+def _image_network(workload: Workload) -> Network:
+    import timm
+
+    side = workload.extent
+    if workload.model == "vit-base":
+        model = timm.create_model("vit_base_patch16_224", img_size=side)
+        shape = f"batch,3,{side},{side}"
+    else:
+        names = {"resnet50": "resnet50", "mobilenet-v3": "mobilenetv3_large_100"}
+        model = timm.create_model(names[workload.model])
+        enliven_batch_norms(model, torch.randn(2, 3, side, side))
+        shape = "batch,3,height,width"
+    return Network(model, {"images": torch.randn(workload.batch, 3, side, side)}, [shape])
+
+
+def _text_network(workload: Workload) -> Network:
+    import transformers as hf
+
+    if workload.model == "gpt2":
+        model = hf.GPT2LMHeadModel(hf.GPT2Config())
+    elif workload.model == "minilm":
+        config = hf.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
+        model = hf.BertModel(config, add_pooling_layer=False)
+    else:
+        model = hf.BertModel(hf.BertConfig(), add_pooling_layer=False)
+    ids = torch.randint(model.config.vocab_size, (workload.batch, workload.extent))
+    inputs = {"input_ids": ids, "mask": torch.ones_like(ids)}
+    return Network(TextModel(model), inputs, ["batch,seq", "batch,seq"])
+
+
+def _llama_step(workload: Workload) -> Network:
+    """A Llama of 135 million parameters, with `extent` tokens in its cache."""
+    import transformers as hf
+
+    layers, heads, head_size = 30, 3, 64
+    config = hf.LlamaConfig(
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=layers,
+        num_attention_heads=9,
+        num_key_value_heads=heads,
+        tie_word_embeddings=True,
+    )
+    batch, past = workload.batch, workload.extent
+    inputs = {
+        "input_ids": torch.randint(config.vocab_size, (batch, 1)),
+        "mask": torch.ones(batch, past + 1, dtype=torch.int64),
+        "keys": torch.randn(layers, batch, heads, past, head_size),
+        "values": torch.randn(layers, batch, heads, past, head_size),
+    }
+    cached = f"{layers},batch,{heads},past,{head_size}"
+    shapes = ["batch,1", "batch,total", cached, cached]
+    return Network(DecodingStep(hf.LlamaForCausalLM(config)), inputs, shapes)
+
+
+def build(workload: Workload) -> Network:
+    torch.manual_seed(0)
+    if workload.takes_images:
+        network = _image_network(workload)
+    elif workload.model == "llama-step":
+        network = _llama_step(workload)
+    else:
+        network = _text_network(workload)
+    network.module.eval()
+    return network

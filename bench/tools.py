@@ -1,0 +1,84 @@
+"""The programs that the benchmark starts: the exporter, Kiln's tools and the FMA loop."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench.runtimes import KilnVariant
+from bench.worker import BenchError
+from bench.workloads import Workload, export_recipe
+
+DTYPE_NAMES = {"int64": "i64", "float32": "f32"}
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_bytes: int
+
+
+def run(*command: str | Path) -> Cost:
+    """Runs a program, and shows what it printed only if it fails."""
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode != 0:
+            log.seek(0)
+            words = " ".join(map(str, command))
+            raise BenchError(f"exit status {process.returncode} from {words}\n{log.read()}")
+    return Cost(seconds, usage.ru_maxrss * 1024)
+
+
+def export(workload: Workload, with_onnx: bool) -> Any:
+    """Exports what the cache lacks, and returns the facts that the exporter noted."""
+    folder, recipe = workload.folder, export_recipe()
+    parts = ["reference", "onnx"] if with_onnx else ["reference"]
+    stamps = {part: folder / f"{part}.stamp" for part in parts}
+    stale = [part for part in parts if not _holds(stamps[part], recipe)]
+    if stale:
+        print(f"exporting {workload} to {folder}", file=sys.stderr)
+        if "reference" in stale:
+            shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        run(sys.executable, "-m", "bench.export", str(workload), *stale)
+        for part in stale:
+            stamps[part].write_text(recipe)
+    return json.loads((folder / "facts.json").read_text())
+
+
+def _holds(path: Path, text: str) -> bool:
+    return path.exists() and path.read_text() == text
+
+
+def compile_variant(
+    workload: Workload, variant: KilnVariant, named_shapes: list[str], flags: list[str], to: Path
+) -> Cost:
+    command = ["kiln-compile", str(workload.folder / "model.pt"), *flags]
+    for (name, array), named in zip(workload.arrays("inputs").items(), named_shapes, strict=True):
+        shape = named if variant.named_sizes else ",".join(map(str, array.shape))
+        command.append(f"--input={name}:{shape}:{DTYPE_NAMES[array.dtype.name]}")
+    if variant.precision != "original":
+        command.append(f"--precision={variant.precision}")
+    return run(*command, "-o", to)
+
+
+def run_once(workload: Workload, artifact: Path, threads: int) -> Cost:
+    """What kiln-run needs from its start to its first result."""
+    inputs, outputs = workload.folder / "inputs.safetensors", artifact.with_suffix(".safetensors")
+    files = [f"--inputs={inputs}", f"--outputs={outputs}"]
+    return run("kiln-run", artifact, f"--threads={threads}", *files)
+
+
+def fma_peak(threads: int) -> float:
+    """In FLOP/s."""
+    return float(subprocess.check_output(["kiln-fma-peak", str(threads)])) * 1e9
