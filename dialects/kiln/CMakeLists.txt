@@ -1,0 +1,11 @@
+kiln_tablegen(KilnDialectTables Ops.td
+  Dialect.h.inc -gen-dialect-decls  Dialect.cpp.inc -gen-dialect-defs
+  Enums.h.inc -gen-enum-decls  Enums.cpp.inc -gen-enum-defs
+  Attributes.h.inc "-gen-attrdef-decls -attrdefs-dialect=kiln"
+  Attributes.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=kiln"
+  Ops.h.inc -gen-op-decls  Ops.cpp.inc -gen-op-defs)
+
+kiln_library(KilnDialect
+  SOURCES DType.cpp Diagnostics.cpp Functions.cpp Graph.cpp Ops.cpp Size.cpp SizeFunctions.cpp
+          SizeText.cpp Types.cpp Verifiers.cpp
+  DEPENDS KilnDialectTables)

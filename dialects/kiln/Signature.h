@@ -1,0 +1,26 @@
+// The attributes that describe a method to its callers. Both dialects use them.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+namespace kiln::signature {
+
+/// On an argument: the user's name for the input, a string.
+inline constexpr llvm::StringLiteral kName = "kiln.name";
+/// On an argument: what it binds in the model's signature, such as `batch.ids`.
+inline constexpr llvm::StringLiteral kPath = "kiln.path";
+/// On an argument that stands for a Python scalar: `int`, `float` or `bool`.
+inline constexpr llvm::StringLiteral kKind = "kiln.kind";
+/// On a result that is not an output but the new value of an input: the input's index. Such
+/// results follow the outputs.
+inline constexpr llvm::StringLiteral kWrites = "kiln.writes";
+
+/// On a method: how its results nest. A leaf is one of the strings `tensor`, `int`, `float`,
+/// `bool` and `none`, and each but `none` takes the next result. Anything else is a dictionary
+/// with a `kind` (`tuple`, `list` or `dict`), `items`, and for a dict or a named tuple `keys`.
+inline constexpr llvm::StringLiteral kNesting = "kiln.nesting";
+
+/// On the module: a dictionary from a named size to `array<i64: MIN, MAX>`.
+inline constexpr llvm::StringLiteral kBounds = "kiln.bounds";
+
+} // namespace kiln::signature
