@@ -1,0 +1,42 @@
+// An output file that appears whole or not at all.
+#pragma once
+
+#include "lib/Runtime/Descriptor.h"
+
+#include <string>
+
+namespace kiln::runtime {
+
+/// Nothing reaches `path` before `commit`, so an error, a kill or a full disk leaves the old file
+/// as it was. `-` is standard output; devices and pipes are written to, not replaced.
+class AtomicFile {
+public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile &) = delete;
+  ~AtomicFile();
+
+  /// Appends.
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Replaces bytes that were written before.
+  void overwrite(uint64_t offset, std::span<const std::byte> bytes);
+  uint64_t size() const { return written; }
+
+  void commit();
+
+private:
+  void openDraft();
+  void openStream(Descriptor opened);
+
+  std::string path;
+  /// `path` with its symbolic links followed. Empty for a device or a pipe.
+  std::string target;
+  /// The draft's name, while it has one.
+  std::string draftPath;
+  Descriptor draft;
+  /// Receives the draft, where the destination cannot seek.
+  Descriptor stream;
+  uint64_t written = 0;
+};
+
+} // namespace kiln::runtime

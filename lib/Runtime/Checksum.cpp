@@ -1,0 +1,17 @@
+#include "lib/Runtime/Checksum.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace kiln::runtime {
+
+uint64_t checksum(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+Fingerprint fingerprint(std::span<const std::byte> bytes) {
+  XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.low64, hash.high64};
+}
+
+} // namespace kiln::runtime

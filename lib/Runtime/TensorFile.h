@@ -1,0 +1,45 @@
+// Reads and writes safetensors files.
+#pragma once
+
+#include "lib/Runtime/Mapping.h"
+#include "lib/Runtime/TensorView.h"
+
+#include <map>
+
+namespace kiln::runtime {
+
+class AtomicFile;
+
+using Metadata = std::map<std::string, std::string>;
+
+/// A mapped and validated file. Its tensors are aligned for their elements, and live as long as it.
+class TensorFile {
+public:
+  explicit TensorFile(const std::string &path);
+
+  /// In the order of the file's header.
+  const std::vector<NamedTensor> &tensors() const { return entries; }
+  /// Null where there is no such tensor.
+  const TensorView *find(std::string_view name) const;
+  const Metadata &metadata() const { return notes; }
+  /// The whole file.
+  Bytes bytes() const { return file.bytes(); }
+
+private:
+  void parse();
+
+  Mapping file;
+  std::vector<NamedTensor> entries;
+  std::map<std::string, size_t, std::less<>> indices;
+  Metadata notes;
+  std::vector<Mapping> alignedCopies;
+};
+
+/// Leaves the commit to the caller.
+void writeTensorFile(AtomicFile &file, std::span<const NamedTensor> tensors,
+                     const Metadata &metadata = {});
+/// Replaces `path` atomically.
+void writeTensorFile(const std::string &path, std::span<const NamedTensor> tensors,
+                     const Metadata &metadata = {});
+
+} // namespace kiln::runtime
