@@ -21,7 +21,7 @@ def count_flops(network: networks.Network) -> int:
     """Those of matmuls and convolutions. The counter cannot see inside fused attention."""
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network.module(*network.inputs.values())
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def export_reference(network: networks.Network, folder: Path) -> None:
@@ -40,6 +40,14 @@ def export_reference(network: networks.Network, folder: Path) -> None:
 def export_onnx(network: networks.Network, folder: Path) -> None:
     """Writes the plain graph, and the one that ONNX Runtime's transformer optimizer makes of it."""
     from onnxruntime.transformers.optimizer import optimize_model
+
+    # Fused attention is exported with guards against NaN, which slow ONNX Runtime down.
+    module: Any
+    for module in network.module.modules():
+        if hasattr(module, "set_attn_implementation"):
+            module.set_attn_implementation("eager")
+        if hasattr(module, "fused_attn"):
+            module.fused_attn = False
 
     plain = str(folder / "plain.onnx")
     inputs = tuple(network.inputs.values())

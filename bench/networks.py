@@ -126,5 +126,9 @@ def build(workload: Workload) -> Network:
         network = _llama_step(workload)
     else:
         network = _text_network(workload)
+    # Fresh biases are all zero, which a runtime could exploit.
+    for parameter in network.module.parameters():
+        if parameter.dim() == 1:
+            parameter.data.add_(torch.randn_like(parameter), alpha=0.02)
     network.module.eval()
     return network

@@ -22,7 +22,7 @@ T5 = "google/flan-t5-small"
 
 SENTENCES = [
     "The ferry did not sail on Monday because the wind was too strong.",
-    "She opened a small bakery across the street from the railway station, and it was full by noon.",
+    "She opened a small bakery across the road from the railway station, and it was full by noon.",
     "Most of the water on this planet is too salty to drink.",
     "After the concert ended, the crowd walked slowly back through the park to find their cars.",
     "My brother keeps his old letters in a box under the bed.",
