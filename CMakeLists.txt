@@ -22,6 +22,7 @@ add_subdirectory(lib/Runtime)
 
 if(KILN_BUILD_COMPILER)
   include(KilnMlir)
+  add_subdirectory(lib/Support)
   add_subdirectory(dialects)
   add_subdirectory(passes)
   add_subdirectory(lib/Import)

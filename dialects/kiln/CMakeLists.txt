@@ -7,5 +7,8 @@ kiln_tablegen(KilnDialectTables Ops.td
 
 kiln_library(KilnDialect
   SOURCES DType.cpp Diagnostics.cpp Functions.cpp Graph.cpp Ops.cpp Size.cpp SizeFunctions.cpp
-          SizeText.cpp Types.cpp Verifiers.cpp
+          SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp
   DEPENDS KilnDialectTables)
+
+kiln_library(KilnWeights SOURCES Weights.cpp LINK KilnDialect)
+target_link_libraries(KilnWeights PRIVATE KilnRuntimeCore)

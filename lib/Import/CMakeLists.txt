@@ -1,0 +1,29 @@
+include(KilnTorch)
+find_package(ZLIB REQUIRED)
+
+# What needs no LibTorch: options, file formats and saved IR.
+kiln_library(KilnImportBase
+  SOURCES ImportOptions.cpp IRFile.cpp ModelFormat.cpp ZipArchive.cpp
+  LINK KilnSupport KilnTsDialect KilnWeights)
+target_link_libraries(KilnImportBase PRIVATE KilnRuntimeCore ZLIB::ZLIB)
+
+add_library(KilnImport SHARED
+  Arguments.cpp
+  Describe.cpp
+  Import.cpp
+  Literals.cpp
+  Locations.cpp
+  Parameters.cpp
+  States.cpp
+  TorchModel.cpp
+  Translator.cpp
+  Values.cpp)
+target_precompile_headers(KilnImport PRIVATE Torch.h)
+target_link_libraries(KilnImport PUBLIC KilnImportBase PRIVATE KilnRuntimeCore Kiln::Torch)
+set_target_properties(KilnImport PROPERTIES OPTIMIZE_DEPENDENCIES ON)
+# LibTorch's headers take long to optimise, and the importer's time goes to LibTorch itself.
+if(NOT CMAKE_BUILD_TYPE)
+  target_compile_options(KilnImport PRIVATE -O0)
+endif()
+# LibTorch may need the newer C++ library that lies beside it, so a program must look there first.
+target_link_options(KilnImport INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${KILN_TORCH_LIBRARY_DIR}>")

@@ -1,0 +1,57 @@
+// Matches the user's inputs and constants to a method's arguments.
+#pragma once
+
+#include "lib/Import/ImportOptions.h"
+#include "lib/Import/TorchModel.h"
+
+namespace kiln {
+
+/// A tensor that the compiled method takes.
+struct BoundInput {
+  std::string name;
+  std::string path;
+  Shape shape;
+  DType dtype;
+  /// `int`, `float` or `bool` where it stands for a Python scalar.
+  llvm::StringRef scalarKind;
+};
+
+/// How to make an argument, or an item of one.
+struct Argument {
+  enum class Kind : uint8_t { Input, Constant, Tuple, List, Dict, Unknown };
+
+  Kind kind;
+  /// An index into the method's inputs.
+  size_t input = 0;
+  c10::IValue constant;
+  std::vector<Argument> items;
+  /// A dict's keys.
+  std::vector<c10::IValue> keys;
+  c10::TupleTypePtr tupleType;
+};
+
+struct BoundMethod {
+  std::string name;
+  torch::jit::Function *function;
+  std::vector<BoundInput> inputs;
+  /// Without `self`.
+  std::vector<Argument> arguments;
+};
+
+/// Binds each method that `options` names. Warnings go to `context`.
+std::vector<BoundMethod> bindMethods(const TorchModel &model, const ImportOptions &options,
+                                     mlir::MLIRContext &context);
+
+/// The inputs that the file recorded for a method, named after its arguments.
+std::vector<InputSpec> recordedInputs(const TorchModel &model, const std::string &method);
+
+/// A method's arguments other than `self`.
+llvm::ArrayRef<c10::Argument> parametersOf(const torch::jit::Function &method);
+
+/// Such as `forward(x: Tensor, scale: float = 1.)`.
+std::string signatureOf(const torch::jit::Function &method);
+
+/// What the item at `index` is called in a path: its field name, else its index.
+std::string itemName(const c10::TupleType &tuple, size_t index);
+
+} // namespace kiln

@@ -1,0 +1,21 @@
+// Saved IR, as text or bytecode. Failures are reported as diagnostics.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace kiln {
+
+mlir::OwningOpRef<mlir::ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file,
+                                         mlir::MLIRContext &context);
+
+/// Embeds the weights. Like `writeText`, it replaces `path` atomically; `-` is standard output.
+mlir::LogicalResult writeBytecode(mlir::ModuleOp module, llvm::StringRef path);
+
+/// Puts the weights in `NAME.weights.safetensors`, beside `path`. Where `path` is not a file, that
+/// goes in the current folder, and is named after `modelPath`.
+mlir::LogicalResult writeText(mlir::ModuleOp module, llvm::StringRef path,
+                              llvm::StringRef modelPath);
+
+} // namespace kiln

@@ -1,0 +1,148 @@
+#include "lib/Import/Import.h"
+
+#include "dialects/kiln/Signature.h"
+#include "dialects/ts/Ops.h"
+#include "lib/Import/Describe.h"
+#include "lib/Import/IRFile.h"
+#include "lib/Import/Translator.h"
+#include "lib/Support/CommandLine.h"
+
+#include "mlir/IR/Verifier.h"
+#include "llvm/Support/FileSystem.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+struct ModelFile {
+  std::unique_ptr<llvm::MemoryBuffer> contents;
+  ModelFormat format;
+};
+
+ModelFile openModel(StringRef path) {
+  auto contents = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!contents)
+    throw ImportError("cannot read '" + path + "': " + contents.getError().message());
+  llvm::Expected<ModelFormat> format = identifyModel((*contents)->getBuffer());
+  if (!format)
+    throw ImportError("'" + path + "' " + llvm::toString(format.takeError()));
+  return {std::move(*contents), *format};
+}
+
+TorchModel loadTorchScript(StringRef path, ModelFile file) {
+  if (file.format == ModelFormat::IR)
+    throw ImportError("'" + path + "' is text or MLIR bytecode, not TorchScript; save the model " +
+                      "with torch.jit.trace or torch.jit.script");
+  if (!llvm::sys::fs::is_regular_file(path))
+    throw ImportError("TorchScript cannot be read from a pipe; give the file's name");
+  // LibTorch reads its own copy, so the mapping would only double the memory in use.
+  file.contents.reset();
+  return {path, file.format};
+}
+
+/// The names that the methods' inputs give to sizes.
+std::vector<std::string> namedSizes(ModuleOp module) {
+  std::vector<std::string> names;
+  for (auto method : module.getOps<func::FuncOp>()) {
+    for (Type type : method.getArgumentTypes()) {
+      if (auto tensor = dyn_cast<ts::TensorType>(type))
+        type = tensor.getCore();
+      for (const Size &size : type &&isCoreTensor(type) ? shapeOf(type) : Shape())
+        if (auto name = size.symbolName(); name && !llvm::is_contained(names, *name))
+          names.push_back(name->str());
+    }
+  }
+  return names;
+}
+
+void applyBounds(ModuleOp module, const ImportOptions &options) {
+  std::vector<std::string> names = namedSizes(module);
+  NamedAttrList all(module->getAttrOfType<DictionaryAttr>(signature::kBounds));
+  for (const auto &[name, bounds] : options.bounds) {
+    if (!llvm::is_contained(names, name))
+      throw ImportError("--dim " + name + ": no input has a size of that name" +
+                        didYouMean(name, names));
+    all.set(name, DenseI64ArrayAttr::get(module.getContext(), {bounds.min, bounds.max}));
+  }
+  if (!all.empty())
+    module->setAttr(signature::kBounds, all.getDictionary(module.getContext()));
+}
+
+OwningOpRef<ModuleOp> importTorchScript(StringRef path, ModelFile file,
+                                        const ImportOptions &options, MLIRContext &context) {
+  TorchModel model = loadTorchScript(path, std::move(file));
+  auto [module, isTraced] = translate(model, bindMethods(model, options, context),
+                                      FileLineColLoc::get(&context, path, 0, 0));
+  if (options.defaultDType)
+    (*module)->setAttr(ts::kDefaultDType, StringAttr::get(&context, nameOf(*options.defaultDType)));
+  applyBounds(*module, options);
+  if (std::vector<std::string> names = namedSizes(*module); isTraced && !names.empty())
+    emitRemark(UnknownLoc::get(&context))
+        << "the model was traced, and a trace bakes in any Python branch or loop on a size; check "
+           "the results against the original model at other values of "
+        << llvm::join(names, ", ");
+  return succeeded(verify(*module)) ? std::move(module) : nullptr;
+}
+
+OwningOpRef<ModuleOp> loadIR(StringRef path, ModelFile file, const ImportOptions &options,
+                             MLIRContext &context) {
+  OwningOpRef<ModuleOp> module = readIR(std::move(file.contents), context);
+  if (!module)
+    throw ImportError("'" + path + "' is neither TorchScript nor valid Kiln IR");
+  if (!options.methods.empty() ||
+      (options.defaultDType && *options.defaultDType != ts::defaultDTypeOf(*module)))
+    throw ImportError("'" + path + "' is IR, whose signature is fixed; give --input, --const, " +
+                      "--method and --default-dtype to kiln-import");
+  applyBounds(*module, options);
+  return module;
+}
+
+/// A line that starts with `note: ` becomes a note.
+void report(const std::exception &error, MLIRContext &context) {
+  const auto *own = dynamic_cast<const ImportError *>(&error);
+  std::string text = messageOf(error);
+  auto [message, note] = StringRef(text).split("\nnote: ");
+  InFlightDiagnostic diagnostic = emitError(
+      own && own->location ? Location(own->location) : UnknownLoc::get(&context), message.str());
+  if (!note.empty())
+    diagnostic.attachNote() << note.str();
+}
+
+template <typename Result>
+Result reportingErrors(MLIRContext &context, function_ref<Result()> work) {
+  try {
+    return work();
+  } catch (const std::exception &error) {
+    report(error, context);
+    return Result();
+  }
+}
+
+} // namespace
+
+OwningOpRef<ModuleOp> importModel(StringRef path, const ImportOptions &options,
+                                  MLIRContext &context) {
+  return reportingErrors<OwningOpRef<ModuleOp>>(
+      context, [&] { return importTorchScript(path, openModel(path), options, context); });
+}
+
+OwningOpRef<ModuleOp> loadModel(StringRef path, const ImportOptions &options,
+                                MLIRContext &context) {
+  return reportingErrors<OwningOpRef<ModuleOp>>(context, [&] {
+    ModelFile file = openModel(path);
+    auto *load = file.format == ModelFormat::IR ? loadIR : importTorchScript;
+    return load(path, std::move(file), options, context);
+  });
+}
+
+LogicalResult describeModel(StringRef path, function_ref<bool(StringRef)> isSupported,
+                            MLIRContext &context, raw_ostream &out) {
+  return success(reportingErrors<bool>(context, [&] {
+    describe(loadTorchScript(path, openModel(path)), FileLineColLoc::get(&context, path, 0, 0),
+             isSupported, out);
+    return true;
+  }));
+}
+
+} // namespace kiln

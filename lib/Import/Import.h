@@ -1,0 +1,26 @@
+// Reads a model into the `ts` dialect. Failures are reported as diagnostics on the context.
+#pragma once
+
+#include "lib/Import/ImportOptions.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+namespace kiln {
+
+/// Imports a TorchScript file. Parameters point at the loaded storage, which `context` keeps alive.
+mlir::OwningOpRef<mlir::ModuleOp> importModel(llvm::StringRef path, const ImportOptions &options,
+                                              mlir::MLIRContext &context);
+
+/// Reads TorchScript, or text or bytecode IR; `-` is IR on standard input. Saved IR has its
+/// signature already, so of `options` only the bounds may be set.
+mlir::OwningOpRef<mlir::ModuleOp> loadModel(llvm::StringRef path, const ImportOptions &options,
+                                            mlir::MLIRContext &context);
+
+/// Prints a TorchScript file's methods, their arguments, the operators that `isSupported` denies,
+/// and a command that compiles it.
+mlir::LogicalResult describeModel(llvm::StringRef path,
+                                  llvm::function_ref<bool(llvm::StringRef)> isSupported,
+                                  mlir::MLIRContext &context, llvm::raw_ostream &out);
+
+} // namespace kiln

@@ -1,0 +1,231 @@
+#include "lib/Import/ImportOptions.h"
+
+#include "lib/Support/CommandLine.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace cl = llvm::cl;
+using llvm::createStringError;
+using llvm::Error;
+using llvm::Expected;
+using llvm::StringRef;
+
+namespace kiln {
+namespace {
+
+/// Far above any tensor that fits in memory, and low enough that byte counts cannot overflow.
+constexpr uint64_t kMaxInputElements = uint64_t{1} << 48;
+
+bool isIdentifier(StringRef text) {
+  return !text.empty() && !llvm::isDigit(text.front()) &&
+         llvm::all_of(text, [](char c) { return llvm::isAlnum(c) || c == '_'; });
+}
+
+Error inFlag(StringRef flag, StringRef text, Error error) {
+  return createStringError(flag + " " + text + ": " + llvm::toString(std::move(error)));
+}
+
+Expected<DType> readDType(StringRef text) {
+  if (std::optional<DType> dtype = parseDType(text.trim()))
+    return *dtype;
+  std::vector<std::string> names;
+  for (int i = 0; i <= static_cast<int>(DType::F64); ++i)
+    names.push_back(nameOf(static_cast<DType>(i)).str());
+  std::string all = llvm::join(names, " ");
+  names.insert(names.end(), {"float32", "float16", "float64", "bfloat16", "int64", "int32", "uint8",
+                             "long", "half", "double"});
+  return createStringError("unknown dtype '" + text + "' (the dtypes are " + all + ")" +
+                           didYouMean(text, names));
+}
+
+/// An `x` separates sizes only where it cannot be part of a name: `1x3xHxW`, but not `max_len`.
+llvm::SmallVector<StringRef> splitSizes(StringRef text) {
+  llvm::SmallVector<StringRef> sizes;
+  if (text.contains(',')) {
+    text.consume_back(",");
+    text.split(sizes, ',');
+  } else if (text.contains("×")) {
+    text.split(sizes, "×");
+  } else if (llvm::isDigit(text.front()) || text.contains(" x ")) {
+    text.split(sizes, text.contains(" x ") ? " x " : text.contains('x') ? "x" : "X");
+  } else {
+    sizes.push_back(text);
+  }
+  return sizes;
+}
+
+Expected<Size> parseSize(StringRef text) {
+  if (int64_t value = 0; !text.getAsInteger(10, value) && value >= 0)
+    return Size(value);
+  if (text == "-1" || text == "?" || text == "*" || text == "None")
+    return createStringError(
+        "give a size chosen at run time a name, such as 'batch', in place of '" + text + "'");
+  if (!isIdentifier(text))
+    return createStringError("'" + text + "' is neither a size nor a name such as 'batch'");
+  if (parseDType(text) && text.find_first_of("0123456789") != StringRef::npos)
+    return createStringError("'" + text +
+                             "' is a dtype where the shape belongs; a 0-dim input is " +
+                             "written NAME::" + text);
+  auto [before, after] = text.rsplit('x');
+  if (!before.empty() && !after.empty() && llvm::all_of(after, llvm::isDigit) &&
+      !before.ends_with("ma") && !before.ends_with("id"))
+    return createStringError("'" + text + "' could be one name or several sizes; use commas");
+  return Size::symbol(text);
+}
+
+Error addInput(MethodOptions &method, StringRef text) {
+  Expected<InputSpec> input = parseInputSpec(text);
+  if (!input)
+    return inFlag("--input", text, input.takeError());
+  if (llvm::any_of(method.inputs,
+                   [&](const InputSpec &other) { return other.name == input->name; }))
+    return createStringError("duplicate input name '" + input->name + "'");
+  method.inputs.push_back(std::move(*input));
+  return Error::success();
+}
+
+Error addConstant(MethodOptions &method, StringRef text) {
+  auto [name, value] = text.split('=');
+  if (name.empty() || !text.contains('='))
+    return createStringError("--const " + text + ": expected ARG=VALUE, as in sr=16000");
+  if (!method.constants.emplace(name.trim(), value).second)
+    return createStringError("--const " + name + " is given twice");
+  return Error::success();
+}
+
+} // namespace
+
+Expected<Shape> parseShape(StringRef text) {
+  text = text.trim();
+  if (text.starts_with("torch.Size(") && text.ends_with(")"))
+    text = text.drop_front(StringRef("torch.Size(").size()).drop_back();
+  if ((text.starts_with("[") && text.ends_with("]")) ||
+      (text.starts_with("(") && text.ends_with(")")))
+    text = text.drop_front().drop_back().trim();
+
+  Shape shape;
+  if (text.empty())
+    return shape;
+  uint64_t elements = 1;
+  for (StringRef word : splitSizes(text)) {
+    Expected<Size> size = parseSize(word.trim());
+    if (!size)
+      return size.takeError();
+    elements = llvm::SaturatingMultiply<uint64_t>(
+        elements, std::max<int64_t>(size->constant().value_or(1), 1));
+    shape.push_back(std::move(*size));
+  }
+  if (shape.size() > kMaxInputRank)
+    return createStringError("the rank is above the limit of " + llvm::Twine(kMaxInputRank));
+  if (elements > kMaxInputElements)
+    return createStringError("the size is above the limit of 2^48 elements");
+  return shape;
+}
+
+Expected<InputSpec> parseInputSpec(StringRef text) {
+  llvm::SmallVector<StringRef> fields;
+  text.split(fields, ':');
+  auto [name, path] = fields.front().split('=');
+  if (fields.size() < 2 || fields.size() > 3 || name.trim().empty() ||
+      (fields.front().contains('=') && path.trim().empty()))
+    return createStringError("expected NAME:SHAPE[:DTYPE], as in input_ids:1,128:i64");
+
+  Expected<Shape> shape = parseShape(fields[1]);
+  if (!shape)
+    return shape.takeError();
+  InputSpec input{name.trim().str(), path.trim().str(), std::move(*shape)};
+  if (fields.size() == 3 && !fields[2].empty()) {
+    Expected<DType> dtype = readDType(fields[2]);
+    if (!dtype)
+      return dtype.takeError();
+    input.dtype = *dtype;
+  }
+  return input;
+}
+
+Expected<std::pair<std::string, SizeBounds>> parseSizeBounds(StringRef text) {
+  auto [name, range] = text.split('=');
+  auto [low, high] = range.split("..");
+  auto read = [](StringRef end, int64_t &value) {
+    return end.trim().empty() || (!end.trim().getAsInteger(10, value) && value >= 0);
+  };
+  SizeBounds bounds;
+  if (!isIdentifier(name.trim()) || !range.contains("..") || !read(low, bounds.min) ||
+      !read(high, bounds.max))
+    return createStringError("expected NAME=MIN..MAX, as in seq=1..512");
+  if (bounds.min > bounds.max)
+    return createStringError("the minimum is above the maximum");
+  return std::pair(name.trim().str(), bounds);
+}
+
+ImportFlags::ImportFlags(cl::OptionCategory &category)
+    : inputs("input", cl::cat(category), cl::value_desc("name:shape[:dtype]"),
+             cl::desc("One per tensor, in argument order. A size is a number or a name.\n"
+                      "name=batch.ids binds a dict or list item")),
+      exampleInputs("example-inputs", cl::cat(category), cl::value_desc("file"),
+                    cl::desc("Take names, shapes and dtypes from a safetensors file")),
+      constants("const", cl::cat(category), cl::value_desc("arg=value"),
+                cl::desc("Fix an int, float, bool, str or None argument")),
+      methods("method", cl::cat(category), cl::value_desc("name"),
+              cl::desc("A method to compile (default forward). An --input or --const\n"
+                       "belongs to the --method before it")),
+      defaultDType("default-dtype", cl::cat(category), cl::value_desc("dtype"),
+                   cl::desc("As torch.set_default_dtype (default f32)")),
+      dims("dim", cl::cat(category), cl::value_desc("name=min..max"),
+           cl::desc("Bound a named size")) {}
+
+Error ImportFlags::readMethods(ImportOptions &options) const {
+  for (const std::string &name : methods) {
+    if (llvm::count(methods, name) > 1)
+      return createStringError("--method " + name + " is given twice");
+    options.methods.push_back({name});
+  }
+  if (methods.empty() && !(inputs.empty() && constants.empty()))
+    options.methods.emplace_back();
+
+  auto assign = [&](const cl::list<std::string> &flag, auto add) -> Error {
+    for (unsigned i = 0; i < flag.size(); ++i) {
+      unsigned before = 0;
+      while (before < methods.size() && methods.getPosition(before) < flag.getPosition(i))
+        ++before;
+      // With one method there is no doubt, whatever the order.
+      if (before == 0 && methods.size() > 1)
+        return createStringError("--" + flag.ArgStr + " " + flag[i] +
+                                 " must follow the --method that it belongs to");
+      if (Error error = add(options.methods[std::max(before, 1U) - 1], flag[i]))
+        return error;
+    }
+    return Error::success();
+  };
+  if (Error error = assign(inputs, addInput))
+    return error;
+  return assign(constants, addConstant);
+}
+
+Expected<ImportOptions> ImportFlags::read() const {
+  ImportOptions options;
+  options.exampleInputs = exampleInputs;
+  if (Error error = readMethods(options))
+    return error;
+
+  if (defaultDType.getNumOccurrences()) {
+    Expected<DType> dtype = readDType(defaultDType);
+    if (!dtype)
+      return inFlag("--default-dtype", defaultDType, dtype.takeError());
+    if (!isFloat(*dtype))
+      return createStringError("--default-dtype must be f16, bf16, f32 or f64, as in PyTorch");
+    options.defaultDType = *dtype;
+  }
+
+  for (const std::string &text : dims) {
+    auto bounds = parseSizeBounds(text);
+    if (!bounds)
+      return inFlag("--dim", text, bounds.takeError());
+    if (!options.bounds.insert(*bounds).second)
+      return createStringError("--dim " + bounds->first + " is given twice");
+  }
+  return options;
+}
+
+} // namespace kiln

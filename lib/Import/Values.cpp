@@ -1,0 +1,183 @@
+#include "lib/Import/Values.h"
+
+#include "dialects/kiln/Signature.h"
+
+using namespace mlir;
+using c10::IValue;
+using c10::TypeKind;
+
+namespace kiln {
+
+Type convertType(const c10::TypePtr &type, MLIRContext *context) {
+  switch (type->kind()) {
+  case TypeKind::TensorType:
+    return ts::TensorType::get(context);
+  case TypeKind::IntType:
+  case TypeKind::SymIntType:
+  case TypeKind::ScalarTypeType:
+  case TypeKind::LayoutType:
+  case TypeKind::MemoryFormatType:
+    return ts::IntType::get(context);
+  case TypeKind::FloatType:
+    return ts::FloatType::get(context);
+  case TypeKind::BoolType:
+    return ts::BoolType::get(context);
+  case TypeKind::StringType:
+  case TypeKind::DeviceObjType:
+    return ts::StrType::get(context);
+  case TypeKind::NoneType:
+    return ts::NoneType::get(context);
+  case TypeKind::ListType:
+    return ts::ListType::get(context);
+  case TypeKind::TupleType:
+  case TypeKind::EnumType:
+    return ts::TupleType::get(context);
+  case TypeKind::DictType:
+    return ts::DictType::get(context);
+  default:
+    return ts::AnyType::get(context);
+  }
+}
+
+Value ValueBuilder::call(StringRef callee, ValueRange arguments, Type result) {
+  return ts::OperatorOp::create(*this, TypeRange(result), callee, arguments).getResult(0);
+}
+
+Value ValueBuilder::list(ValueRange items) {
+  return ts::ListOp::create(*this, getType<ts::ListType>(), items);
+}
+
+Value ValueBuilder::tuple(ValueRange items, const c10::TupleType *type) {
+  SmallVector<Attribute> fields;
+  if (type && type->schema())
+    for (const c10::Argument &field : type->schema()->arguments())
+      fields.push_back(getStringAttr(field.name()));
+  return ts::TupleOp::create(*this, getType<ts::TupleType>(), items,
+                             fields.empty() ? nullptr : getArrayAttr(fields));
+}
+
+Value ValueBuilder::dict(ValueRange keysAndValues) {
+  return ts::DictOp::create(*this, getType<ts::DictType>(), keysAndValues);
+}
+
+Value ValueBuilder::object(const c10::ClassType &type) {
+  return ts::ObjectOp::create(*this, getType<ts::AnyType>(), type.annotation_str());
+}
+
+Value ValueBuilder::unsupported(const std::string &what) {
+  return call("constant::" + what, {}, getType<ts::AnyType>());
+}
+
+Value ValueBuilder::read(ParamOp param) {
+  Type core = param.getData().getType();
+  return ts::ReadOp::create(*this, ts::TensorType::get(getContext(), shapeOf(core), dtypeOf(core)),
+                            param.getSymName());
+}
+
+Value ValueBuilder::tensor(const at::Tensor &tensor, std::optional<Slot> holder) {
+  if (!tensor.defined())
+    return literal(getUnitAttr());
+  if (std::optional<std::string> reason = whyUnsupported(tensor))
+    return unsupported(*reason + "Tensor");
+  // This is how a trace stores a Python number.
+  bool isFloat = tensor.scalar_type() == c10::kDouble;
+  if (!holder && tensor.dim() == 0 && (isFloat || tensor.scalar_type() == c10::kLong))
+    return call("prim::NumToTensor.Scalar", constant(tensor.item()), getType<ts::TensorType>());
+  return read(parameters.unnamed(tensor, holder));
+}
+
+Value ValueBuilder::instance(const c10::ivalue::Object &value, std::optional<Slot> holder) {
+  c10::ClassTypePtr type = value.type();
+  if (llvm::any_of(value.slots(), [](const IValue &slot) { return slot.isCapsule(); }))
+    return unsupported(type->name()->name());
+  Value result = object(*type);
+  if (!type->is_module())
+    for (auto [i, slot] : llvm::enumerate(value.slots()))
+      ts::SetAttrOp::create(*this, result, type->getAttributeName(i), constant(slot, holder));
+  return result;
+}
+
+Value ValueBuilder::constant(const IValue &value, std::optional<Slot> holder) {
+  if (value.isNone())
+    return literal(getUnitAttr());
+  if (value.isBool())
+    return literal(getBoolAttr(value.toBool()));
+  if (value.isInt())
+    return literal(getI64IntegerAttr(value.toInt()));
+  if (value.isDouble())
+    return literal(getF64FloatAttr(value.toDouble()));
+  if (value.isString())
+    return literal(getStringAttr(value.toStringRef()));
+  // Where the model ran when it was saved says nothing about where it will run.
+  if (value.isDevice())
+    return literal(getStringAttr("cpu"));
+  if (value.isTensor())
+    return tensor(value.toTensor(), holder);
+  if (value.isObject())
+    return instance(value.toObjectRef(), holder);
+  if (value.isEnum())
+    return tuple({constant(value.toEnumHolder()->name()), constant(value.toEnumHolder()->value())});
+
+  SmallVector<Value> items;
+  if (value.isList()) {
+    for (const IValue &item : value.toListRef())
+      items.push_back(constant(item, holder));
+    return list(items);
+  }
+  if (value.isTuple()) {
+    for (const IValue &item : value.toTupleRef().elements())
+      items.push_back(constant(item, holder));
+    return tuple(items, value.toTupleRef().type().get());
+  }
+  if (value.isGenericDict()) {
+    for (const auto &entry : value.toGenericDict())
+      items.append({constant(entry.key(), holder), constant(entry.value(), holder)});
+    return dict(items);
+  }
+  return unsupported(value.tagKind());
+}
+
+Value ValueBuilder::attribute(Slot slot) {
+  if (ParamOp param = parameters.find(slot))
+    return read(param);
+  // Most published files were saved without a call to `eval()`.
+  if (slot.first->type()->getAttributeName(slot.second) == "training")
+    return constant(false);
+  return constant(slot.first->getSlot(slot.second), slot);
+}
+
+Value ValueBuilder::argument(const Argument &source, func::FuncOp method) {
+  SmallVector<Value> items;
+  for (auto [i, item] : llvm::enumerate(source.items)) {
+    if (source.kind == Argument::Kind::Dict)
+      items.push_back(constant(source.keys[i]));
+    items.push_back(argument(item, method));
+  }
+  switch (source.kind) {
+  case Argument::Kind::Tuple:
+    return tuple(items, source.tupleType.get());
+  case Argument::Kind::List:
+    return list(items);
+  case Argument::Kind::Dict:
+    return dict(items);
+  case Argument::Kind::Unknown:
+    return ts::UninitializedOp::create(*this, getType<ts::AnyType>());
+  case Argument::Kind::Constant:
+    // A default is never a traced number, even if it is a 0-dim tensor.
+    if (source.constant.isTensor() && !whyUnsupported(source.constant.toTensor()))
+      return read(parameters.unnamed(source.constant.toTensor(), std::nullopt));
+    return constant(source.constant);
+  case Argument::Kind::Input:
+    break;
+  }
+  Value input = method.getArgument(source.input);
+  auto kind = method.getArgAttrOfType<StringAttr>(source.input, signature::kKind);
+  if (!kind)
+    return input;
+  return call("aten::item", input,
+              kind == "int"     ? Type(getType<ts::IntType>())
+              : kind == "float" ? Type(getType<ts::FloatType>())
+                                : Type(getType<ts::BoolType>()));
+}
+
+} // namespace kiln

@@ -1,0 +1,58 @@
+#include "lib/Support/CommandLine.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/WithColor.h"
+#include "llvm/Support/raw_ostream.h"
+
+#include <cstdlib>
+
+namespace kiln {
+
+void parseCommandLine(int argc, char **argv, llvm::cl::OptionCategory &category,
+                      llvm::StringRef overview, llvm::StringRef example) {
+  // The parser keeps references to both texts.
+  static const std::string kOverview = overview.str();
+  static const std::string kExample = ("\nEXAMPLE:\n  " + example + "\n").str();
+  static const llvm::cl::extrahelp kHelp(kExample);
+
+  llvm::cl::HideUnrelatedOptions(category);
+  llvm::cl::SetVersionPrinter([tool = llvm::sys::path::filename(argv[0])](llvm::raw_ostream &out) {
+    out << tool << " " KILN_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
+  });
+  if (!llvm::cl::ParseCommandLineOptions(argc, argv, kOverview, &llvm::errs()))
+    std::exit(kExitBadUsage);
+}
+
+int reportBadUsage(const llvm::Twine &message) {
+  llvm::WithColor::error() << message << "\n";
+  return kExitBadUsage;
+}
+
+int reportBadInput(const llvm::Twine &message) {
+  llvm::WithColor::error() << message << "\n";
+  return kExitBadInput;
+}
+
+std::string didYouMean(llvm::StringRef typed, llvm::ArrayRef<std::string> candidates) {
+  const std::string *best = nullptr;
+  size_t limit = std::max<size_t>(2, typed.size() / 3) + 1;
+  for (const std::string &candidate : candidates) {
+    size_t distance = typed.edit_distance_insensitive(candidate);
+    if (distance < limit && distance < std::max(typed.size(), candidate.size())) {
+      best = &candidate;
+      limit = distance;
+    }
+  }
+  return best ? "; did you mean '" + *best + "'?" : "";
+}
+
+std::string shellWord(llvm::StringRef word) {
+  auto isPlain = [](char c) { return llvm::isAlnum(c) || llvm::StringRef("_-+=:,./").contains(c); };
+  if (!word.empty() && llvm::all_of(word, isPlain))
+    return word.str();
+  return "'" + llvm::join(llvm::split(word, '\''), "'\\''") + "'";
+}
+
+} // namespace kiln

@@ -1,0 +1,45 @@
+#include "dialects/kiln/Diagnostics.h"
+#include "lib/Import/IRFile.h"
+#include "lib/Import/Import.h"
+#include "lib/Support/CommandLine.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/InitLLVM.h"
+
+namespace cl = llvm::cl;
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  cl::OptionCategory category("Kiln options");
+  cl::opt<std::string> model(cl::Positional, cl::Required, cl::cat(category), cl::desc("MODEL"));
+  cl::opt<std::string> output("o", cl::init("-"), cl::cat(category), cl::value_desc("file"),
+                              cl::desc("Where to write the IR (default: standard output)"));
+  cl::opt<bool> bytecode(
+      "emit-bytecode", cl::cat(category),
+      cl::desc("Write bytecode, with the weights inside, as for a .mlirbc name"));
+  cl::opt<bool> describe(
+      "describe", cl::cat(category),
+      cl::desc("List methods, arguments and unsupported operators, and suggest a command"));
+  kiln::ImportFlags flags(category);
+  kiln::parseCommandLine(
+      argc, argv, category, "Translates a TorchScript file into MLIR's ts dialect\n",
+      "kiln-import bert.pt --input input_ids:1,128:i64 --input mask:1,128:i64 -o bert.mlir");
+  llvm::Expected<kiln::ImportOptions> options = flags.read();
+  if (!options)
+    return kiln::reportBadUsage(llvm::toString(options.takeError()));
+  if (llvm::sys::fs::equivalent(model, output))
+    return kiln::reportBadUsage("-o names the model itself");
+
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  kiln::DiagnosticPrinter printer(&context, llvm::errs());
+  mlir::LogicalResult result = mlir::failure();
+  if (describe) {
+    result =
+        kiln::describeModel(model, [](llvm::StringRef) { return true; }, context, llvm::outs());
+  } else if (auto module = kiln::importModel(model, *options, context)) {
+    result = bytecode || llvm::StringRef(output).ends_with(".mlirbc")
+                 ? kiln::writeBytecode(*module, output)
+                 : kiln::writeText(*module, output, model);
+  }
+  return succeeded(result) ? 0 : kiln::kExitBadInput;
+}
