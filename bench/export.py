@@ -41,7 +41,7 @@ def export_onnx(network: networks.Network, folder: Path) -> None:
     """Writes the plain graph, and the one that ONNX Runtime's transformer optimizer makes of it."""
     from onnxruntime.transformers.optimizer import optimize_model
 
-    # Fused attention is exported with guards against NaN, which slow ONNX Runtime down.
+    # Fused attention would be exported with guards against NaN: needless work for the peer.
     module: Any
     for module in network.module.modules():
         if hasattr(module, "set_attn_implementation"):

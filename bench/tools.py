@@ -1,11 +1,9 @@
 """The programs that the benchmark starts: the exporter, Kiln's tools and the FMA loop."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,17 +24,16 @@ class Cost:
 
 def run(*command: str | Path) -> Cost:
     """Runs a program, and shows what it printed only if it fails."""
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != 0:
-            log.seek(0)
-            words = " ".join(map(str, command))
-            raise BenchError(f"exit status {process.returncode} from {words}\n{log.read()}")
-    return Cost(seconds, usage.ru_maxrss * 1024)
+    # Linux counts a parent's memory into its child's peak, so the parent must be a small program.
+    timed = ["/usr/bin/time", "--quiet", "--format=\n%M", *command]
+    start = time.perf_counter()
+    done = subprocess.run(timed, capture_output=True, text=True, errors="replace", check=False)
+    seconds = time.perf_counter() - start
+    log, _, kilobytes = done.stderr.rstrip().rpartition("\n")
+    if done.returncode != 0:
+        words = " ".join(map(str, command))
+        raise BenchError(f"exit status {done.returncode} from {words}\n{log.rstrip()}")
+    return Cost(seconds, int(kilobytes) * 1024)
 
 
 def export(workload: Workload, with_onnx: bool) -> Any:
