@@ -1,3 +1,5 @@
+add_subdirectory(Runtime)
+
 if(KILN_BUILD_COMPILER)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

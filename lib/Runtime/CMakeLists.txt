@@ -9,15 +9,25 @@ add_custom_command(
   DEPENDS Manifest.fbs)
 add_custom_target(KilnManifest DEPENDS ${manifest_header})
 
+add_compile_options(-O2 -ffunction-sections -fdata-sections)
+
 # The runtime's C++ classes, which the compiler and the tools link too.
 add_library(KilnRuntimeCore STATIC
+  Artifact.cpp
+  ArtifactReader.cpp
   ArtifactWriter.cpp
   AtomicFile.cpp
+  Binding.cpp
   Checksum.cpp
+  Context.cpp
+  Describe.cpp
   Descriptor.cpp
   Executor.cpp
   FileKind.cpp
+  Host.cpp
+  Inputs.cpp
   Mapping.cpp
+  Model.cpp
   Preparer.cpp
   SharedObject.cpp
   TensorFile.cpp
@@ -27,5 +37,17 @@ add_library(KilnRuntimeCore STATIC
   ThreadPool.cpp
   Validation.cpp)
 add_dependencies(KilnRuntimeCore KilnManifest)
-target_compile_options(KilnRuntimeCore PRIVATE -O2 -ffunction-sections -fdata-sections)
 target_link_libraries(KilnRuntimeCore PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+# The C API, as objects, so that the Python extension can hold a copy of its own.
+add_library(KilnRuntimeApi OBJECT CApi.cpp ModelInfo.cpp)
+target_compile_definitions(KilnRuntimeApi PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(KilnRuntimeApi PUBLIC KilnRuntimeCore)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+add_library(kiln_runtime SHARED)
+target_link_libraries(kiln_runtime PRIVATE KilnRuntimeApi)
+target_link_options(kiln_runtime PRIVATE
+  LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)
+set_target_properties(kiln_runtime PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})

@@ -1,0 +1,208 @@
+// The C API: checks pointers, and turns exceptions into statuses.
+#include "kiln/runtime.h"
+#include "lib/Runtime/Binding.h"
+#include "lib/Runtime/Context.h"
+#include "lib/Runtime/Describe.h"
+#include "lib/Runtime/Error.h"
+#include "lib/Runtime/ModelInfo.h"
+
+#include <mutex>
+
+using namespace kiln::runtime;
+
+static_assert(KILN_INVALID_ARGUMENT == int(Cause::InvalidArgument) &&
+              KILN_IO_ERROR == int(Cause::Io) && KILN_BAD_FILE == int(Cause::BadFile) &&
+              KILN_UNSUPPORTED == int(Cause::Unsupported) &&
+              KILN_RUN_FAILED == int(Cause::RunFailed) &&
+              KILN_OUT_OF_MEMORY == int(Cause::OutOfMemory));
+
+struct kiln_model {
+  explicit kiln_model(Artifact artifact) : model(std::move(artifact)), info(model.manifest()) {}
+
+  Model model;
+  ModelInfo info;
+  /// Made when it is first asked for.
+  mutable std::string description;
+  mutable std::mutex descriptionMutex;
+};
+
+struct kiln_context {
+  Context context;
+  kiln_site_info site;
+};
+
+namespace {
+
+thread_local std::string lastError;
+
+kiln_status fail(kiln_status status, const char *message) noexcept {
+  try {
+    lastError = message;
+  } catch (const std::bad_alloc &) {
+    lastError.clear();
+  }
+  return status;
+}
+
+template <typename Action>
+kiln_status guard(Action action) noexcept {
+  try {
+    action();
+    return KILN_OK;
+  } catch (const Error &error) {
+    return fail(kiln_status(error.cause), error.what());
+  } catch (const std::bad_alloc &) {
+    return fail(KILN_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception &error) {
+    return fail(KILN_RUN_FAILED, error.what());
+  }
+}
+
+template <typename T>
+T *nonNull(T *pointer, const char *name) {
+  if (!pointer)
+    throw Error(Cause::InvalidArgument, "the argument '", name, "' is null");
+  return pointer;
+}
+
+template <typename T>
+std::span<T> arrayOf(T *items, size_t count, const char *name) {
+  return {count ? nonNull(items, name) : items, count};
+}
+
+template <typename T>
+const T *itemOrNull(const std::vector<T> &items, size_t index) {
+  return index < items.size() ? &items[index] : nullptr;
+}
+
+const Artifact &artifactOf(const kiln_model *model) {
+  return nonNull(model, "model")->model.artifact();
+}
+
+const ModelInfo::Method *methodOf(const kiln_model *model, size_t method) {
+  return model ? itemOrNull(model->info.methods, method) : nullptr;
+}
+
+std::vector<NamedTensor> toStateDict(std::span<const char *const> names,
+                                     std::span<const kiln_tensor> tensors) {
+  std::vector<NamedTensor> stateDict;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const kiln_tensor &tensor = tensors[i];
+    checkedBytes(tensor, "parameter", nonNull(names[i], "names[i]"));
+    std::vector<int64_t> shape(tensor.shape, tensor.shape + tensor.rank);
+    stateDict.push_back({names[i], {kiln::manifest::DType(tensor.dtype), shape, tensor.data}});
+  }
+  return stateDict;
+}
+
+} // namespace
+
+const char *kiln_last_error(void) { return lastError.c_str(); }
+
+const char *kiln_version(void) { return KILN_VERSION; }
+
+kiln_status kiln_model_load(const char *path, int32_t threads, kiln_model **model) {
+  return guard([&] {
+    nonNull(model, "model");
+    *model = new kiln_model(Artifact::load(nonNull(path, "path"), threads));
+  });
+}
+
+kiln_status kiln_model_bind(const kiln_model *model, const char *const *names,
+                            const kiln_tensor *tensors, size_t count, const char *prefix,
+                            int32_t threads, kiln_model **bound) {
+  return guard([&] {
+    nonNull(bound, "bound");
+    std::vector<NamedTensor> stateDict =
+        toStateDict(arrayOf(names, count, "names"), arrayOf(tensors, count, "tensors"));
+    *bound =
+        new kiln_model(bindWeights(artifactOf(model), stateDict, prefix ? prefix : "", threads));
+  });
+}
+
+kiln_status kiln_model_save(const kiln_model *model, const char *path, uint32_t flags) {
+  return guard([&] {
+    if (flags & ~uint32_t(KILN_SAVE_WITHOUT_WEIGHTS))
+      throw Error(Cause::InvalidArgument, "unknown flags: ", flags);
+    const Artifact &artifact = artifactOf(model);
+    (flags ? artifact.withoutWeights() : artifact).save(nonNull(path, "path"));
+  });
+}
+
+void kiln_model_free(kiln_model *model) { delete model; }
+
+const kiln_method_info *kiln_model_method(const kiln_model *model, size_t method) {
+  const ModelInfo::Method *found = methodOf(model, method);
+  return found ? &found->info : nullptr;
+}
+
+const kiln_tensor_info *kiln_model_input(const kiln_model *model, size_t method, size_t index) {
+  const ModelInfo::Method *found = methodOf(model, method);
+  return found ? itemOrNull(found->inputs, index) : nullptr;
+}
+
+const kiln_tensor_info *kiln_model_output(const kiln_model *model, size_t method, size_t index) {
+  const ModelInfo::Method *found = methodOf(model, method);
+  return found ? itemOrNull(found->outputs, index) : nullptr;
+}
+
+const kiln_tensor_info *kiln_model_parameter(const kiln_model *model, size_t index) {
+  return model ? itemOrNull(model->info.parameters, index) : nullptr;
+}
+
+kiln_status kiln_model_find_method(const kiln_model *model, const char *name, size_t *method) {
+  return guard(
+      [&] { *nonNull(method, "method") = artifactOf(model).findMethod(nonNull(name, "name")); });
+}
+
+kiln_status kiln_model_describe(const kiln_model *model, const char **json) {
+  return guard([&] {
+    std::lock_guard lock(nonNull(model, "model")->descriptionMutex);
+    if (model->description.empty())
+      model->description = describe(artifactOf(model), /*method=*/0);
+    *nonNull(json, "json") = model->description.c_str();
+  });
+}
+
+kiln_status kiln_context_create(const kiln_model *model, int32_t threads, kiln_context **context) {
+  return guard([&] {
+    nonNull(context, "context");
+    *context = new kiln_context{Context(nonNull(model, "model")->model, threads), {}};
+  });
+}
+
+void kiln_context_free(kiln_context *context) { delete context; }
+
+kiln_status kiln_run(kiln_context *context, size_t method, const kiln_tensor *inputs,
+                     size_t input_count, const kiln_tensor **outputs) {
+  return guard([&] {
+    nonNull(context, "context");
+    nonNull(outputs, "outputs");
+    *outputs = context->context.run(method, arrayOf(inputs, input_count, "inputs")).data();
+  });
+}
+
+void kiln_context_set_output_allocator(kiln_context *context, kiln_output_allocator allocator,
+                                       void *user) {
+  if (context)
+    context->context.setOutputAllocator(allocator, user);
+}
+
+void kiln_context_set_profiling(kiln_context *context, bool enabled) {
+  if (context)
+    context->context.setProfiling(enabled);
+}
+
+const kiln_site_info *kiln_context_site(kiln_context *context, size_t index) {
+  if (!context || index >= context->context.profile().size())
+    return nullptr;
+  const kiln::manifest::SiteT &site = *context->context.manifest().sites[index];
+  const SiteProfile &profile = context->context.profile()[index];
+  context->site = {.kernel = site.kernel.c_str(),
+                   .module_path = site.module_.c_str(),
+                   .flops = site.flops,
+                   .bytes = site.bytes,
+                   .launches = profile.launches,
+                   .nanoseconds = profile.nanoseconds};
+  return &context->site;
+}

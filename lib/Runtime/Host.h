@@ -1,0 +1,21 @@
+// Whether this machine can run an artifact's code.
+#pragma once
+
+#include "lib/Runtime/Manifest_generated.h"
+
+#include <optional>
+#include <string_view>
+
+namespace kiln::runtime {
+
+/// Whether the CPU has a feature, by its LLVM name, and the system has turned it on. Nothing for a
+/// feature that this runtime cannot check.
+std::optional<bool> hostHasFeature(std::string_view name);
+
+/// Throws unless the manifest's `prepare_code` can run here.
+void requireArchitecture(const manifest::ManifestT &manifest);
+
+/// Throws unless the manifest's `code` can run here.
+void requireTarget(const manifest::ManifestT &manifest);
+
+} // namespace kiln::runtime

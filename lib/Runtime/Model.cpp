@@ -1,0 +1,16 @@
+#include "lib/Runtime/Model.h"
+
+#include "lib/Runtime/Host.h"
+
+namespace kiln::runtime {
+
+Model::Model(Artifact artifact) : contents(std::move(artifact)) {
+  requireTarget(manifest());
+  code = std::make_shared<SharedObject>(contents.code.bytes);
+  for (const auto &method : manifest().methods)
+    entries.push_back(code->entry(method->symbol));
+  for (const SharedBytes &weight : contents.weights)
+    weightAddresses.push_back(weight.bytes.data());
+}
+
+} // namespace kiln::runtime

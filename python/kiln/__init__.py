@@ -1,0 +1,9 @@
+"""Compiles PyTorch models to fast native code, and runs them."""
+
+from kiln import _runtime
+from kiln._compile import compile
+from kiln._model import Model, load
+from kiln._runtime import Error
+
+__all__ = ["Error", "Model", "compile", "load"]
+__version__ = _runtime.version

@@ -1,0 +1,87 @@
+"""Turns torch tensors, NumPy arrays and numbers into what the runtime reads. Imports no torch."""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from kiln._runtime import Error
+
+_DTYPE_NAMES = {
+    "bool": "bool",
+    "uint8": "u8",
+    "int8": "i8",
+    "int16": "i16",
+    "int32": "i32",
+    "int64": "i64",
+    "float16": "f16",
+    "bfloat16": "bf16",
+    "float32": "f32",
+    "float64": "f64",
+}
+NUMPY_NAMES = {ours: theirs for theirs, ours in _DTYPE_NAMES.items()}
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+@functools.cache
+def dtype_name(dtype: object) -> str | None:
+    """Kiln's name for a torch or NumPy dtype, if it has one."""
+    if isinstance(dtype, np.dtype) and dtype.kind not in "biuf":
+        return None
+    return _DTYPE_NAMES.get(str(dtype).removeprefix("torch."))
+
+
+def dense(value: Any, label: str) -> Any:
+    """`value` in row-major order, copied only where it has to be. Errors call it `label`."""
+    from_torch = is_torch(value)
+    if not from_torch and not isinstance(value, np.ndarray | np.generic):
+        raise Error(f"{label} must be a torch tensor or a NumPy array, not {type(value).__name__}")
+    if dtype_name(value.dtype) is None:
+        raise Error(f"{label} has the unsupported dtype {value.dtype}")
+    return _dense_tensor(value, label) if from_torch else _dense_array(value)
+
+
+def _dense_tensor(tensor: Any, label: str) -> Any:
+    if not tensor.is_cpu:
+        raise Error(f"{label} is on {tensor.device}; move it to the CPU")
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
+        raise Error(f"{label} is sparse or nested; make it dense")
+    if tensor.requires_grad:
+        tensor = tensor.detach()
+    # DLPack knows nothing of a negation that PyTorch has put off.
+    if tensor.is_neg():
+        tensor = tensor.resolve_neg()
+    tensor = tensor.contiguous()
+    return tensor.clone() if tensor.data_ptr() % tensor.element_size() else tensor
+
+
+def _dense_array(value: Any) -> Any:
+    array = np.asarray(value, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def share_memory(first: Any, second: Any) -> bool:
+    return np.shares_memory(_as_numpy(first), _as_numpy(second))
+
+
+def _as_numpy(value: Any) -> Any:
+    """The same memory, though not always the same dtype."""
+    if not is_torch(value):
+        return value
+    is_bfloat = dtype_name(value.dtype) == "bf16"
+    tensor = value.detach()
+    return (tensor.view(sys.modules["torch"].int16) if is_bfloat else tensor).numpy(force=True)
+
+
+def write_back(original: Any, passed: Any) -> None:
+    """Shows the caller what the model wrote, where `dense` had to make a copy."""
+    if is_torch(original):
+        if original.data_ptr() != passed.data_ptr():
+            original.detach().copy_(passed)
+    elif original is not passed:
+        original[...] = passed

@@ -1,0 +1,142 @@
+// kiln._runtime: the C API, with the GIL released around everything that takes time.
+#include "python/src/Arrays.h"
+
+#include <cstring>
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+
+namespace kiln::python {
+namespace {
+
+template <typename Call>
+void checked(Call call) {
+  nb::gil_scoped_release released;
+  if (call() != KILN_OK)
+    throw Error(kiln_last_error());
+}
+
+const char *cString(const char *text, size_t size) {
+  if (std::strlen(text) != size)
+    throw Error("a path or a name contains a null character");
+  return text;
+}
+
+std::vector<kiln_tensor> toTensors(const std::vector<Array> &arrays) {
+  std::vector<kiln_tensor> tensors;
+  for (const Array &array : arrays)
+    tensors.push_back(toTensor(array));
+  return tensors;
+}
+
+struct Model {
+  explicit Model(kiln_model *model) : handle(model, kiln_model_free) {}
+
+  static Model load(const nb::bytes &path, int threads) {
+    const char *text = cString(path.c_str(), path.size());
+    kiln_model *model;
+    checked([&] { return kiln_model_load(text, threads, &model); });
+    return Model(model);
+  }
+
+  Model bind(const std::vector<std::string> &names, const std::vector<Array> &arrays,
+             const std::string &prefix, int threads) const {
+    if (names.size() != arrays.size())
+      throw Error("each tensor needs one name");
+    std::vector<const char *> keys;
+    for (const std::string &name : names)
+      keys.push_back(cString(name.c_str(), name.size()));
+    std::vector<kiln_tensor> tensors = toTensors(arrays);
+    kiln_model *bound;
+    checked([&] {
+      return kiln_model_bind(handle.get(), keys.data(), tensors.data(), keys.size(),
+                             cString(prefix.c_str(), prefix.size()), threads, &bound);
+    });
+    return Model(bound);
+  }
+
+  void save(const nb::bytes &path, bool weights) const {
+    const char *text = cString(path.c_str(), path.size());
+    uint32_t flags = weights ? 0 : KILN_SAVE_WITHOUT_WEIGHTS;
+    checked([&] { return kiln_model_save(handle.get(), text, flags); });
+  }
+
+  const char *describe() const {
+    const char *json;
+    checked([&] { return kiln_model_describe(handle.get(), &json); });
+    return json;
+  }
+
+  std::shared_ptr<kiln_model> handle;
+};
+
+/// The package lends each context to one call at a time.
+class Context {
+public:
+  Context(const Model &model, int threads) : model(model) {
+    checked([&] { return kiln_context_create(model.handle.get(), threads, &handle); });
+  }
+  Context(const Context &) = delete;
+  ~Context() { kiln_context_free(handle); }
+
+  nb::list run(size_t method, const std::vector<Array> &arrays, bool torch) {
+    const kiln_method_info *info = kiln_model_method(model.handle.get(), method);
+    std::vector<Buffer> buffers(info ? info->output_count : 0);
+    kiln_context_set_output_allocator(handle, allocateOutput, buffers.data());
+    std::vector<kiln_tensor> inputs = toTensors(arrays);
+    const kiln_tensor *outputs;
+    checked([&] { return kiln_run(handle, method, inputs.data(), inputs.size(), &outputs); });
+
+    nb::list results;
+    for (size_t i = 0; i < buffers.size(); ++i)
+      results.append(toPython(outputs[i], std::move(buffers[i]), torch));
+    return results;
+  }
+
+private:
+  static void *allocateOutput(void *buffers, size_t output, size_t bytes) {
+    return (static_cast<Buffer *>(buffers)[output] = allocateBuffer(bytes)).get();
+  }
+
+  Model model;
+  kiln_context *handle = nullptr;
+};
+
+void defineError(nb::module_ &module) {
+  // Never released: a translator may run until the interpreter ends.
+  PyObject *type = PyErr_NewExceptionWithDoc(
+      "kiln.Error", "Kiln refused a model, a file or an argument.", PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::borrow(type);
+  nb::register_exception_translator(
+      [](const std::exception_ptr &thrown, void *type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error &error) {
+          // %s copes with a path that is not UTF-8.
+          PyErr_Format(static_cast<PyObject *>(type), "%s", error.what());
+        }
+      },
+      type);
+}
+
+} // namespace
+} // namespace kiln::python
+
+NB_MODULE(_runtime, module) {
+  using namespace kiln::python;
+  using nb::arg;
+  nb::set_leak_warnings(false);
+  defineError(module);
+  module.attr("version") = kiln_version();
+  nb::class_<Model>(module, "Model")
+      .def_static("load", &Model::load)
+      .def("bind", &Model::bind, arg("names"), arg("arrays").noconvert(), arg("prefix"),
+           arg("threads"))
+      .def("save", &Model::save)
+      .def("describe", &Model::describe);
+  nb::class_<Context>(module, "Context")
+      .def(nb::init<const Model &, int>())
+      .def("run", &Context::run, arg("method"), arg("arrays").noconvert(), arg("torch"));
+}

@@ -1,0 +1,177 @@
+"""The runtime on artifacts from the compiler, through kiln.compile."""
+
+import copy
+
+import kiln
+import pytest
+import torch
+from oracle import assert_matches, run_tool
+from safetensors.torch import load_file, save_file
+from torch import nn
+from toy import raises
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(50, 24)
+        self.first, self.second = nn.Linear(24, 24), nn.Linear(24, 24)
+        self.head = nn.Linear(24, 50, bias=False)
+        self.head.weight = self.embed.weight
+        self.unused = nn.Linear(3, 3)
+        self.register_buffer("offset", torch.linspace(0, 1, 24), persistent=False)
+
+    def forward(self, ids, scale):
+        hidden = self.second(self.first(self.embed(ids) + self.offset).relu())
+        return self.head(hidden) * scale
+
+
+class Wrapper(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, image):
+        return self.model(image)
+
+
+def conv_net():
+    net = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Conv2d(8, 5, 1))
+    for name, value in net[1].state_dict().items():
+        if name != "num_batches_tracked":
+            value.uniform_(0.5, 2)
+    return net.eval()
+
+
+INPUTS = (torch.tensor([[1, 49, 7], [0, 7, 20]]), torch.full((1,), 0.5))
+IMAGE = torch.linspace(-2, 2, 3 * 9 * 9).reshape(1, 3, 9, 9)
+
+
+@pytest.fixture(scope="module")
+def tied_file(tmp_path_factory):
+    """Two layers start with equal bytes, which the artifact stores once."""
+    torch.manual_seed(1)
+    module, path = Tied().eval(), tmp_path_factory.mktemp("tied") / "tied.kiln"
+    module.second.load_state_dict(module.first.state_dict())
+    kiln.compile(module, INPUTS).save(path)
+    return module, path
+
+
+@pytest.fixture
+def tied(tied_file):
+    module, path = tied_file
+    return copy.deepcopy(module), kiln.load(path)
+
+
+def test_inputs_are_named_after_the_arguments(tied):
+    module, fast = tied
+    assert_matches(fast(scale=INPUTS[1], ids=INPUTS[0]), module(*INPUTS))
+
+
+def test_tied_weights_are_one_parameter(tied):
+    names = [{p["name"], *p["aliases"]} for p in tied[1].describe()["parameters"]]
+    assert {"embed.weight", "head.weight"} in names
+    assert {"first.weight"} in names and {"second.weight"} in names
+
+
+def test_a_whole_state_dict(tied):
+    other, fast = Tied().eval(), tied[1]
+    fast.load_state_dict(other.state_dict())
+    assert_matches(fast(*INPUTS), other(*INPUTS))
+
+
+@pytest.mark.parametrize("name", ["embed.weight", "head.weight", "second.weight", "unused.bias"])
+def test_one_parameter_alone(tied, name):
+    module, fast = tied
+    fast.load_state_dict({name: module.state_dict()[name].normal_(std=0.3)})
+    assert_matches(fast(*INPUTS), module(*INPUTS))
+
+
+def test_errors_leave_the_model_working(tied):
+    module, fast = tied
+    ids, scale = INPUTS
+    with raises("are tied"):
+        fast.load_state_dict(
+            {"embed.weight": torch.ones(50, 24), "head.weight": torch.zeros(50, 24)}
+        )
+    with raises("'first.weight' has the wrong shape"):
+        fast.load_state_dict({"first.weight": torch.ones(24, 25)})
+    with raises("no parameter named 'third.weight'"):
+        fast.load_state_dict({"third.weight": torch.ones(24, 24)})
+    with raises("'ids' has the wrong shape"):
+        fast(ids[:1], scale)
+    with raises("'scale' has the wrong dtype"):
+        fast(ids, scale.double())
+    with raises("index 50"):
+        fast(ids + 1, scale)
+    assert_matches(fast(*INPUTS), module(*INPUTS))
+
+
+def test_an_artifact_without_weights_keeps_its_buffers(tied, tmp_path):
+    tied[1].save(tmp_path / "bare.kiln", weights=False)
+    other, bare = Tied().eval(), kiln.load(tmp_path / "bare.kiln")
+    bare.load_state_dict(other.state_dict())
+    assert_matches(bare(*INPUTS), other(*INPUTS))
+
+
+def test_a_damaged_artifact(tied_file, tmp_path):
+    contents, path = tied_file[1].read_bytes(), tmp_path / "damaged.kiln"
+    for offset in range(0, len(contents), len(contents) // 50):
+        path.write_bytes(contents[:offset] + bytes([contents[offset] ^ 4]) + contents[offset + 1 :])
+        with raises("damaged"):
+            kiln.load(path)
+
+
+def test_binding_through_batch_norm_folding(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kiln.compile(Wrapper(conv_net()).eval(), IMAGE).save("old.kiln")
+    other = conv_net()
+    save_file(other.state_dict(), "weights.st")
+    save_file({"image": IMAGE}, "in.st")
+    run_tool(
+        "kiln-run", "old.kiln", "--weights=weights.st", "--weights-prefix=model.", "--save=new"
+    )
+    run_tool("kiln-run", "new", "--inputs=in.st", "--outputs=out.st")
+    assert_matches(load_file("out.st")["output0"], other(IMAGE))
+
+    # The norm's statistics are kept, so the folded weight can be rebuilt without them.
+    fast = kiln.load("new")
+    fast.load_state_dict({"model.0.weight": other[0].weight.detach().normal_(std=0.2)})
+    assert_matches(fast(IMAGE), other(IMAGE))
+
+
+def test_nested_inputs_and_outputs():
+    def program(pair, batch):
+        return (
+            pair[0] + batch["b"],
+            {"low": pair[1] - batch["a"], "high": pair[0]},
+            [batch["a"] * 2],
+        )
+
+    pair, batch = (torch.randn(4), torch.randn(4)), {"a": torch.randn(4), "b": torch.randn(4)}
+    result = kiln.compile(program, (pair, batch))(pair, dict(reversed(batch.items())))
+    assert [type(part) for part in (result, *result[1:])] == [tuple, dict, list]
+    assert_matches(result, program(pair, batch))
+
+
+def test_a_file_with_options(tmp_path):
+    module, path = nn.Linear(4, 3).eval(), tmp_path / "linear.pt"
+    torch.jit.trace(module, torch.randn(2, 4)).save(path)
+    x = torch.randn(5, 4)
+    assert_matches(kiln.compile(path, x.numpy())(input=x), module(x))
+    fast = kiln.compile(path, input=["x:batch,4:f32"], dim={"batch": (1, 8)}, threads=1)
+    assert_matches(fast(x=x), module(x))
+    with raises("outside its bounds 1..8"):
+        fast(torch.randn(9, 4))
+
+
+def test_reloading_a_recompiled_file_gives_the_new_code(tmp_path):
+    x, path = torch.randn(3), tmp_path / "model.kiln"
+    for program in [lambda x: x + 1, lambda x: x * 3]:
+        kiln.compile(program, x).save(path)
+        assert_matches(kiln.load(path)(x), program(x))
+
+
+def test_the_compilers_message_becomes_the_exception(tmp_path):
+    with raises("absent.pt"):
+        kiln.compile(tmp_path / "absent.pt", torch.ones(1))

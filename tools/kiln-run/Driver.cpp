@@ -1,0 +1,104 @@
+#include "tools/kiln-run/Driver.h"
+
+#include "lib/Runtime/Binding.h"
+#include "lib/Runtime/Describe.h"
+#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Text.h"
+#include "tools/kiln-run/InputSet.h"
+#include "tools/kiln-run/Timing.h"
+
+namespace kiln::run {
+namespace {
+
+using namespace runtime;
+
+constexpr int kProfileRuns = 10;
+
+void say(const char *severity, const std::string &message) {
+  std::fprintf(stderr, "kiln-run: %s: %s\n", severity, message.c_str());
+}
+
+bool isTiming(const Options &options) { return options.bench || options.profile; }
+
+Artifact bindFile(const Artifact &artifact, const Options &options) {
+  TensorFile file(*options.weights);
+  if (file.tensors().empty())
+    say("warning", quote(*options.weights) + " holds no tensors");
+  try {
+    Artifact bound =
+        bindWeights(artifact, file.tensors(), options.weightsPrefix.value_or(""), options.threads);
+    if (artifact.manifest->calibrated)
+      say("warning", "mixed precision was calibrated on the weights that the model was compiled "
+                     "with; its error bound may not hold for these");
+    return bound;
+  } catch (const Error &error) {
+    throw Error(error.cause, "cannot bind ", quote(*options.weights), ": ", error.what());
+  }
+}
+
+InputSet gatherInputs(const manifest::MethodT &method, const Options &options) {
+  if (options.inputs) {
+    InputSet inputs = InputSet::fromFile(method, *options.inputs);
+    if (!inputs.unused.empty())
+      say("warning", concat(quote(method.name), " has no input named ", quoteAll(inputs.unused)));
+    return inputs;
+  }
+  if (!method.inputs.empty() && (options.outputs || !isTiming(options)))
+    throw Error(Cause::InvalidArgument, "missing --inputs: ", quote(method.name), " takes ",
+                listInputs(method));
+  InputSet zeros = InputSet::zeros(method);
+  if (!method.inputs.empty())
+    say("note", "without --inputs, every input is zero");
+  return zeros;
+}
+
+std::vector<NamedTensor> nameOutputs(std::span<const kiln_tensor> outputs) {
+  std::vector<NamedTensor> named;
+  for (const kiln_tensor &output : outputs) {
+    std::vector<int64_t> shape(output.shape, output.shape + output.rank);
+    named.push_back(
+        {concat("output", named.size()), {manifest::DType(output.dtype), shape, output.data}});
+  }
+  return named;
+}
+
+void runMethod(const Artifact &artifact, size_t method, const Options &options) {
+  Context context(Model(artifact), options.threads);
+  InputSet inputs = gatherInputs(*artifact.manifest->methods[method], options);
+  bool stdoutIsTaken = options.describe || options.outputs == "-" || options.save == "-";
+  std::FILE *report = stdoutIsTaken ? stderr : stdout;
+
+  // This run also warms up the timed ones.
+  std::vector<NamedTensor> outputs = nameOutputs(context.run(method, inputs.tensors()));
+  if (options.outputs)
+    writeTensorFile(*options.outputs, outputs);
+  else if (!isTiming(options))
+    for (const auto &[name, tensor] : outputs)
+      std::fprintf(report, "%s: %s\n", name.c_str(),
+                   formatType(tensor.dtype, tensor.shape).c_str());
+
+  Workload workload{context, method, inputs.tensors(),
+                    options.bench ? options.bench : kProfileRuns};
+  if (options.bench)
+    bench(workload, report);
+  if (options.profile)
+    profile(workload, report);
+}
+
+} // namespace
+
+void execute(const Options &options) {
+  Artifact artifact = Artifact::load(options.model, options.threads);
+  size_t method = options.method ? artifact.findMethod(*options.method) : 0;
+  if (options.weights)
+    artifact = bindFile(artifact, options);
+  if (options.describe)
+    std::puts(describe(artifact, method).c_str());
+  // Describing and saving need no code, and so work on an artifact for another CPU.
+  if (options.inputs || options.outputs || isTiming(options) || !(options.describe || options.save))
+    runMethod(artifact, method, options);
+  if (options.save)
+    (options.withoutWeights ? artifact.withoutWeights() : artifact).save(*options.save);
+}
+
+} // namespace kiln::run

@@ -1,0 +1,146 @@
+#include "tools/kiln-run/Options.h"
+
+#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Text.h"
+#include "lib/Runtime/ThreadPool.h"
+
+#include <charconv>
+#include <variant>
+#include <vector>
+
+namespace kiln::run {
+namespace {
+
+using runtime::concat;
+using runtime::quote;
+
+using Switch = bool Options::*;
+using Text = std::optional<std::string> Options::*;
+struct Count {
+  int Options::*field;
+  int max;
+};
+
+struct Flag {
+  std::string_view name;
+  std::string_view placeholder;
+  std::variant<Switch, Text, Count> target;
+  std::string_view help;
+};
+
+constexpr int kMaxRuns = 100'000'000;
+
+constexpr Flag kFlags[] = {
+    {"--inputs", "FILE", &Options::inputs, "safetensors, by input name"},
+    {"--outputs", "FILE", &Options::outputs, "safetensors to write: output0, output1, ..."},
+    {"--method", "NAME", &Options::method, "the method to run (default: the first one compiled)"},
+    {"--weights", "FILE", &Options::weights, "safetensors, by state_dict name: new parameters"},
+    {"--weights-prefix", "P", &Options::weightsPrefix,
+     "what the model's names have in front of the file's"},
+    {"--save", "FILE", &Options::save, "write the artifact, with any new parameters"},
+    {"--without-weights", "", &Options::withoutWeights, "with --save: leave the weights out"},
+    {"--describe", "", &Options::describe, "print inputs, outputs and parameters as JSON"},
+    {"--threads", "N", Count{&Options::threads, runtime::ThreadPool::kMaxThreads},
+     "default: as many as this process may use"},
+    {"--bench", "N", Count{&Options::bench, kMaxRuns}, "time N runs"},
+    {"--profile", "", &Options::profile, "time each kernel, with its PyTorch module path"},
+    {"--help", "", &Options::help, "print this help"},
+    {"--version", "", &Options::version, "print the version"},
+};
+
+const Flag &findFlag(std::string_view name) {
+  std::vector<std::string> names;
+  for (const Flag &flag : kFlags) {
+    if (flag.name == (name == "-h" ? "--help" : name))
+      return flag;
+    names.emplace_back(flag.name);
+  }
+  throw UsageError(concat("unknown option ", quote(name), runtime::suggest(name, names)));
+}
+
+int parseCount(std::string_view flag, std::string_view text, int max) {
+  int count = 0;
+  auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (failure != std::errc() || end != text.data() + text.size() || count < 1 || count > max)
+    throw UsageError(concat(flag, " takes a number from 1 to ", max, ", not ", quote(text)));
+  return count;
+}
+
+void apply(const Flag &flag, std::optional<std::string_view> value, Options &options) {
+  if (const Switch *field = std::get_if<Switch>(&flag.target)) {
+    if (value && value != "true" && value != "false")
+      throw UsageError(concat(flag.name, " takes true or false, not ", quote(*value)));
+    options.**field = value != "false";
+  } else if (!value) {
+    throw UsageError(concat(flag.name, " needs a value"));
+  } else if (const Count *count = std::get_if<Count>(&flag.target)) {
+    options.*count->field = parseCount(flag.name, *value, count->max);
+  } else if (std::optional<std::string> &text = options.*std::get<Text>(flag.target); !text) {
+    text = *value;
+  } else {
+    throw UsageError(concat(flag.name, " was given twice"));
+  }
+}
+
+void checkCombination(const Options &options) {
+  if (options.weightsPrefix && !options.weights)
+    throw UsageError("--weights-prefix needs --weights");
+  if (options.withoutWeights && !options.save)
+    throw UsageError("--without-weights needs --save");
+  if (options.describe + (options.outputs == "-") + (options.save == "-") > 1)
+    throw UsageError("only one of --describe, --outputs and --save can use standard output");
+  if (options.save && options.save == options.outputs && options.save != "/dev/null")
+    throw UsageError("--save and --outputs name the same file");
+  if (options.outputs == options.model && options.model != "-")
+    throw UsageError("--outputs would replace the model");
+}
+
+} // namespace
+
+Options parseOptions(std::span<const char *const> arguments) {
+  Options options;
+  std::vector<std::string> models;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    std::string_view word = arguments[i];
+    if (word == "--") {
+      models.insert(models.end(), arguments.begin() + i + 1, arguments.end());
+      break;
+    }
+    if (!word.starts_with('-') || word == "-") {
+      models.emplace_back(word);
+      continue;
+    }
+    size_t equals = word.find('=');
+    const Flag &flag = findFlag(word.substr(0, equals));
+    std::optional<std::string_view> value;
+    if (equals != word.npos)
+      value = word.substr(equals + 1);
+    else if (!flag.placeholder.empty() && i + 1 < arguments.size() &&
+             !std::string_view(arguments[i + 1]).starts_with("--"))
+      value = arguments[++i];
+    apply(flag, value, options);
+  }
+  if (options.help || options.version)
+    return options;
+  if (models.size() != 1)
+    throw UsageError(models.empty() ? "no model was given"
+                                    : "expected one model, got " + runtime::quoteAll(models));
+  options.model = models.front();
+  checkCombination(options);
+  return options;
+}
+
+std::string helpText() {
+  constexpr size_t kHelpColumn = 24;
+  std::string text = "Runs a model that kiln-compile has compiled.\n\n"
+                     "usage: kiln-run MODEL.kiln [options]\n\n";
+  for (const Flag &flag : kFlags) {
+    std::string usage = concat("  ", flag.name, " ", flag.placeholder);
+    usage.resize(kHelpColumn, ' ');
+    text += concat(usage, flag.help, "\n");
+  }
+  return text + "\nexample:\n"
+                "  kiln-run bert.kiln --inputs in.safetensors --outputs out.safetensors\n";
+}
+
+} // namespace kiln::run

@@ -1,0 +1,28 @@
+// kiln-run's command line.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+
+namespace kiln::run {
+
+struct Options {
+  std::string model;
+  std::optional<std::string> inputs, outputs, weights, weightsPrefix, save, method;
+  int threads = 0;
+  int bench = 0;
+  bool withoutWeights = false, describe = false, profile = false, help = false, version = false;
+};
+
+struct UsageError : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+/// `arguments` leaves out the program's name. Throws `UsageError`.
+Options parseOptions(std::span<const char *const> arguments);
+
+std::string helpText();
+
+} // namespace kiln::run
