@@ -25,6 +25,6 @@ target_link_libraries(KilnPython PRIVATE KilnRuntimeApi)
 # Loading the system's libstdc++ would keep a later `import torch` from getting a newer one.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/Exports.map)
 target_link_options(KilnPython PRIVATE
-  -static-libstdc++ -static-libgcc LINKER:--version-script=${exports} LINKER:--gc-sections)
+  -static-libstdc++ LINKER:--version-script=${exports} LINKER:--gc-sections)
 set_target_properties(KilnPython PROPERTIES
   OUTPUT_NAME _runtime LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})

@@ -1,6 +1,7 @@
 #include "lib/Runtime/AtomicFile.h"
 
 #include "lib/Runtime/Error.h"
+#include "lib/Runtime/Mapping.h"
 
 #include <atomic>
 #include <cerrno>
@@ -96,16 +97,34 @@ void AtomicFile::openDraft() {
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
-  overwrite(written, bytes);
-  written += bytes.size();
+  // The page cache sizes its pages by the writes. Whole huge pages let weights be mapped as such.
+  while (!bytes.empty()) {
+    std::span piece = bytes.first(std::min(bytes.size(), kHugePage - pending.size()));
+    pending.insert(pending.end(), piece.begin(), piece.end());
+    bytes = bytes.subspan(piece.size());
+    if (pending.size() == kHugePage)
+      flush();
+  }
 }
 
 void AtomicFile::overwrite(uint64_t offset, std::span<const std::byte> bytes) {
+  flush();
+  writeAt(offset, bytes);
+}
+
+void AtomicFile::flush() {
+  writeAt(flushed, pending);
+  flushed += pending.size();
+  pending.clear();
+}
+
+void AtomicFile::writeAt(uint64_t offset, std::span<const std::byte> bytes) {
   if (!draft.write(bytes, offset))
     throwFileError("write", path);
 }
 
 void AtomicFile::commit() {
+  flush();
   if (stream && !draft.copyTo(stream))
     throwFileError("write", path);
   stream = Descriptor();

@@ -4,6 +4,7 @@
 #include "lib/Runtime/Descriptor.h"
 
 #include <string>
+#include <vector>
 
 namespace kiln::runtime {
 
@@ -20,11 +21,13 @@ public:
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   /// Replaces bytes that were written before.
   void overwrite(uint64_t offset, std::span<const std::byte> bytes);
-  uint64_t size() const { return written; }
+  uint64_t size() const { return flushed + pending.size(); }
 
   void commit();
 
 private:
+  void writeAt(uint64_t offset, std::span<const std::byte> bytes);
+  void flush();
   void openDraft();
   void openStream(Descriptor opened);
 
@@ -36,7 +39,8 @@ private:
   Descriptor draft;
   /// Receives the draft, where the destination cannot seek.
   Descriptor stream;
-  uint64_t written = 0;
+  uint64_t flushed = 0;
+  std::vector<std::byte> pending;
 };
 
 } // namespace kiln::runtime

@@ -12,8 +12,6 @@
 
 namespace kiln::runtime {
 
-static constexpr size_t kHugePage = 2 << 20;
-
 static size_t pageSize() { return sysconf(_SC_PAGESIZE); }
 
 static size_t mappedSize(size_t size) { return alignUp(std::max<size_t>(size, 1), pageSize()); }

@@ -8,6 +8,8 @@
 
 namespace kiln::runtime {
 
+inline constexpr size_t kHugePage = 2 << 20;
+
 /// Page-aligned, and on huge pages where it is large and the system has them.
 class Mapping {
 public:

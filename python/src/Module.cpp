@@ -5,16 +5,31 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 namespace nb = nanobind;
 
 namespace kiln::python {
 namespace {
 
+/// An interpreter that is shutting down ends a daemon thread by unwinding it, which is fatal to
+/// frames that hold Python objects. The thread sleeps instead, as it does from Python 3.14 on.
+void takeGil(PyThreadState *state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    while (true)
+      pause();
+  }
+}
+
+/// `call` runs without the GIL, and must not throw.
 template <typename Call>
 void checked(Call call) {
-  nb::gil_scoped_release released;
-  if (call() != KILN_OK)
+  PyThreadState *state = PyEval_SaveThread();
+  kiln_status status = call();
+  takeGil(state);
+  if (status != KILN_OK)
     throw Error(kiln_last_error());
 }
 
@@ -49,10 +64,11 @@ struct Model {
     for (const std::string &name : names)
       keys.push_back(cString(name.c_str(), name.size()));
     std::vector<kiln_tensor> tensors = toTensors(arrays);
+    const char *start = cString(prefix.c_str(), prefix.size());
     kiln_model *bound;
     checked([&] {
-      return kiln_model_bind(handle.get(), keys.data(), tensors.data(), keys.size(),
-                             cString(prefix.c_str(), prefix.size()), threads, &bound);
+      return kiln_model_bind(handle.get(), keys.data(), tensors.data(), keys.size(), start, threads,
+                             &bound);
     });
     return Model(bound);
   }

@@ -4,9 +4,11 @@
 #include "lib/Runtime/ThreadCount.h"
 #include "test/Runtime/Expect.h"
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <filesystem>
+#include <numeric>
 #include <random>
 #include <sys/wait.h>
 #include <thread>
@@ -125,6 +127,19 @@ static void testKilledWriter(const fs::path &folder) {
   EXPECT(WIFSIGNALED(status) && fs::file_size(path) == 3);
 }
 
+static void testLargeWrites(const fs::path &folder) {
+  std::vector<uint32_t> words(kHugePage + 5);
+  std::iota(words.begin(), words.end(), 0);
+  Bytes bytes = std::as_bytes(std::span(words));
+  AtomicFile file(folder / "large");
+  file.write(bytes.first(100));
+  file.write(bytes.subspan(100));
+  words[1] = 77;
+  file.overwrite(0, bytes.first(8));
+  file.commit();
+  EXPECT(std::ranges::equal(Mapping::ofFile(folder / "large").bytes(), bytes));
+}
+
 static void testBlobLayout(const fs::path &folder) {
   std::vector<std::byte> small(10), other(10, std::byte(1)), large(1 << 20);
   ArtifactWriter writer(folder / "blobs");
@@ -166,6 +181,7 @@ int main(int argc, char **argv) {
   testStealingOrder();
   testCgroups(argv[2]);
   testKilledWriter(argv[2]);
+  testLargeWrites(argv[2]);
   testBlobLayout(argv[2]);
   testSteadyStateDoesNotAllocate(argv[1]);
 }

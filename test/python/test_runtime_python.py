@@ -188,6 +188,20 @@ print(model(torch.tensor([1]), torch.zeros(1, 2))[0].tolist())
     assert run_tool(sys.executable, "-c", script).stdout == "[[16.0, 42.0]] False\n[[16.0, 42.0]]\n"
 
 
+def test_a_daemon_thread_may_be_in_a_call_at_exit(tmp_path):
+    script = f"""
+import sys, threading, time
+sys.path.insert(0, {str(Path(kiln.__file__).parents[1])!r})
+import kiln, numpy as np
+def serve(model):
+    while True:
+        model(np.array([1]), np.zeros((1, 2), np.float32))
+threading.Thread(target=serve, args=[kiln.load({str(make_toy(tmp_path))!r})], daemon=True).start()
+time.sleep(0.05)
+"""
+    assert run_tool(sys.executable, "-c", script).stderr == ""
+
+
 def test_a_full_state_dict_is_copied_and_saved(model, tmp_path):
     state = random_state()
     want = expected(changes=state)
