@@ -1,5 +1,6 @@
 """Runs kiln-compile as a child process, which keeps LLVM and its LibTorch out of this one."""
 
+import inspect
 import os
 import shutil
 import subprocess
@@ -81,10 +82,19 @@ def _record(program: Any, examples: Any) -> Any:
     copies = tree_map_only(
         (torch.Tensor, np.ndarray),
         lambda value: torch.as_tensor(value).detach().clone(),
-        dict(examples) if by_name else tuple(examples),
+        _in_order(examples, _parameter_names(program)) if by_name else tuple(examples),
     )
     inputs = {"example_kwarg_inputs" if by_name else "example_inputs": copies}
     return torch.jit.trace(program, **inputs, strict=False, check_trace=False)
+
+
+def _parameter_names(program: Any) -> list[str]:
+    return list(inspect.signature(getattr(program, "forward", program)).parameters)
+
+
+def _in_order(examples: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
+    """In the order of the arguments, which a trace assumes when it records their types."""
+    return {name: examples[name] for name in names if name in examples} | dict(examples)
 
 
 def _load_script(path: Path) -> Any:
@@ -107,8 +117,8 @@ def _input_flags(script: Any, method: str, examples: Any) -> Iterator[str]:
         if len(examples) > len(names):
             raise Error(f"{method!r} takes {names}, but got {len(examples)} example inputs")
         examples = dict(zip(names, examples, strict=False))
-    for name in sorted(examples, key=lambda name: [*names, name].index(name)):
-        for path, value in leaves(examples[name], name):
+    for name, example in _in_order(examples, names).items():
+        for path, value in leaves(example, name):
             if value is None or isinstance(value, str):
                 yield f"--const={path}={value}"
             else:

@@ -68,6 +68,13 @@ def test_inputs_are_named_after_the_arguments(tied):
     assert_matches(fast(scale=INPUTS[1], ids=INPUTS[0]), module(*INPUTS))
 
 
+def test_examples_by_name_may_be_in_any_order(capsys):
+    module = Tied().eval()
+    fast = kiln.compile(module, {"scale": INPUTS[1], "ids": INPUTS[0]})
+    assert "warning" not in capsys.readouterr().err
+    assert_matches(fast(*INPUTS), module(*INPUTS))
+
+
 def test_tied_weights_are_one_parameter(tied):
     names = [{p["name"], *p["aliases"]} for p in tied[1].describe()["parameters"]]
     assert {"embed.weight", "head.weight"} in names
