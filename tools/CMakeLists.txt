@@ -1,8 +1,7 @@
 add_subdirectory(kiln-run)
 
 if(KILN_BUILD_COMPILER)
+  add_subdirectory(kiln-compile)
   add_subdirectory(kiln-import)
-endif()
-if(KILN_BUILD_COMPILER)
   add_subdirectory(kiln-opt)
 endif()

@@ -2,6 +2,8 @@
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/MLIRContext.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace mlir;
@@ -35,6 +37,17 @@ void printLine(llvm::raw_ostream &stream, const Diagnostic &diagnostic, bool wit
 StringRef modulePathOf(Location location) {
   auto name = location->findInstanceOf<NameLoc>();
   return name ? name.getName().getValue() : "";
+}
+
+std::string describePlace(Location location) {
+  SmallVector<std::string> parts;
+  if (StringRef path = modulePathOf(location); !path.empty())
+    parts.push_back("in " + path.str());
+  if (auto line = location->findInstanceOf<FileLineColLoc>())
+    parts.push_back(
+        ("at " + llvm::sys::path::filename(line.getFilename()) + ":" + Twine(line.getLine()))
+            .str());
+  return parts.empty() ? "" : " (" + llvm::join(parts, ", ") + ")";
 }
 
 DiagnosticPrinter::DiagnosticPrinter(MLIRContext *context, llvm::raw_ostream &stream)

@@ -405,7 +405,7 @@ LogicalResult PackedMatmulOp::verify() {
 }
 
 static LogicalResult verifyCall(Operation *op, func::FuncOp callee, TypeRange inputs, Type result) {
-  return Constraints(op).need(callee && !callee.isExternal() &&
+  return Constraints(op).need(callee && (isa<WeightOp>(op) || !callee.isExternal()) &&
                                   callee.getFunctionType() ==
                                       FunctionType::get(op->getContext(), inputs, result),
                               "a function of its types");

@@ -7,3 +7,34 @@ kiln_tablegen(KilnTsGenerated Ops.td
   Ops.cpp.inc -gen-op-defs)
 
 kiln_library(KilnTsDialect SOURCES Ops.cpp LINK KilnDialect DEPENDS KilnTsGenerated)
+
+kiln_library(KilnOperators
+  SOURCES
+    expansion/Arguments.cpp
+    expansion/Datum.cpp
+    expansion/Expansion.cpp
+    expansion/Expressions.cpp
+    expansion/Operator.cpp
+    expansion/Promotion.cpp
+    expansion/Scalar.cpp
+    expansion/Shapes.cpp
+    expansion/Tensor.cpp
+    operators/Activations.cpp
+    operators/Arithmetic.cpp
+    operators/Containers.cpp
+    operators/Conversions.cpp
+    operators/Convolutions.cpp
+    operators/Factories.cpp
+    operators/Families.cpp
+    operators/Indexing.cpp
+    operators/Logic.cpp
+    operators/Matmuls.cpp
+    operators/Normalizations.cpp
+    operators/Numbers.cpp
+    operators/Pooling.cpp
+    operators/Queries.cpp
+    operators/Rearrangements.cpp
+    operators/Reductions.cpp
+    operators/Statements.cpp
+    operators/Views.cpp
+  LINK KilnTsDialect)

@@ -1,0 +1,7 @@
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
+configure_file(Version.h.in Version.h)
+
+kiln_library(KilnCompiler
+  SOURCES Compiler.cpp MachineCode.cpp Methods.cpp Packaging.cpp
+  LINK KilnCpu KilnImportBase)
+target_link_libraries(KilnCompiler PRIVATE KilnRuntimeCore lldELF lldCommon)

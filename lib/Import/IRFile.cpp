@@ -46,7 +46,9 @@ private:
   std::exception_ptr error;
 };
 
-LogicalResult writeAtomically(ModuleOp module, StringRef path,
+} // namespace
+
+LogicalResult writeAtomically(StringRef path, MLIRContext &context,
                               function_ref<LogicalResult(raw_ostream &)> write) {
   try {
     runtime::AtomicFile file(path.str());
@@ -56,20 +58,22 @@ LogicalResult writeAtomically(ModuleOp module, StringRef path,
     stream.commit();
     return success();
   } catch (const std::exception &error) {
-    return emitError(UnknownLoc::get(module.getContext()), error.what());
+    return emitError(UnknownLoc::get(&context), error.what());
   }
 }
 
-} // namespace
+std::unique_ptr<llvm::MemoryBuffer> withoutByteOrderMark(std::unique_ptr<llvm::MemoryBuffer> file) {
+  if (StringRef text = file->getBuffer(); text.consume_front("\xEF\xBB\xBF"))
+    return llvm::MemoryBuffer::getMemBufferCopy(text, file->getBufferIdentifier());
+  return file;
+}
 
 OwningOpRef<ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file, MLIRContext &context) {
   context.loadDialect<func::FuncDialect, KilnDialect, ts::TsDialect>();
   std::string path = file->getBufferIdentifier().str();
-  if (StringRef text = file->getBuffer(); text.consume_front("\xEF\xBB\xBF"))
-    file = llvm::MemoryBuffer::getMemBufferCopy(text, path);
   // With shared ownership, the weights in bytecode stay mapped and are not copied.
   auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(std::move(file), SMLoc());
+  sources->AddNewSourceBuffer(withoutByteOrderMark(std::move(file)), SMLoc());
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, ParserConfig(&context));
   if (module)
     findWeightsBeside(*module, path);
@@ -77,7 +81,7 @@ OwningOpRef<ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file, MLIRConte
 }
 
 LogicalResult writeBytecode(ModuleOp module, StringRef path) {
-  return writeAtomically(module, path, [&](raw_ostream &out) {
+  return writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
     return success(succeeded(embedWeights(module)) && succeeded(writeBytecodeToFile(module, out)));
   });
 }
@@ -87,7 +91,7 @@ LogicalResult writeText(ModuleOp module, StringRef path, StringRef modelPath) {
                   (llvm::sys::fs::exists(path) && !llvm::sys::fs::is_regular_file(path));
   llvm::SmallString<128> weights = isStream ? llvm::sys::path::filename(modelPath) : path;
   llvm::sys::path::replace_extension(weights, "weights.safetensors");
-  return writeAtomically(module, path, [&](raw_ostream &out) {
+  return writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
     if (failed(writeWeightsFile(module, weights)))
       return failure();
     module.print(out, OpPrintingFlags().enableDebugInfo().elideLargeResourceString(0));

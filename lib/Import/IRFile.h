@@ -7,10 +7,17 @@
 
 namespace kiln {
 
+std::unique_ptr<llvm::MemoryBuffer> withoutByteOrderMark(std::unique_ptr<llvm::MemoryBuffer> file);
+
 mlir::OwningOpRef<mlir::ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file,
                                          mlir::MLIRContext &context);
 
-/// Embeds the weights. Like `writeText`, it replaces `path` atomically; `-` is standard output.
+/// Replaces `path` only if `write` succeeds. `-` is standard output.
+mlir::LogicalResult
+writeAtomically(llvm::StringRef path, mlir::MLIRContext &context,
+                llvm::function_ref<mlir::LogicalResult(llvm::raw_ostream &)> write);
+
+/// Embeds the weights.
 mlir::LogicalResult writeBytecode(mlir::ModuleOp module, llvm::StringRef path);
 
 /// Puts the weights in `NAME.weights.safetensors`, beside `path`. Where `path` is not a file, that

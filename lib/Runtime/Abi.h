@@ -40,6 +40,10 @@ struct HostTable {
                     int64_t site);
   /// Records an error. `{N}` in `message` stands for `values[N]`, for N below `count`.
   void (*fail)(Call *, const char *message, const int64_t *values, int64_t count);
+  /// A state as it was when the call began. Its sizes are written to `shape`.
+  const void *(*readState)(Call *, int64_t index, int64_t *shape);
+  /// Memory for a state's next value, which takes effect if the call succeeds.
+  void *(*writeState)(Call *, int64_t index, const int64_t *shape);
 };
 
 /// A method, or a program that prepares one weight. Tensors are dense and row-major, and a bool is

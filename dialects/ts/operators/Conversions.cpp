@@ -1,0 +1,79 @@
+// Copying a tensor, and changing its dtype, device or memory format.
+
+#include "dialects/ts/operators/Families.h"
+
+namespace kiln::ts {
+namespace {
+
+using Format = std::optional<MemoryFormat>;
+
+/// Everything runs on one device, so only the dtype can change.
+Datum convert(const Tensor &self, std::optional<DType> dtype, bool copy, Format format = {}) {
+  bool same = !copy && dtype.value_or(self.dtype()) == self.dtype();
+  if (same && format.value_or(MemoryFormat::Preserve) == MemoryFormat::Preserve)
+    return Datum::itself(self);
+  if (same)
+    Expansion::current().aliasing = Aliasing::Unknown;
+  return self.to(dtype.value_or(self.dtype()));
+}
+
+Tensor copyInto(const Tensor &self, Tensor source, Ignored /*nonBlocking*/) {
+  while (source.rank() > self.rank() && source.size(0) == 1)
+    source = source.squeeze(0);
+  return source.to(self.dtype()).expand(self.shape());
+}
+
+} // namespace
+
+void defineConversions(OperatorTable &table) {
+  table
+      .define("to.dtype", [](Tensor self, DType dtype, Ignored, bool copy,
+                             Format format) { return convert(self, dtype, copy, format); })
+      .dense();
+  table.define("to.dtype_layout",
+               [](Tensor self, Options options, Ignored, bool copy, Format format) {
+                 return convert(self, options.dtype, copy, format);
+               });
+  table.define("to.device", [](Tensor self, Ignored, DType dtype, Ignored, bool copy,
+                               Format format) { return convert(self, dtype, copy, format); });
+  table.define("to.other", [](Tensor self, Tensor other, Ignored, bool copy, Format format) {
+    return convert(self, other.dtype(), copy, format);
+  });
+  table.define("to.prim_Device", [](Tensor self, Ignored, std::optional<DType> dtype, Ignored,
+                                    bool copy) { return convert(self, dtype, copy); });
+  table.define("to.prim_dtype", [](Tensor self, std::optional<DType> dtype, Ignored, bool copy) {
+    return convert(self, dtype, copy);
+  });
+  table.define("to.prim_other",
+               [](Tensor self, Ignored, bool copy) { return convert(self, std::nullopt, copy); });
+  table.define("_to_copy", [](Tensor self, Options options, Ignored, Format format) {
+    return convert(self, options.dtype, /*copy=*/true, format);
+  });
+  table.define("type_as",
+               [](Tensor self, Tensor other) { return convert(self, other.dtype(), false); });
+  table.define("cpu cuda resolve_conj resolve_neg lift_fresh positive",
+               [](Datum self) { return self; });
+
+  table
+      .define("contiguous",
+              [](Tensor self, MemoryFormat format) {
+                if (format != MemoryFormat::Contiguous)
+                  Expansion::current().aliasing = Aliasing::Unknown;
+                return self;
+              })
+      .aliases(Aliasing::IfContiguous);
+  table
+      .define("detach alias prim::data",
+              [](Datum self) { return self.isNumber() ? self : Datum(self.tensor()); })
+      .view();
+  table.define("clone", [](Tensor self, Format) { return self; }).dense();
+  table.define("copy{,.Tensor}", copyInto);
+  table.define("fill.{Tensor,Scalar}", Promotion::Filling, [](Operand self, Operand value) {
+    if (value.rank() != 0)
+      reject("the value must be 0-dim");
+    return value.checked().expand(self.shape());
+  });
+  table.define("zero", [](Tensor self) { return full(self.shape(), 0, self.dtype()); });
+}
+
+} // namespace kiln::ts

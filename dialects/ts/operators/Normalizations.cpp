@@ -1,0 +1,96 @@
+// Batch, layer, group and RMS normalisation.
+
+#include "dialects/ts/operators/Families.h"
+
+namespace kiln::ts {
+namespace {
+
+using Parameter = std::optional<Tensor>;
+
+/// Normalises over the dimensions from `first` on.
+Tensor normalize(const Tensor &x, int64_t first, double epsilon, bool centered) {
+  requireFloat(x);
+  return Tensor(graph().normalize(x.widen().flatten(first), epsilon, centered)).reshape(x.shape());
+}
+
+/// Scales and shifts `x`. The parameters have shape `given`, and broadcast as `aligned`.
+Tensor affine(Tensor x, const Parameter &weight, const Parameter &bias, const Shape &given,
+              const Shape &aligned) {
+  if (weight)
+    x = x * withShape(*weight, given, "the weight").to(x.dtype()).reshape(aligned);
+  return bias ? x + withShape(*bias, given, "the bias").to(x.dtype()).reshape(aligned) : x;
+}
+
+/// `[C, 1, ...]`, which broadcasts along the channels of `x`.
+Shape channelShape(const Tensor &x) {
+  if (x.rank() < 2)
+    reject("expected at least 2 dimensions, but got {0}", {x.rank()});
+  Shape shape(x.rank() - 1, 1);
+  shape[0] = x.size(1);
+  return shape;
+}
+
+Tensor normalizeTrailing(const Tensor &input, const Shape &trailing, const Parameter &weight,
+                         const Parameter &bias, double epsilon, bool centered) {
+  int64_t first = input.rank() - std::ssize(trailing);
+  if (trailing.empty() || first < 0)
+    reject("cannot normalise " + toString(input.shape()) + " over " + toString(trailing));
+  Shape shape = input.shape();
+  llvm::copy(trailing, shape.begin() + first);
+  Tensor x = normalize(withShape(input, shape, "the input"), first, epsilon, centered);
+  return affine(x, weight, bias, trailing, trailing).to(input.dtype());
+}
+
+Tensor batchNorm(const Tensor &input, const Parameter &weight, const Parameter &bias,
+                 const Parameter &runningMean, const Parameter &runningVariance, bool training,
+                 Ignored /*momentum*/, const Scalar &epsilon, Ignored /*cudnn*/) {
+  requireFloat(input);
+  if (training && (runningMean || runningVariance))
+    unsupported("batch norm in training mode; call .eval() on the model and trace it again");
+  Shape aligned = channelShape(input);
+  Tensor x = input.widen();
+  auto perChannel = [&](const Tensor &vector) {
+    return withShape(vector, {input.size(1)}, "a parameter").to(x.dtype());
+  };
+  if (training) {
+    Tensor normal = normalize(x.transpose(0, 1), 1, as<double>(epsilon), true).transpose(0, 1);
+    return affine(normal, weight, bias, {input.size(1)}, aligned).to(input.dtype());
+  }
+  if (!runningMean || !runningVariance)
+    reject("evaluation needs a running mean and variance");
+  Tensor scale = 1 / sqrt(perChannel(*runningVariance) + epsilon.to(x.dtype()));
+  if (weight)
+    scale = scale * perChannel(*weight);
+  Tensor shift = perChannel(*runningMean) * scale;
+  shift = bias ? perChannel(*bias) - shift : -shift;
+  return (x * scale.reshape(aligned) + shift.reshape(aligned)).to(input.dtype());
+}
+
+Tensor groupNorm(const Tensor &input, const Size &groups, const Parameter &weight,
+                 const Parameter &bias, double epsilon, Ignored /*cudnn*/) {
+  Shape aligned = channelShape(input);
+  require(both(less(0, groups), equal(mod(input.size(1), groups), 0)),
+          "{0} channels cannot form {1} groups", {input.size(1), groups});
+  Size members = floorDiv(input.size(1), groups) * product(llvm::ArrayRef(input.shape()).slice(2));
+  Tensor x = normalize(input.reshape({input.size(0), groups, members}), 2, epsilon, true);
+  return affine(x.reshape(input.shape()), weight, bias, {input.size(1)}, aligned).to(input.dtype());
+}
+
+} // namespace
+
+void defineNormalizations(OperatorTable &table) {
+  table.define("batch_norm", batchNorm).dense();
+  table.define("group_norm", groupNorm).dense();
+  table
+      .define("layer_norm",
+              [](Tensor input, Shape shape, Parameter weight, Parameter bias, double epsilon,
+                 Ignored) { return normalizeTrailing(input, shape, weight, bias, epsilon, true); })
+      .dense();
+  table.define("rms_norm", [](Tensor input, Shape shape, Parameter weight,
+                              std::optional<double> epsilon) {
+    double smallest = input.dtype() == DType::F64 ? 0x1p-52 : 0x1p-23;
+    return normalizeTrailing(input, shape, weight, std::nullopt, epsilon.value_or(smallest), false);
+  });
+}
+
+} // namespace kiln::ts

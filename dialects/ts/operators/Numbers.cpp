@@ -1,0 +1,118 @@
+// Python's ints, floats and bools.
+
+#include "dialects/ts/operators/Families.h"
+
+#include <cmath>
+
+namespace kiln::ts {
+namespace {
+
+/// The overloads of a function of two numbers.
+std::string overloads(llvm::StringRef name) {
+  return (name + "{,.int,.float,.int_float,.float_int}").str();
+}
+
+Scalar asFloat(Scalar (*function)(const Scalar &, const Scalar &), const Scalar &a,
+               const Scalar &b) {
+  return function(a.toFloat(), b.toFloat());
+}
+
+void defineOperators(OperatorTable &table) {
+  table.define(overloads("add"), python::add);
+  table.define(overloads("sub"), python::subtract);
+  table.define(overloads("mul"), python::multiply);
+  table.define(overloads("div"), python::divide);
+  table.define(overloads("floordiv"), python::floorDivide);
+  table.define(overloads("remainder"), python::remainder);
+  table.define(overloads("prim::min"), python::minimum);
+  table.define(overloads("prim::max"), python::maximum);
+  table.define(overloads("eq") + " eq.bool", python::eq);
+  table.define(overloads("ne") + " ne.bool", python::ne);
+  table.define(overloads("lt"), python::lt);
+  table.define(overloads("le"), python::le);
+  table.define(overloads("gt"), python::gt);
+  table.define(overloads("ge"), python::ge);
+  table.define("pow.{int,float,int_float,float_int,Scalar_Scalar}",
+               [](Scalar a, Scalar b) { return asFloat(python::power, a, b); });
+  table.define("pow.int_to_int", python::power);
+  table.define("neg.{int,float,Scalar}", python::negative);
+  table.define("prim::abs.{int,float,Scalar}", [](Scalar x) {
+    return x.isFloat() ? python::apply(Function::Abs, std::fabs, x)
+                       : python::maximum(x, python::negative(x));
+  });
+  table.define("prim::abs", [](Tensor x) { return abs(x); });
+  table.define("divmod.{int,float,int_float,float_int}", [](Scalar a, Scalar b) {
+    return std::pair(python::floorDivide(a, b), python::remainder(a, b));
+  });
+
+  table.define("__not__", [](Scalar x) { return Scalar::boolean(negate(x.toBool())); });
+  table.define("__and__.bool", [](Size a, Size b) { return Scalar::boolean(both(a, b)); });
+  table.define("__or__.bool", [](Size a, Size b) { return Scalar::boolean(either(a, b)); });
+  table.define("__xor__.bool", python::ne);
+}
+
+void defineBitwise(OperatorTable &table, llvm::StringRef name, Function function,
+                   int64_t (*fold)(int64_t, int64_t)) {
+  table.define(name, [=](Size a, Size b) -> Size {
+    if (a.isConstant() && b.isConstant())
+      return fold(a.constantTerm(), b.constantTerm());
+    return bindInteger(map(function, tensorOf(a), tensorOf(b)));
+  });
+}
+
+void defineMath(OperatorTable &table) {
+  struct Entry {
+    const char *name;
+    Function function;
+    double (*fold)(double);
+  };
+  using enum Function;
+  const Entry functions[] = {
+      {"sqrt", Sqrt, std::sqrt}, {"exp", Exp, std::exp},       {"expm1", Expm1, std::expm1},
+      {"log", Log, std::log},    {"log1p", Log1p, std::log1p}, {"log10", Log10, std::log10},
+      {"sin", Sin, std::sin},    {"cos", Cos, std::cos},       {"tan", Tan, std::tan},
+      {"asin", Asin, std::asin}, {"acos", Acos, std::acos},    {"atan", Atan, std::atan},
+      {"sinh", Sinh, std::sinh}, {"cosh", Cosh, std::cosh},    {"tanh", Tanh, std::tanh},
+      {"erf", Erf, std::erf},    {"fabs", Abs, std::fabs},     {"round", Round, std::nearbyint}};
+  for (const Entry &entry : functions)
+    table.define(std::string(entry.name) + ".{int,float,Scalar}",
+                 [entry](Scalar x) { return python::apply(entry.function, entry.fold, x); });
+  for (const Entry &entry : {Entry{"floor", Floor, std::floor}, Entry{"ceil", Ceil, std::ceil}})
+    table.define(std::string(entry.name) + ".{int,float,Scalar}", [entry](Scalar x) {
+      return (x.isFloat() ? python::apply(entry.function, entry.fold, x) : x).toInt();
+    });
+  table.define(
+      "log.{int_int,float_float,int_float,float_int,Scalar_Scalar}", [](Scalar x, Scalar base) {
+        return python::divide(python::apply(Log, std::log, x), python::apply(Log, std::log, base));
+      });
+  table.define("isnan.float", [](Scalar x) { return python::ne(x, x); });
+  table.define("isinf.float", [](Scalar x) {
+    return python::eq(python::apply(Abs, std::fabs, x), Scalar::real(INFINITY));
+  });
+}
+
+} // namespace
+
+void defineNumbers(OperatorTable &table) {
+  defineOperators(table);
+  defineMath(table);
+  defineBitwise(table, "__and__.int", Function::And, [](int64_t a, int64_t b) { return a & b; });
+  defineBitwise(table, "__or__.int", Function::Or, [](int64_t a, int64_t b) { return a | b; });
+  defineBitwise(table, "__xor__.int", Function::Xor, [](int64_t a, int64_t b) { return a ^ b; });
+  defineBitwise(table, "__lshift__.int", Function::Shl,
+                [](int64_t a, int64_t b) { return b < 0 || b > 63 ? 0 : a << b; });
+  defineBitwise(table, "__rshift__.int", Function::Shr,
+                [](int64_t a, int64_t b) { return a >> (b < 0 || b > 63 ? 63 : b); });
+
+  table.define("Int.{bool,float,Scalar}", [](Scalar x) { return x.toInt(); });
+  table.define("Float.{bool,int,Scalar}", [](Scalar x) { return x.toFloat(); });
+  table.define("Bool.{int,float}", [](Scalar x) { return Scalar::boolean(x.toBool()); });
+  table.define("__range_length", [](Size start, Size end, Size step) {
+    require(negate(equal(step, 0)), "the step of a range must not be zero");
+    return max(ceilDiv(end - start, step), 0);
+  });
+  table.define("__derive_index",
+               [](Size index, Size start, Size step) { return start + index * step; });
+}
+
+} // namespace kiln::ts

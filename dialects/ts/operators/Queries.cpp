@@ -1,0 +1,62 @@
+// What a program can ask about a tensor, and about the state of PyTorch.
+
+#include "dialects/ts/operators/Families.h"
+
+namespace kiln::ts {
+namespace {
+
+/// The value of a tensor with one element. That of a boxed scalar is already known.
+Scalar itemOf(const Datum &tensor) { return as<Scalar>(tensor); }
+
+Datum toList(const Tensor &tensor) {
+  if (tensor.rank() == 0)
+    return Scalar::item(tensor);
+  if (!tensor.size(0).isConstant())
+    unsupported("a list of a tensor whose size is known only at run time");
+  std::vector<Datum> items;
+  for (int64_t index : llvm::seq(tensor.size(0).constantTerm()))
+    items.push_back(toList(tensor.at(0, index)));
+  return Datum::list(std::move(items));
+}
+
+/// Asks about a tensor's type without making one of a boxed scalar.
+Shape shapeOfDatum(const Datum &self) { return self.isNumber() ? Shape() : self.tensor().shape(); }
+
+} // namespace
+
+void defineQueries(OperatorTable &table) {
+  table.define("size prim::shape", shapeOfDatum);
+  table.define("size.int", [](Tensor self, int64_t dim) { return self.size(dim); });
+  table.define("dim", [](Datum self) { return shapeOfDatum(self).size(); });
+  table.define("numel", [](Datum self) { return product(shapeOfDatum(self)); });
+  table.define("len.Tensor", [](Tensor self) { return self.size(0); });
+  table.define("prim::dtype", [](Tensor self) { return codeOf(self.dtype()); });
+  table.define("is_floating_point", [](Tensor self) { return isFloat(self.dtype()); });
+  table.define("element_size", [](Tensor self) { return byteWidth(self.dtype()); });
+  table.define("get_default_dtype", [] { return codeOf(defaultDType()); });
+  table.define("promote_types", [](DType a, DType b) { return codeOf(promoteTypes(a, b)); });
+
+  table.define("item ScalarImplicit", itemOf);
+  table.define("Int.Tensor", [](Datum self) { return itemOf(self).toInt(); });
+  table.define("IntImplicit", [](Size value) { return value; });
+  table.define("Float.Tensor FloatImplicit", [](Datum self) { return itemOf(self).toFloat(); });
+  table.define("Bool.Tensor is_nonzero", [](Datum self) {
+    return Scalar::boolean(
+        (self.isNumber() ? self.scalar() : Scalar::item(self.tensor().to(DType::Bool))).toBool());
+  });
+  table.define("prim::tolist", [](Tensor self, Rest /*rankAndType*/) { return toList(self); });
+
+  // A compiled model is one that runs on the CPU, with dense tensors and no gradients.
+  table.define("prim::device device{,.with_index} prim::type", [](Rest) { return "cpu"; });
+  table.define("prim::index", [](Ignored) { return Datum(); });
+  table.define("prim::layout", [](Ignored) { return 0; });
+  table.define("prim::is_cpu is_scripting", [](Rest) { return true; });
+  table.define("prim::is_{cuda,xpu,mps,meta,xla,nested,sparse,sparse_csr,quantized,mkldnn} "
+               "prim::requires_grad is_complex is_grad_enabled is_autocast{,_cpu}_enabled "
+               "has_torch_function",
+               [](Rest) { return false; });
+  table.define("set_grad_enabled", [](Ignored) {});
+  table.define("requires_grad_", [](Datum self, Ignored) { return self; });
+}
+
+} // namespace kiln::ts

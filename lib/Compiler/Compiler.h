@@ -1,0 +1,25 @@
+// From imported IR to an artifact. Failures are reported as diagnostics.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <string>
+
+namespace kiln {
+
+enum class Emit : uint8_t { Artifact, Kiln, Linalg, Llvm, Assembly };
+
+struct CompileOptions {
+  std::string cpu = "native";
+  Emit emit = Emit::Artifact;
+};
+
+/// The dialects and translations that `compile` needs.
+void registerCompilerDialects(mlir::DialectRegistry &registry);
+
+/// Takes `module`, in the `ts` or the `kiln` dialect, through every stage, and writes what
+/// `options` ask for to `path`. The module is used up.
+mlir::LogicalResult compile(mlir::ModuleOp module, const CompileOptions &options,
+                            llvm::StringRef path);
+
+} // namespace kiln

@@ -1,0 +1,133 @@
+#include "lib/Compiler/MachineCode.h"
+
+#include "lld/Common/Driver.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+LLD_HAS_DRIVER(elf)
+
+namespace kiln {
+namespace {
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const cpu::Target &target) {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  llvm::Triple triple("x86_64-unknown-linux-gnu");
+  std::string error;
+  // The features are spelled out, so that the code needs no more than the artifact says.
+  auto features = llvm::map_range(target.features, [](const std::string &f) { return "+" + f; });
+  return std::unique_ptr<llvm::TargetMachine>(llvm::TargetRegistry::lookupTarget(triple, error)
+                                                  ->createTargetMachine(triple, "x86-64",
+                                                                        llvm::join(features, ","),
+                                                                        {}, llvm::Reloc::PIC_));
+}
+
+void setAttributes(llvm::Module &module, const cpu::Target &target) {
+  for (llvm::Function &function : module) {
+    function.setDoesNotThrow();
+    if (function.isDeclaration())
+      continue;
+    function.addFnAttr("tune-cpu", target.tuning);
+    function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
+    // A tile is written once for all kernels, and wants every register to itself.
+    function.addFnAttr(llvm::Attribute::NoInline);
+    // Kernels keep their symbols, for profilers.
+    if (!function.getName().starts_with("kiln_"))
+      function.setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+}
+
+/// Loops come vectorised and unrolled, so a short list of clean-ups does as well as `-O3`, in a
+/// fraction of its time.
+void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(
+      passes,
+      "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,reassociate,"
+      "loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,simplifycfg)"));
+  passes.run(module, modules);
+}
+
+std::string generate(llvm::Module &module, llvm::TargetMachine &machine,
+                     llvm::CodeGenFileType type) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  machine.addPassesToEmitFile(passes, stream, nullptr, type);
+  passes.run(module);
+  return bytes.str().str();
+}
+
+llvm::Expected<std::string> link(llvm::StringRef object) {
+  llvm::SmallString<128> input;
+  llvm::SmallString<128> output;
+  for (llvm::SmallString<128> *path : {&input, &output})
+    if (std::error_code error = llvm::sys::fs::createTemporaryFile("kiln", "o", *path))
+      return llvm::createStringError("cannot make a temporary file: " + error.message());
+  llvm::FileRemover removeInput(input);
+  llvm::FileRemover removeOutput(output);
+  if (llvm::Error error = llvm::writeToOutput(input, [&](llvm::raw_ostream &out) {
+        out << object;
+        return llvm::Error::success();
+      }))
+    return error;
+
+  std::string messages;
+  llvm::raw_string_ostream log(messages);
+  const char *arguments[] = {"ld.lld",      "-shared",     "-z", "noexecstack",
+                             "--threads=1", input.c_str(), "-o", output.c_str()};
+  if (lld::lldMain(arguments, log, log, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
+    return llvm::createStringError("cannot link the generated code: " + messages);
+  auto linked = llvm::MemoryBuffer::getFile(output);
+  if (!linked)
+    return llvm::errorCodeToError(linked.getError());
+  return (*linked)->getBuffer().str();
+}
+
+} // namespace
+
+mlir::FailureOr<std::string> generateCode(mlir::ModuleOp source, const cpu::Target &target,
+                                          CodeForm form) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module = mlir::translateModuleToLLVMIR(source, context, "kiln");
+  if (!module)
+    return mlir::failure();
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  module->setTargetTriple(machine->getTargetTriple());
+  module->setDataLayout(machine->createDataLayout());
+  setAttributes(*module, target);
+  optimize(*module, *machine);
+
+  if (form == CodeForm::LlvmIr) {
+    std::string text;
+    llvm::raw_string_ostream(text) << *module;
+    return text;
+  }
+  if (form == CodeForm::Assembly)
+    return generate(*module, *machine, llvm::CodeGenFileType::AssemblyFile);
+  llvm::Expected<std::string> linked =
+      link(generate(*module, *machine, llvm::CodeGenFileType::ObjectFile));
+  if (!linked)
+    return source.emitError(toString(linked.takeError()));
+  return std::move(*linked);
+}
+
+} // namespace kiln

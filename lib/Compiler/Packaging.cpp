@@ -1,0 +1,146 @@
+#include "lib/Compiler/Packaging.h"
+
+#include "dialects/kiln/Weights.h"
+#include "lib/Compiler/Methods.h"
+#include "lib/Compiler/Version.h"
+#include "lib/Runtime/ArtifactWriter.h"
+#include "passes/cpu/Passes.h"
+#include "passes/kernels/Kernel.h"
+#include "passes/kernels/Passes.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+/// Sources up to this size are kept, so that a partial `state_dict` need not repeat them.
+constexpr int64_t kKeptBytes = int64_t{16} * 1024;
+
+class Package {
+public:
+  Package(ModuleOp module, const cpu::Target &target) : module(module), symbols(module) {
+    manifest.compiler_version = kVersion;
+    manifest.target = "cpu";
+    manifest.architecture = "x86_64";
+    manifest.cpu = target.level;
+    manifest.cpu_features = target.features;
+    manifest.precision = "original";
+  }
+
+  LogicalResult write(StringRef code, StringRef prepareCode, StringRef path) {
+    for (func::FuncOp method : module.getOps<func::FuncOp>())
+      if (!method->hasAttr(plan::kPrepare) &&
+          !manifest.methods.emplace_back(describeMethod(method)))
+        return failure();
+    for (ParamOp parameter : module.getOps<ParamOp>())
+      addParameter(parameter);
+    for (auto name : listed<FlatSymbolRefAttr>(program::kWeights))
+      addWeight(name);
+    for (auto name : listed<FlatSymbolRefAttr>(program::kStates))
+      addState(symbols.lookup<StateOp>(name.getAttr()));
+    for (auto site : listed<DictionaryAttr>(program::kSites))
+      addSite(site);
+    if (failed(findData()))
+      return failure();
+    try {
+      runtime::writeArtifact(path.str(), std::move(manifest), std::as_bytes(std::span(code)),
+                             std::as_bytes(std::span(prepareCode)), views, keep);
+    } catch (const std::exception &error) {
+      return emitError(UnknownLoc::get(module.getContext()), error.what());
+    }
+    return success();
+  }
+
+private:
+  template <typename Element>
+  SmallVector<Element> listed(StringRef attribute) {
+    return llvm::to_vector(module->getAttrOfType<ArrayAttr>(attribute).getAsRange<Element>());
+  }
+
+  template <typename Entry>
+  static Entry &addTyped(std::vector<std::unique_ptr<Entry>> &list, ShapedType type) {
+    Entry &entry = *list.emplace_back(std::make_unique<Entry>());
+    entry.dtype = static_cast<manifest::DType>(dtypeOf(type));
+    entry.shape = type.getShape().vec();
+    return entry;
+  }
+
+  void addParameter(ParamOp op) {
+    manifest::ParameterT &parameter = addTyped(manifest.parameters, op.getData().getShapedType());
+    for (StringRef name : op.getNames().getAsValueRange<StringAttr>())
+      parameter.names.push_back(name.str());
+    numbers[op.getSymNameAttr()] = parameters.size();
+    parameters.push_back(op);
+    views.push_back({parameter.dtype, parameter.shape, nullptr});
+    keep.push_back(false);
+  }
+
+  void addWeight(FlatSymbolRefAttr name) {
+    if (auto parameter = symbols.lookup<ParamOp>(name.getAttr())) {
+      addTyped(manifest.weights, parameter.getData().getShapedType()).sources = {
+          numbers[name.getAttr()]};
+      keep[numbers[name.getAttr()]] = true;
+      return;
+    }
+    auto op = symbols.lookup<WeightOp>(name.getAttr());
+    manifest::WeightT &weight = addTyped(manifest.weights, op.getType());
+    weight.prepare =
+        symbols.lookup(op.getPrepare())->getAttrOfType<StringAttr>(program::kEntry).str();
+    for (auto source : op.getSources().getAsRange<FlatSymbolRefAttr>()) {
+      uint32_t number = numbers[source.getAttr()];
+      weight.sources.push_back(number);
+      // No checkpoint has the constants, nor the buffers that are not persistent.
+      ParamOp parameter = parameters[number];
+      bool mayBeMissing = parameter.getNames().empty() || parameter.getBuffer();
+      bool isSmall = bytesOf(parameter.getData().getType()).constantTerm() <= kKeptBytes;
+      if (op.getSources().size() > 1 && (mayBeMissing || isSmall))
+        keep[number] = true;
+    }
+  }
+
+  void addState(StateOp op) {
+    manifest::StateT &state = *manifest.states.emplace_back(std::make_unique<manifest::StateT>());
+    state.name = op.getSymName();
+    state.initial = manifest.weights.size();
+    addWeight(op.getInitialAttr());
+  }
+
+  void addSite(DictionaryAttr attributes) {
+    manifest::SiteT &site = *manifest.sites.emplace_back(std::make_unique<manifest::SiteT>());
+    site.kernel = attributes.getAs<StringAttr>("kernel").str();
+    site.module = attributes.getAs<StringAttr>("module").str();
+    site.flops = attributes.getAs<IntegerAttr>("flops").getInt();
+    site.bytes = attributes.getAs<IntegerAttr>("bytes").getInt();
+    for (StringRef fault : attributes.getAs<ArrayAttr>("faults").getAsValueRange<StringAttr>())
+      site.faults.push_back(fault.str());
+  }
+
+  LogicalResult findData() {
+    for (const auto &weight : manifest.weights)
+      for (uint32_t source : weight->sources) {
+        FailureOr<ArrayRef<char>> bytes = bytesOf(parameters[source]);
+        if (failed(bytes))
+          return failure();
+        views[source].data = bytes->data();
+      }
+    return success();
+  }
+
+  ModuleOp module;
+  SymbolTable symbols;
+  manifest::ManifestT manifest;
+  /// These three follow the manifest's parameters.
+  SmallVector<ParamOp> parameters;
+  std::vector<runtime::TensorView> views;
+  std::vector<bool> keep;
+  DenseMap<StringAttr, uint32_t> numbers;
+};
+
+} // namespace
+
+LogicalResult writeArtifact(ModuleOp module, const cpu::Target &target, StringRef code,
+                            StringRef prepareCode, StringRef path) {
+  return Package(module, target).write(code, prepareCode, path);
+}
+
+} // namespace kiln

@@ -1,0 +1,15 @@
+// `f32` functions as branch-free code that vectorises. Each keeps NaN, is right at both
+// infinities, and is within the stated error everywhere else.
+#pragma once
+
+#include "passes/codegen/Number.h"
+
+namespace kiln {
+
+/// 2 units in the last place.
+Number approximateExp(const Number &x);
+/// 8 units in the last place, and never beyond ±1.
+Number approximateErf(const Number &x);
+Number approximateTanh(const Number &x);
+
+} // namespace kiln

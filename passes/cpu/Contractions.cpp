@@ -1,0 +1,115 @@
+#include "passes/cpu/Contractions.h"
+
+#include "passes/graph/Views.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+namespace {
+
+/// Widens a half tensor beneath its views, so that the cast joins the kernel that makes it.
+Value widen(Graph &graph, Value value) {
+  DType dtype = widened(dtypeOf(value));
+  if (dtype == dtypeOf(value))
+    return value;
+  SmallVector<Operation *> views;
+  for (; isView(value); value = views.back()->getOperand(0))
+    views.push_back(value.getDefiningOp());
+  value = graph.cast(value, dtype);
+  for (Operation *view : llvm::reverse(views)) {
+    Operation *copy = graph.builder.clone(*view);
+    copy->setOperand(0, value);
+    value = copy->getResult(0);
+    value.setType(graph.type(shapeOf(value), dtype));
+  }
+  return value;
+}
+
+/// `[B, M, T, R]` times `[B, T * R, N]`.
+Value multiplyPacked(Graph &graph, Value lhs, Value rhs, const Target &target) {
+  Shape shape = shapeOf(rhs);
+  int64_t width = target.panelWidth(shape[2], dtypeOf(lhs));
+  Size panels = ceilDiv(shape[2], width);
+  rhs = graph.padWithZeros(rhs, {0, 0, 0}, {0, 0, panels * width - shape[2]});
+  rhs = graph.permute(graph.reshape(rhs, {shape[0], shape[1], panels, width}), {0, 2, 1, 3});
+  return PackedMatmulOp::create(graph.builder, graph.location,
+                                graph.type({shape[0], shapeOf(lhs)[1], shape[2]}, dtypeOf(lhs)),
+                                lhs, rhs);
+}
+
+SmallVector<int64_t> joined(ArrayRef<SmallVector<int64_t>> parts) {
+  SmallVector<int64_t> all;
+  for (const auto &part : parts)
+    all.append(part);
+  return all;
+}
+
+SmallVector<int64_t> range(int64_t first, int64_t count) {
+  return llvm::to_vector(llvm::seq(first, first + count));
+}
+
+/// `[N, output space..., window..., C]`.
+Value windowsOf(Graph &graph, ConvOp op, Value input) {
+  int64_t spatial = rankOf(input) - 2;
+  Shape padding(spatial + 2);
+  llvm::copy(op.getPadding(), padding.begin() + 1);
+  Value windows = graph.padWithZeros(input, padding, padding);
+  for (int64_t i = 0; i < spatial; ++i)
+    windows = graph.window(windows, i + 1, shapeOf(op)[i + 2], shapeOf(op.getFilter())[i + 2],
+                           op.getStrides()[i], op.getDilations()[i]);
+  return graph.permute(windows,
+                       joined({range(0, spatial + 1), range(spatial + 2, spatial), {spatial + 1}}));
+}
+
+/// `[window..., C / groups, F]`.
+Value tapsOf(Graph &graph, Value filter) {
+  return graph.permute(filter, joined({range(2, rankOf(filter) - 2), {1, 0}}));
+}
+
+/// With one channel to a group there is nothing to reuse in registers, so vectors run across
+/// channels instead.
+Value convolveDepthwise(Graph &graph, Value windows, Value filter) {
+  int64_t spatial = rankOf(filter) - 2;
+  Value taps = graph.cast(tapsOf(graph, filter), dtypeOf(windows));
+  Shape shape = shapeOf(windows);
+  taps = graph.broadcast(graph.reshape(taps, ArrayRef(shape).take_back(spatial + 1)), shape);
+  return graph.reduce(Combiner::Sum, graph.map(Function::Mul, {windows, taps}),
+                      range(spatial + 1, spatial));
+}
+
+} // namespace
+
+Value lowerMatmul(Graph &graph, MatmulOp op, const Target &target) {
+  Shape shape = shapeOf(op);
+  Size batch = product(ArrayRef(shape).drop_back(2));
+  Size depth = shapeOf(op.getLhs()).back();
+  Value lhs = graph.reshape(widen(graph, op.getLhs()), {batch, shape.end()[-2], 1, depth});
+  Value rhs = graph.reshape(op.getRhs(), {batch, depth, shape.back()});
+  return graph.reshape(multiplyPacked(graph, lhs, rhs, target), shape);
+}
+
+Value lowerConv(Graph &graph, ConvOp op, Value input, const Target &target) {
+  Shape result = shapeOf(op);
+  std::rotate(result.begin() + 1, result.begin() + 2, result.end());
+  Shape filter = shapeOf(op.getFilter());
+  Size groups = op.getGroups();
+  Value windows = windowsOf(graph, op, widen(graph, input));
+  if (groups != 1 && filter[0] == groups && filter[1] == 1)
+    return graph.reshape(convolveDepthwise(graph, windows, op.getFilter()), result);
+
+  Size pixels = product(ArrayRef(result).drop_back());
+  Size taps = product(ArrayRef(filter).drop_front(2));
+  const Size &channels = filter[1];
+  Value lhs = graph.permute(graph.reshape(windows, {pixels, taps, groups, channels}), {2, 0, 1, 3});
+  // Neighbouring taps are neighbours in memory too, and longer runs are quicker.
+  if (groups == 1 && op.getDilations().back() == 1) {
+    Size rows = product(ArrayRef(filter).drop_front(2).drop_back());
+    lhs = graph.reshape(windows, {1, pixels, rows, filter.back() * channels});
+  }
+  Value rhs = graph.reshape(tapsOf(graph, op.getFilter()),
+                            {taps * channels, groups, floorDiv(filter[0], groups)});
+  Value products = multiplyPacked(graph, lhs, graph.permute(rhs, {1, 0, 2}), target);
+  return graph.reshape(graph.permute(products, {1, 0, 2}), result);
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,330 @@
+#include "passes/cpu/HostProgram.h"
+
+#include "dialects/kiln/Diagnostics.h"
+#include "dialects/kiln/Signature.h"
+#include "dialects/kiln/Symbols.h"
+#include "lib/Runtime/Abi.h"
+#include "passes/kernels/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+namespace {
+
+/// In the program, each tensor is a pointer and each symbol an `i64`.
+class HostProgram {
+public:
+  HostProgram(func::FuncOp source, ModuleOp module, KernelLibrary &kernels, ProgramTables &tables,
+              SymbolTable &symbols)
+      : source(source), module(module), kernels(kernels), tables(tables), symbols(symbols),
+        emitter(source.getLoc(), source.getContext()), pointer(emitter.pointerType()),
+        integer(emitter.getI64Type()) {}
+
+  void emit(StringRef symbol) {
+    emitter.setInsertionPointToEnd(module.getBody());
+    entry = func::FuncOp::create(emitter, symbol,
+                                 emitter.getFunctionType(SmallVector<Type>(5, pointer), integer));
+    Block *start = entry.addEntryBlock();
+    failure = newBlock();
+    emitter.setInsertionPointToStart(failure);
+    func::ReturnOp::create(emitter, emitter.integer(1));
+
+    emitter.setInsertionPointToStart(start);
+    words = LLVM::AllocaOp::create(emitter, pointer, integer, emitter.integer(0));
+    for (BlockArgument input : source.getArguments())
+      memory.map(input, emitter.load(pointer, entry.getArgument(kInputs), input.getArgNumber()));
+    for (auto [index, name] : llvm::enumerate(inputSymbolsOf(source)))
+      emitter.bind(name, emitter.load(integer, entry.getArgument(kSizes), index));
+    layOutArena();
+    source.walk([&](LaunchOp launch) {
+      if (auto buffer = launch->getAttrOfType<IntegerAttr>(plan::kBuffer))
+        bufferCount = std::max(bufferCount, buffer.getInt() + 1);
+    });
+    emitBlock(source.front());
+    emitReturn();
+
+    emitter.setInsertionPointToStart(start);
+    words.getArraySizeMutable().assign(emitter.integer(mostWords));
+  }
+
+private:
+  enum Parameter : uint8_t { kTable, kCall, kInputs, kWeights, kSizes };
+
+  Block *newBlock(TypeRange types = {}) {
+    Block *block = entry.addBlock();
+    block->addArguments(types, SmallVector<Location>(types.size(), emitter.getLoc()));
+    return block;
+  }
+
+  void branch(Value condition, Block *ifTrue, Block *ifFalse) {
+    LLVM::CondBrOp::create(emitter, condition, ifTrue, ifFalse);
+  }
+
+  /// Calls the function at byte `offset` of the `abi::HostTable`, and leaves if it fails.
+  Value callHost(size_t offset, Type result, Emitter::Values arguments) {
+    arguments.insert(arguments.begin(), entry.getArgument(kCall));
+    auto type = LLVM::LLVMFunctionType::get(result ? result : emitter.getType<LLVM::LLVMVoidType>(),
+                                            llvm::to_vector(ValueRange(arguments).getTypes()));
+    arguments.insert(arguments.begin(),
+                     emitter.load(pointer, entry.getArgument(kTable), offset / sizeof(void *)));
+    Value value = LLVM::CallOp::create(emitter, type, arguments).getResult();
+    if (!result)
+      return nullptr;
+    Value isZero = LLVM::ICmpOp::create(emitter, LLVM::ICmpPredicate::eq, value,
+                                        LLVM::ZeroOp::create(emitter, result));
+    Block *next = newBlock();
+    branch(isZero, result == pointer ? failure : next, result == pointer ? next : failure);
+    emitter.setInsertionPointToStart(next);
+    return value;
+  }
+
+  /// An array of pointers and integers, which lasts until the next is made.
+  Value array(ValueRange values) {
+    mostWords = std::max<int64_t>(mostWords, std::ssize(values));
+    for (auto [index, value] : llvm::enumerate(values))
+      emitter.store(value, words, index);
+    return words;
+  }
+
+  Emitter::Values evaluate(ArrayRef<Size> sizes) {
+    return llvm::map_to_vector(sizes, [&](const Size &size) { return emitter.evaluate(size); });
+  }
+
+  /// Copies `tensor` to `destination`, which may be where it is already.
+  Value copy(Value tensor, Value destination) {
+    LLVM::MemmoveOp::create(emitter, destination, memory.lookup(tensor),
+                            emitter.evaluate(bytesOf(tensor.getType())), /*isVolatile=*/false);
+    return destination;
+  }
+
+  void layOutArena() {
+    Size total;
+    SmallVector<Size> offsets;
+    for (const Size &bytes : source->getAttrOfType<ShapeAttr>(plan::kArena).getValue()) {
+      offsets.push_back(total);
+      // A size that a later check will refuse may be negative.
+      total += ceilDiv(max(bytes, 0), abi::kAlignment) * abi::kAlignment;
+    }
+    if (offsets.empty())
+      return;
+    Value arena = callHost(offsetof(abi::HostTable, arena), pointer, evaluate(total));
+    slots =
+        llvm::map_to_vector(offsets, [&](const Size &at) { return emitter.advance(arena, at); });
+  }
+
+  Value output(int64_t index) {
+    Value shape = array(evaluate(shapeOf(source.getResultTypes()[index])));
+    filledOutputs.insert(index);
+    return callHost(offsetof(abi::HostTable, output), pointer, {emitter.integer(index), shape});
+  }
+
+  Value reserve(Value slot, Type type) {
+    return callHost(offsetof(abi::HostTable, reserve), pointer,
+                    {slot, emitter.evaluate(bytesOf(type))});
+  }
+
+  Value numberIn(SetVector<Attribute> &table, Attribute name) {
+    table.insert(name);
+    return emitter.integer(llvm::find(table, name) - table.begin());
+  }
+
+  void emitBlock(Block &block) {
+    for (Operation &op : block.without_terminator())
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case([&](ReshapeOp op) { memory.map(op.getResult(), memory.lookup(op.getInput())); })
+          .Case<ReadOp, LaunchOp, CheckOp, BindOp, IfOp, WhileOp, ReadStateOp, WriteStateOp>(
+              [&](auto op) { emit(op); });
+  }
+
+  void emit(ReadOp op) {
+    Size index = emitter.define(numberIn(tables.weights, op.getSymbolAttr()), INT64_MAX);
+    memory.map(op.getResult(), emitter.load(pointer, entry.getArgument(kWeights), index));
+  }
+
+  void emit(LaunchOp op) {
+    Value result;
+    if (auto index = op->getAttrOfType<IntegerAttr>(plan::kOutput))
+      result = output(index.getInt());
+    else if (auto slot = op->getAttrOfType<IntegerAttr>(plan::kSlot))
+      result = slots[slot.getInt()];
+    else
+      result = reserve(emitter.integer(op->getAttrOfType<IntegerAttr>(plan::kBuffer).getInt()),
+                       op.getType());
+    memory.map(op.getResult(), result);
+
+    Kernel kernel(symbols.lookup<func::FuncOp>(op.getKernel()));
+    const CompiledKernel &compiled = kernels.get(kernel);
+    auto arguments = llvm::map_to_vector(op.getInputs(), [&](Value v) { return memory.lookup(v); });
+    arguments.push_back(result);
+    for (const std::string &symbol : compiled.symbols)
+      arguments.push_back(emitter.evaluate(Size::symbol(symbol)));
+    func::FuncOp function = compiled.function;
+    Value reference =
+        func::ConstantOp::create(emitter, function.getFunctionType(), function.getName());
+    Value address = UnrealizedConversionCastOp::create(emitter, pointer, reference).getResult(0);
+    callHost(offsetof(abi::HostTable, launch), integer,
+             {address, array(arguments), emitter.evaluate(compiled.tasks),
+              emitter.evaluate(compiled.scratchBytes), emitter.integer(std::ssize(tables.sites))});
+    tables.sites.push_back(describe(op, kernel));
+  }
+
+  Attribute describe(LaunchOp op, const Kernel &kernel) {
+    auto fixed = [&](const Size &size) {
+      return emitter.getI64IntegerAttr(size.constant().value_or(0));
+    };
+    Attribute faults = op->getAttr(plan::kFaults);
+    return emitter.getDictionaryAttr({{"kernel", op.getKernelAttr().getAttr()},
+                                      {"module", emitter.getStringAttr(modulePathOf(op.getLoc()))},
+                                      {"flops", fixed(kernel.flops())},
+                                      {"bytes", fixed(kernel.bytes())},
+                                      {"faults", faults ? faults : emitter.getArrayAttr({})}});
+  }
+
+  void emit(CheckOp op) {
+    Block *next = newBlock();
+    Block *refuse = newBlock();
+    branch(emitter.holds(op.getCondition()), next, refuse);
+    emitter.setInsertionPointToStart(refuse);
+    std::string message = (op.getMessage() + describePlace(op.getLoc())).str();
+    std::string name = (entry.getName() + ".message" + Twine(messageCount++)).str();
+    Value text = LLVM::createGlobalString(emitter.getLoc(), emitter, name, message + '\0',
+                                          LLVM::Linkage::Private);
+    Emitter::Values values = evaluate(op.getValues());
+    callHost(offsetof(abi::HostTable, fail), nullptr,
+             {text, array(values), emitter.integer(std::ssize(values))});
+    LLVM::BrOp::create(emitter, failure);
+    emitter.setInsertionPointToStart(next);
+  }
+
+  void emit(BindOp op) {
+    emitter.bind(op.getSymbol(), emitter.load(integer, memory.lookup(op.getInput()), 0));
+  }
+
+  /// A block that takes a value for each of `defines` and each of `tensors`.
+  Block *newJoin(ArrayAttr defines, ValueRange tensors) {
+    SmallVector<Type> types(defines.size(), integer);
+    types.append(tensors.size(), pointer);
+    return newBlock(types);
+  }
+
+  void enterJoin(Block *join, ArrayAttr defines, ValueRange tensors) {
+    emitter.setInsertionPointToStart(join);
+    for (auto [name, value] :
+         llvm::zip(defines.getAsValueRange<StringAttr>(), join->getArguments()))
+      emitter.bind(name, value);
+    memory.map(tensors, join->getArguments().drop_front(defines.size()));
+  }
+
+  void jump(Block *join, ArrayRef<Size> sizes, ValueRange tensors, ValueRange more = {}) {
+    Emitter::Values values = evaluate(sizes);
+    for (Value tensor : tensors)
+      values.push_back(memory.lookup(tensor));
+    llvm::append_range(values, more);
+    LLVM::BrOp::create(emitter, values, join);
+  }
+
+  void emit(IfOp op) {
+    Block *blocks[] = {newBlock(), newBlock()};
+    Block *join = newJoin(op.getDefines(), op.getResults());
+    branch(emitter.holds(op.getCondition()), blocks[0], blocks[1]);
+    for (auto [block, region] : llvm::zip_equal(blocks, op->getRegions())) {
+      emitter.setInsertionPointToStart(block);
+      emitBlock(region.front());
+      auto yield = cast<YieldOp>(region.front().getTerminator());
+      jump(join, yield.getSizes(), yield.getValues());
+    }
+    enterJoin(join, op.getDefines(), op.getResults());
+  }
+
+  /// Each carried tensor has two buffers, and an iteration fills the one that it does not read.
+  void emit(WhileOp op) {
+    Block *header = newJoin(op.getDefines(), op.getResults());
+    Size turn = emitter.define(header->addArgument(integer, emitter.getLoc()), 2);
+    jump(header, op.getInitial(), op.getInputs(), emitter.integer(0));
+    enterJoin(header, op.getDefines(), op.getResults());
+    Block &body = op.getBody().front();
+    for (auto [argument, result] : llvm::zip_equal(body.getArguments(), op.getResults()))
+      memory.map(argument, memory.lookup(result));
+    Block *iteration = newBlock();
+    Block *exit = newBlock();
+    branch(emitter.holds(op.getCondition()), iteration, exit);
+
+    emitter.setInsertionPointToStart(iteration);
+    emitBlock(body);
+    auto yield = cast<YieldOp>(body.getTerminator());
+    Emitter::Values carried;
+    for (Value tensor : yield.getValues()) {
+      carried.push_back(
+          copy(tensor, reserve(emitter.evaluate(turn + bufferCount), tensor.getType())));
+      bufferCount += 2;
+    }
+    carried.push_back(emitter.evaluate(1 - turn));
+    jump(header, yield.getSizes(), {}, carried);
+    emitter.setInsertionPointToStart(exit);
+  }
+
+  void emit(ReadStateOp op) {
+    Shape shape = shapeOf(op.getType());
+    Value sizes = array(evaluate(Shape(shape.size())));
+    memory.map(op.getResult(), callHost(offsetof(abi::HostTable, readState), pointer,
+                                        {numberIn(tables.states, op.getStateAttr()), sizes}));
+    for (auto [dim, size] : llvm::enumerate(shape))
+      if (std::optional<StringRef> name = size.symbolName())
+        emitter.bind(*name, emitter.load(integer, sizes, dim));
+  }
+
+  void emit(WriteStateOp op) {
+    Value shape = array(evaluate(shapeOf(op.getValue())));
+    copy(op.getValue(), callHost(offsetof(abi::HostTable, writeState), pointer,
+                                 {numberIn(tables.states, op.getStateAttr()), shape}));
+  }
+
+  void emitReturn() {
+    SmallVector<std::pair<Value, Value>> writes;
+    for (auto [index, tensor] : llvm::enumerate(source.front().getTerminator()->getOperands())) {
+      if (auto input = source.getResultAttrOfType<IntegerAttr>(index, signature::kWrites))
+        writes.emplace_back(tensor, memory.lookup(source.getArgument(input.getInt())));
+      else if (!filledOutputs.contains(index))
+        copy(tensor, output(static_cast<int64_t>(index)));
+    }
+    // The new value of one input may lie in the memory of another.
+    if (writes.size() > 1)
+      for (auto [tensor, input] : writes)
+        memory.map(tensor, copy(tensor, reserve(emitter.integer(bufferCount++), tensor.getType())));
+    for (auto [tensor, input] : writes)
+      copy(tensor, input);
+    func::ReturnOp::create(emitter, emitter.integer(0));
+  }
+
+  func::FuncOp source;
+  ModuleOp module;
+  KernelLibrary &kernels;
+  ProgramTables &tables;
+  SymbolTable &symbols;
+  Emitter emitter;
+  Type pointer;
+  Type integer;
+
+  func::FuncOp entry;
+  Block *failure = nullptr;
+  IRMapping memory;
+  Emitter::Values slots;
+  DenseSet<size_t> filledOutputs;
+  LLVM::AllocaOp words;
+  int64_t mostWords = 1;
+  int64_t bufferCount = 0;
+  int64_t messageCount = 0;
+};
+
+} // namespace
+
+void emitHostProgram(func::FuncOp function, StringRef symbol, ModuleOp module,
+                     KernelLibrary &kernels, ProgramTables &tables, SymbolTable &symbols) {
+  HostProgram(function, module, kernels, tables, symbols).emit(symbol);
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "passes/cpu/KernelLibrary.h"
+
+#include "llvm/ADT/SetVector.h"
+
+namespace kiln::cpu {
+
+/// The numbers by which host programs and the runtime refer to things.
+struct ProgramTables {
+  llvm::SetVector<mlir::Attribute> weights;
+  llvm::SetVector<mlir::Attribute> states;
+  llvm::SmallVector<mlir::Attribute> sites;
+};
+
+/// Writes a planned function into `module` as the `abi::Entry` named `symbol`.
+void emitHostProgram(mlir::func::FuncOp function, llvm::StringRef symbol, mlir::ModuleOp module,
+                     KernelLibrary &kernels, ProgramTables &tables, mlir::SymbolTable &symbols);
+
+} // namespace kiln::cpu

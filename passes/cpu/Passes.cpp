@@ -1,0 +1,59 @@
+#include "passes/cpu/Passes.h"
+
+#include "passes/graph/Passes.h"
+#include "passes/kernels/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+#define GEN_PASS_REGISTRATION
+#include "passes/cpu/Passes.h.inc"
+
+struct PipelineOptions : PassPipelineOptions<PipelineOptions> {
+  Option<std::string> cpu{*this, "cpu", llvm::cl::desc("The CPU to compile for"),
+                          llvm::cl::init("native")};
+};
+
+} // namespace
+
+void buildCpuPipeline(OpPassManager &passes, StringRef cpu) {
+  passes.addPass(createCpuLayoutPass({cpu.str()}));
+  passes.addPass(createHoistWeightsPass());
+  passes.addPass(createFusePass());
+  passes.addPass(createPlanMemoryPass());
+  passes.addPass(createCpuCodegenPass());
+
+  OpPassManager &code = passes.nest<ModuleOp>();
+  code.addPass(createCSEPass());
+  code.addPass(createConvertVectorToLLVMPass());
+  code.addPass(createSCFToControlFlowPass());
+  code.addPass(createConvertMathToLLVMPass());
+  code.addPass(createArithToLLVMConversionPass());
+  code.addPass(createUBToLLVMConversionPass());
+  code.addPass(createConvertControlFlowToLLVMPass());
+  code.addPass(createConvertFuncToLLVMPass());
+  code.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void registerCpuPasses() {
+  registerPasses();
+  PassPipelineRegistration<PipelineOptions>(
+      "kiln-to-cpu", "Compile a graph of core ops for a CPU, down to the LLVM dialect",
+      [](OpPassManager &passes, const PipelineOptions &options) {
+        buildCpuPipeline(passes, options.cpu);
+      });
+}
+
+} // namespace kiln

@@ -1,0 +1,114 @@
+// Softmax and normalisation. Each reads a row from memory once, and works on a copy in cache.
+
+#include "dialects/kiln/Functions.h"
+#include "passes/cpu/Schedule.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace kiln::cpu {
+namespace {
+
+using ElementFunction = function_ref<Value(const Size &, const Lanes &)>;
+
+/// A row of `dtype` in scratch memory.
+struct Row {
+  Task &task;
+  Value memory;
+  Size length;
+  DType dtype;
+
+  Number load(const Size &i, const Lanes &lanes) const {
+    return task.arithmetic.number(task.arithmetic.load(dtype, memory, i, lanes));
+  }
+
+  Value store(Value value, const Size &i, const Lanes &lanes) const {
+    task.arithmetic.store(dtype, value, memory, i, lanes);
+    return value;
+  }
+
+  Number combine(Combiner combiner, ElementFunction element) const {
+    Arithmetic &arithmetic = task.arithmetic;
+    int64_t width = task.widthFor(length);
+    Value start = task.emitter.splat(arithmetic.identity(combiner, dtype), width);
+    Value partial =
+        task.emitter.vectorLoop(length, width, start, [&](auto &&i, auto &&lanes, Value sum) {
+          return arithmetic.apply(functionOf(combiner), dtype, {sum, element(i, lanes)});
+        });
+    return arithmetic.number(arithmetic.fold(combiner, dtype, partial));
+  }
+
+  /// Gives each element to the kernel's epilogue.
+  void finish(const Index &row, ElementFunction element) const {
+    DType resultType = dtypeOf(task.kernel.anchor->getResult(0));
+    task.emitter.vectorLoop(length, task.widthFor(length), [&](const Size &i, const Lanes &lanes) {
+      Value result = task.arithmetic.convert(element(i, lanes), dtype, resultType);
+      Evaluator(task, lanes).storeResult(appended(row, i), result);
+    });
+  }
+};
+
+void forEachRow(Task &task, Value input,
+                function_ref<void(const Row &, const Index &, ElementFunction)> body) {
+  Shape shape = shapeOf(input);
+  DType dtype = widened(dtypeOf(input));
+  Row row{task, task.allocate(shape.back() * byteWidth(dtype)), shape.back(), dtype};
+  task.forEach(leading(shape), row.length, [&](const Index &index) {
+    body(row, index, [&](const Size &i, const Lanes &lanes) {
+      return Evaluator(task, lanes).at(input, appended(index, i));
+    });
+  });
+}
+
+} // namespace
+
+Value exponentiateRow(Task &task, Value memory, const Size &length, DType dtype, bool safe,
+                      ElementFunction score) {
+  Row row{task, memory, length, dtype};
+  Number largest = row.combine(
+      Combiner::Max, [&](auto &&i, auto &&lanes) { return row.store(score(i, lanes), i, lanes); });
+  Number allMasked = largest.equals(-INFINITY);
+  if (safe)
+    largest = allMasked.select(largest.like(0), largest);
+  Number sum = row.combine(Combiner::Sum, [&](auto &&i, auto &&lanes) {
+    Value shifted = row.load(i, lanes) - largest;
+    return row.store(task.arithmetic.apply(Function::Exp, dtype, shifted), i, lanes);
+  });
+  Number factor = sum.like(1) / sum;
+  // An empty row weighs nothing, so its factor must not make a NaN of a zero.
+  return safe ? allMasked.select(sum.like(0), factor) : sum.equals(0).select(sum, factor);
+}
+
+void emitSoftmax(Task &task, SoftmaxOp op) {
+  forEachRow(task, op.getInput(), [&](const Row &row, const Index &index, ElementFunction input) {
+    Number factor = task.arithmetic.number(
+        exponentiateRow(task, row.memory, row.length, row.dtype, op.getSafe(), input));
+    row.finish(index, [&](auto &&i, auto &&lanes) -> Value { return row.load(i, lanes) * factor; });
+  });
+}
+
+void emitNormalize(Task &task, NormalizeOp op) {
+  Arithmetic &arithmetic = task.arithmetic;
+  forEachRow(task, op.getInput(), [&](const Row &row, const Index &index, ElementFunction input) {
+    Number length = arithmetic.number(
+        arithmetic.convert(task.emitter.evaluate(row.length), DType::I64, row.dtype));
+    auto copy = [&](const Size &i, const Lanes &lanes) {
+      return row.store(input(i, lanes), i, lanes);
+    };
+    // The mean comes off before squaring, so that a large one does not swamp the variance.
+    Number mean = op.getCentered() ? row.combine(Combiner::Sum, copy) / length : length.like(0);
+    Number squares = row.combine(Combiner::Sum, [&](auto &&i, auto &&lanes) -> Value {
+      Number x = op.getCentered() ? row.load(i, lanes) - mean : arithmetic.number(copy(i, lanes));
+      return x * x;
+    });
+    Value variance = squares / length + op.getEpsilon().convertToDouble();
+    Number factor =
+        length.like(1) / arithmetic.number(arithmetic.apply(Function::Sqrt, row.dtype, variance));
+    row.finish(index, [&](auto &&i, auto &&lanes) -> Value {
+      return (row.load(i, lanes) - mean) * factor;
+    });
+  });
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,48 @@
+#include "passes/cpu/Schedule.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+
+Index Task::spreadOver(const Shape &grid) {
+  count = product(grid);
+  Index index = delinearize(emitter.define(number, count), grid);
+  for (auto [position, extent] : llvm::zip_equal(index, grid))
+    position = emitter.define(emitter.evaluate(position), extent);
+  return index;
+}
+
+void Task::forEach(const Shape &shape, const Size &work, function_ref<void(const Index &)> body) {
+  Size total = product(shape);
+  Size perTask = max(floorDiv(kTaskWork, max(work, 1)), 1);
+  Size first = spreadOver({ceilDiv(total, perTask)})[0] * perTask;
+  emitter.loop(min(perTask, total - first), [&](const Size &i) {
+    body(delinearize(emitter.define(emitter.evaluate(first + i), total), shape));
+  });
+}
+
+Value Task::allocate(const Size &bytes) {
+  Value memory = emitter.advance(scratch, scratchBytes);
+  scratchBytes += ceilDiv(bytes, kCacheLineBytes) * kCacheLineBytes;
+  return memory;
+}
+
+int64_t Task::widthFor(const Size &extent) const {
+  int64_t widest = target.lanes(DType::F32);
+  int64_t most = std::min(extent.upperBound().value_or(widest), widest);
+  return most < 4 ? 1 : static_cast<int64_t>(llvm::PowerOf2Ceil(most));
+}
+
+int64_t Task::countGathers(Value value, const Index &index, const Size &position) const {
+  if (position.isConstant())
+    return 0;
+  const Size &extent = *position.asAtom()->extent;
+  int64_t width = std::max<int64_t>(widthFor(extent), 2);
+  Size lane = Emitter::laneNumber(width);
+  Size spread = Size::symbol("#vector") * width + lane;
+  return llvm::count_if(collectOffsets(value, index), [&](const Size &offset) {
+    return isScattered(offset.substitute(*position.symbolName(), spread), *lane.symbolName());
+  });
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,160 @@
+// Kernels in which each step depends on the one before.
+
+#include "dialects/kiln/Functions.h"
+#include "passes/cpu/Schedule.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+namespace {
+
+/// Sorts positions by the keys that they point at.
+class MergeSort {
+public:
+  MergeSort(Task &task, DType dtype, const Size &length, bool descending)
+      : keys(task.allocate(length * byteWidth(dtype))), emitter(task.emitter),
+        arithmetic(task.arithmetic), dtype(dtype), length(length), descending(descending),
+        buffers{task.allocate(length * 8), task.allocate(length * 8)} {}
+
+  /// Gives the memory that holds the sorted positions.
+  Value run() {
+    emitter.loop(length, [&](const Size &i) { emitter.store(emitter.evaluate(i), buffers[0], i); });
+    Number last = arithmetic.number(emitter.evaluate(max(length - 1, 0)));
+    Size rounds = emitter.define(last.like(64) - last.apply<math::CountLeadingZerosOp>(), 65);
+    return emitter.loop(rounds, buffers, [&](const Size &round, ValueRange memory) {
+      Value doubled = last.like(1) << arithmetic.number(emitter.evaluate(round));
+      Size run = emitter.define(doubled, length + 2);
+      emitter.loop(ceilDiv(length, 2 * run), [&](const Size &pair) {
+        Size start = 2 * run * pair;
+        merge(memory[0], memory[1], start, min(start + run, length), min(start + 2 * run, length));
+      });
+      return Emitter::Values{memory[1], memory[0]};
+    })[0];
+  }
+
+  Value keys;
+
+private:
+  /// NaN is the largest value.
+  Number precedes(Value a, Value b) {
+    if (descending)
+      std::swap(a, b);
+    Number less = arithmetic.number(arithmetic.apply(Function::Lt, dtype, {a, b}));
+    return less | (arithmetic.number(b).isNan() & !arithmetic.number(a).isNan());
+  }
+
+  void merge(Value from, Value to, const Size &start, const Size &middle, const Size &end) {
+    Emitter::Values heads{emitter.evaluate(start), emitter.evaluate(middle)};
+    emitter.loop(end - start, heads, [&](const Size &i, ValueRange next) {
+      Number left = arithmetic.number(next[0]);
+      Number right = arithmetic.number(next[1]);
+      auto positionAt = [&](Value head) {
+        Size clamped = min(emitter.define(head, length + 1), end - 1);
+        return emitter.load(emitter.getI64Type(), from, clamped);
+      };
+      auto keyOf = [&](Value position) {
+        return arithmetic.load(dtype, keys, emitter.define(position, length));
+      };
+      Value a = positionAt(left);
+      Value b = positionAt(right);
+      Number leftIsSpent = left.equals(arithmetic.number(emitter.evaluate(middle)));
+      Number rightHasMore = right < arithmetic.number(emitter.evaluate(end));
+      Number takesRight = leftIsSpent | (rightHasMore & precedes(keyOf(b), keyOf(a)));
+      emitter.store(emitter.choose(takesRight, b, a), to, start + i);
+      return Emitter::Values{takesRight.select(left, left + 1),
+                             takesRight.select(right + 1, right)};
+    });
+  }
+
+  Emitter &emitter;
+  Arithmetic &arithmetic;
+  DType dtype;
+  Size length;
+  bool descending;
+  Emitter::Values buffers;
+};
+
+/// Visits every index in row-major order, with vectors along the last dimension.
+void forAll(Task &task, const Shape &shape, bool vectorize,
+            function_ref<void(const Index &, const Lanes &)> body) {
+  if (shape.empty())
+    return body({}, {});
+  task.emitter.loop(product(leading(shape)), [&](const Size &row) {
+    int64_t width = vectorize ? task.widthFor(shape.back()) : 1;
+    task.emitter.vectorLoop(shape.back(), width, [&](const Size &i, const Lanes &lanes) {
+      body(appended(delinearize(row, leading(shape)), i), lanes);
+    });
+  });
+}
+
+} // namespace
+
+void emitScan(Task &task, ScanOp op) {
+  Arithmetic &arithmetic = task.arithmetic;
+  DType dtype = dtypeOf(op);
+  // PyTorch keeps the running value in the next wider float.
+  DType running = dtype == DType::F32 ? DType::F64 : widened(dtype);
+  Shape lines = shapeOf(op);
+  Size length = std::exchange(lines[op.getDim()], 1);
+  int64_t width = task.widthFor(lines.back());
+  task.forEach(leading(lines), length * lines.back(), [&](const Index &outer) {
+    task.emitter.vectorLoop(lines.back(), width, [&](const Size &last, const Lanes &lanes) {
+      Index index = appended(outer, last);
+      Value start = task.emitter.splat(arithmetic.identity(op.getCombiner(), running), width);
+      task.emitter.loop(length, start, [&](const Size &i, ValueRange carried) {
+        index[op.getDim()] = i;
+        Evaluator evaluator(task, lanes);
+        Value term = arithmetic.convert(evaluator.at(op.getInput(), index), dtype, running);
+        Value next = arithmetic.apply(functionOf(op.getCombiner()), running, {carried[0], term});
+        evaluator.storeResult(index, arithmetic.convert(next, running, dtype));
+        return Emitter::Values{next};
+      });
+    });
+  });
+}
+
+void emitArgsort(Task &task, ArgsortOp op) {
+  Shape shape = shapeOf(op);
+  DType dtype = dtypeOf(op.getInput());
+  const Size &length = shape.back();
+  int64_t width = task.widthFor(length);
+  MergeSort sort(task, dtype, length, op.getDescending());
+  task.forEach(leading(shape), length * 16, [&](const Index &row) {
+    task.emitter.vectorLoop(length, width, [&](const Size &i, const Lanes &lanes) {
+      Value key = Evaluator(task, lanes).at(op.getInput(), appended(row, i));
+      task.arithmetic.store(dtype, key, sort.keys, i, lanes);
+    });
+    Value sorted = sort.run();
+    task.emitter.vectorLoop(length, width, [&](const Size &i, const Lanes &lanes) {
+      Value position = task.arithmetic.load(DType::I64, sorted, i, lanes);
+      Evaluator(task, lanes).storeResult(appended(row, i), position);
+    });
+  });
+}
+
+void emitScatter(Task &task, ScatterOp op) {
+  Shape shape = shapeOf(op);
+  DType dtype = dtypeOf(op);
+  forAll(task, shape, true, [&](const Index &index, const Lanes &lanes) {
+    Evaluator evaluator(task, lanes);
+    evaluator.storeResult(index, evaluator.at(op.getBase(), index));
+  });
+  // One at a time, since two updates may land on one element.
+  forAll(task, shapeOf(op.getUpdates()), false, [&](const Index &index, const Lanes &) {
+    Evaluator evaluator(task);
+    Value update = evaluator.at(op.getUpdates(), index);
+    auto [position, inRange] =
+        evaluator.place(op, op.getIndices(), op.getDims(), op.getWrap(), shape, index);
+    task.emitter.when(inRange, [&] {
+      Size offset = linearize(position, shape);
+      if (std::optional<Combiner> combiner = op.getCombiner())
+        update = task.arithmetic.apply(functionOf(*combiner), dtype,
+                                       {task.arithmetic.load(dtype, task.result, offset), update});
+      task.arithmetic.store(dtype, update, task.result, offset);
+    });
+  });
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,39 @@
+#include "passes/graph/Passes.h"
+
+#include "dialects/kiln/Symbols.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+#define GEN_PASS_REGISTRATION
+#include "passes/graph/Passes.h.inc"
+} // namespace
+
+void registerGraphPasses() { registerPasses(); }
+
+LogicalResult requireGraph(ModuleOp module, StringRef pass) {
+  WalkResult walk = module.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    auto function = dyn_cast<func::FuncOp>(op);
+    if (function && function.isExternal())
+      return op->emitError() << "--" << pass << " needs functions with bodies";
+    bool hasCoreTypes = !function || (llvm::all_of(function.getArgumentTypes(), isCoreTensor) &&
+                                      llvm::all_of(function.getResultTypes(), isCoreTensor));
+    bool isCore = isa_and_present<KilnDialect>(op->getDialect()) || op == module ||
+                  isa<func::FuncOp, func::ReturnOp>(op);
+    if (isCore && hasCoreTypes)
+      return WalkResult::advance();
+    return op->emitError() << "--" << pass
+                           << " needs the kiln dialect: run --kiln-frontend first, which ends with "
+                              "--kiln-ts-to-core";
+  });
+  if (walk.wasInterrupted())
+    return failure();
+  return success(llvm::all_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+    return function.isPrivate() || succeeded(verifySymbolsAreDefined(function));
+  }));
+}
+
+} // namespace kiln

@@ -1,0 +1,38 @@
+// Questions about chains of views, and about where values come from.
+#pragma once
+
+#include "dialects/kiln/Graph.h"
+
+namespace kiln {
+
+bool isView(mlir::Value value);
+
+/// What `value` is a view of, or `value` itself.
+mlir::Value skipViews(mlir::Value value);
+
+/// What `value` is a reshape or a permutation of, or `value` itself.
+mlir::Value skipRearrangements(mlir::Value value);
+
+/// Applies to `input` the reshapes and permutations that lead from `source` to `view`.
+mlir::Value redoRearrangements(Graph &graph, mlir::Value source, mlir::Value view,
+                               mlir::Value input);
+
+/// The tensor that `value` rearranges or pads, from which it can be recovered; else null.
+mlir::Value recoverableOperand(mlir::Value value);
+
+/// Undoes on `input` the steps of `recoverableOperand` that lead from `source` to `view`.
+mlir::Value undoRearrangements(Graph &graph, mlir::Value source, mlir::Value view,
+                               mlir::Value input);
+
+llvm::SmallVector<int64_t> inverse(llvm::ArrayRef<int64_t> order);
+
+/// The value of a `kiln.constant` of a float dtype.
+std::optional<double> floatConstantOf(mlir::Value value);
+
+/// The `kiln.map` of `function` that defines `value`, or null.
+MapOp mapOf(mlir::Value value, Function function);
+
+/// Whether a few ops compute `value` from parameters and constants alone.
+bool comesFromWeights(mlir::Value value);
+
+} // namespace kiln

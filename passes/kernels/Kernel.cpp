@@ -1,0 +1,69 @@
+#include "passes/kernels/Kernel.h"
+
+#include "passes/kernels/Indexing.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+Kernel::Kernel(func::FuncOp function)
+    : function(function), value(function.front().getTerminator()->getOperand(0)),
+      layout(llvm::to_vector(llvm::seq(rankOf(value)))) {
+  for (Operation &op : function.front())
+    if (op.hasTrait<trait::Anchor>())
+      anchor = &op;
+  auto permute = value.getDefiningOp<PermuteOp>();
+  if (anchor && permute) {
+    layout.assign(permute.getOrder());
+    value = permute.getInput();
+  }
+}
+
+Size Kernel::offsetOf(ArrayRef<Size> index) const {
+  auto inLayout = [&](ArrayRef<Size> sizes) {
+    return llvm::map_to_vector(layout, [&](int64_t dim) { return sizes[dim]; });
+  };
+  return linearize(inLayout(index), inLayout(shapeOf(value)));
+}
+
+int64_t Kernel::faultCode(Operation *op) const {
+  return 1 + std::count_if(op->getBlock()->begin(), op->getIterator(),
+                           [](Operation &earlier) { return !faultMessage(&earlier).empty(); });
+}
+
+Size Kernel::flops() const { return anchor ? contractionFlops(anchor) : 0; }
+
+Size Kernel::bytes() const {
+  Size total = bytesOf(value.getType());
+  for (Type type : func::FuncOp(function).getArgumentTypes())
+    total += bytesOf(type);
+  return total;
+}
+
+std::string faultMessage(Operation *op) {
+  if (isa<GatherOp, ScatterOp>(op))
+    return "index {0} is out of range for a dimension of size {1}";
+  if (auto cast = dyn_cast<CastOp>(op); cast && cast.getChecked())
+    return ("a value does not fit in " + nameOf(dtypeOf(cast))).str();
+  auto map = dyn_cast<MapOp>(op);
+  bool divides = map && (map.getFunction() == Function::Div || map.getFunction() == Function::Rem);
+  return divides && isInteger(dtypeOf(map)) ? "integer division by zero" : "";
+}
+
+Size contractionFlops(Operation *op) {
+  if (op->getNumResults() != 1)
+    return 0;
+  Size twiceResults = 2 * product(shapeOf(op->getResult(0)));
+  if (auto matmul = dyn_cast<MatmulOp>(op))
+    return twiceResults * shapeOf(matmul.getLhs()).back();
+  if (auto matmul = dyn_cast<PackedMatmulOp>(op))
+    return twiceResults * shapeOf(matmul.getRhs())[2];
+  if (auto conv = dyn_cast<ConvOp>(op))
+    return twiceResults * product(ArrayRef(shapeOf(conv.getFilter())).drop_front());
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return (twiceResults + 2 * product(shapeOf(attention.getQuery()))) *
+           shapeOf(attention.getKey()).end()[-2];
+  return 0;
+}
+
+} // namespace kiln

@@ -1,0 +1,30 @@
+// Passes that turn a graph into kernels and a host program, for every back end.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace kiln {
+
+#define GEN_PASS_DECL
+#include "passes/kernels/Passes.h.inc"
+
+void registerKernelPasses();
+
+/// The attributes that these passes leave for a back end.
+namespace plan {
+/// On a function that is a kernel.
+inline constexpr llvm::StringLiteral kKernel = "kiln.kernel";
+/// On a function that prepares a weight.
+inline constexpr llvm::StringLiteral kPrepare = "kiln.prepare";
+/// On a launch: the message for each op of its kernel that can fault, in order.
+inline constexpr llvm::StringLiteral kFaults = "faults";
+/// On a planned function: the bytes in each slot of its arena.
+inline constexpr llvm::StringLiteral kArena = "kiln.arena";
+/// On a launch, one of: the result that it fills, its slot of the arena, its growing buffer.
+inline constexpr llvm::StringLiteral kOutput = "output";
+inline constexpr llvm::StringLiteral kSlot = "slot";
+inline constexpr llvm::StringLiteral kBuffer = "buffer";
+} // namespace plan
+
+} // namespace kiln

@@ -1,0 +1,1 @@
+kiln_tool(kiln-compile SOURCES Main.cpp LINK KilnCompiler KilnImport)

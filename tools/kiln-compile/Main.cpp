@@ -1,0 +1,73 @@
+#include "dialects/kiln/Diagnostics.h"
+#include "lib/Compiler/Compiler.h"
+#include "lib/Import/Import.h"
+#include "lib/Support/CommandLine.h"
+#include "passes/cpu/Target.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Path.h"
+
+namespace cl = llvm::cl;
+using kiln::Emit;
+
+namespace {
+
+enum class Target : uint8_t { Cpu };
+
+struct Flags {
+  cl::OptionCategory category{"Kiln options"};
+  cl::opt<std::string> model{cl::Positional, cl::Required, cl::cat(category), cl::desc("MODEL")};
+  cl::opt<std::string> output{
+      "o", cl::cat(category), cl::value_desc("file"),
+      cl::desc("Where to write (default: MODEL's name with .kiln, or standard output for text)")};
+  kiln::ImportFlags import{category};
+  cl::opt<Target> target{"target", cl::cat(category), cl::desc("What the model will run on"),
+                         cl::values(clEnumValN(Target::Cpu, "cpu", "A CPU (default)"))};
+  cl::opt<std::string> cpu{"cpu", cl::init("native"), cl::cat(category), cl::value_desc("name"),
+                           cl::desc("x86-64-v2, -v3, -v4 or a CPU's name (default: this CPU)")};
+  cl::opt<Emit> emit{
+      "emit", cl::init(Emit::Artifact), cl::cat(category), cl::desc("What to write"),
+      cl::values(clEnumValN(Emit::Artifact, "artifact", "A file for kiln-run (default)"),
+                 clEnumValN(Emit::Kiln, "kiln", "The graph, in the kiln dialect"),
+                 clEnumValN(Emit::Linalg, "linalg", "The graph, in MLIR's own dialects"),
+                 clEnumValN(Emit::Llvm, "llvm", "Optimised LLVM IR"),
+                 clEnumValN(Emit::Assembly, "asm", "Assembly"))};
+
+  std::string outputPath() const {
+    if (!output.empty() || emit != Emit::Artifact)
+      return output.empty() ? "-" : output.getValue();
+    return (llvm::sys::path::stem(model) + ".kiln").str();
+  }
+};
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
+  Flags flags;
+  kiln::parseCommandLine(
+      argc, argv, flags.category, "Compiles a TorchScript file, or Kiln's IR, to native code\n",
+      "kiln-compile bert.pt --input input_ids:1,128:i64 --input mask:1,128:i64 -o bert.kiln");
+  llvm::Expected<kiln::ImportOptions> importOptions = flags.import.read();
+  if (!importOptions)
+    return kiln::reportBadUsage(toString(importOptions.takeError()));
+  llvm::Expected<kiln::cpu::Target> cpu = kiln::cpu::Target::named(flags.cpu);
+  if (!cpu)
+    return kiln::reportBadUsage(toString(cpu.takeError()));
+  std::string output = flags.outputPath();
+  if (llvm::sys::fs::equivalent(flags.model, output))
+    return kiln::reportBadUsage("-o names the model itself");
+  kiln::CompileOptions options{.cpu = flags.cpu, .emit = flags.emit};
+
+  mlir::DialectRegistry registry;
+  kiln::registerCompilerDialects(registry);
+  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
+  kiln::DiagnosticPrinter printer(&context, llvm::errs());
+  auto module = kiln::loadModel(flags.model, *importOptions, context);
+  if (!module || failed(kiln::compile(*module, options, output)))
+    return kiln::kExitBadInput;
+  if (flags.emit == Emit::Artifact)
+    llvm::errs() << "wrote " << output << ", which needs an " << cpu->level << " CPU\n";
+  return 0;
+}

@@ -1,0 +1,1 @@
+kiln_tool(kiln-opt SOURCES Driver.cpp Main.cpp LINK KilnCpu KilnImportBase)

@@ -1,0 +1,22 @@
+#include "dialects/kiln/Ops.h"
+#include "dialects/ts/Ops.h"
+#include "passes/cpu/Passes.h"
+#include "passes/graph/Passes.h"
+#include "passes/kernels/Passes.h"
+#include "tools/kiln-opt/Driver.h"
+
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+#include "mlir/InitAllPasses.h"
+
+int main(int argc, char **argv) {
+  mlir::DialectRegistry registry;
+  mlir::registerAllDialects(registry);
+  mlir::registerAllExtensions(registry);
+  mlir::registerAllPasses();
+  registry.insert<kiln::KilnDialect, kiln::ts::TsDialect>();
+  kiln::registerGraphPasses();
+  kiln::registerKernelPasses();
+  kiln::registerCpuPasses();
+  return kiln::runOptimizer(argc, argv, registry);
+}
