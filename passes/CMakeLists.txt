@@ -1,4 +1,5 @@
 add_subdirectory(graph)
 add_subdirectory(kernels)
+add_subdirectory(precision)
 add_subdirectory(codegen)
 add_subdirectory(cpu)

@@ -14,7 +14,8 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
 file(MAKE_DIRECTORY ${package})
-foreach(name __init__.py _arguments.py _arrays.py _compile.py _model.py _runtime.pyi py.typed)
+foreach(name __init__.py _arguments.py _arrays.py _compile.py _contexts.py _model.py
+             _runtime.pyi py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)

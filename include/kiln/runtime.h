@@ -109,7 +109,7 @@ kiln_status kiln_model_describe(const kiln_model *model, const char **json);
 
 typedef struct kiln_context kiln_context;
 
-/* A context holds threads and working memory. It can be used in the child of a `fork`. */
+/* A context holds threads, working memory and state. It works in the child of a `fork`. */
 kiln_status kiln_context_create(const kiln_model *model, int32_t threads, kiln_context **context);
 void kiln_context_free(kiln_context *context);
 
@@ -117,6 +117,10 @@ void kiln_context_free(kiln_context *context);
  * `output_count` tensors, which are valid until the context's next run and may be its inputs. */
 kiln_status kiln_run(kiln_context *context, size_t method, const kiln_tensor *inputs,
                      size_t input_count, const kiln_tensor **outputs);
+
+/* The buffers and attributes that methods change last from one run of a context to the next, and
+ * a run that fails leaves them alone. This gives them their first values again. */
+void kiln_context_reset_state(kiln_context *context);
 
 /* Returns memory for an output, aligned for its elements and apart from the inputs, or NULL to
  * fail the run. `bytes` is never 0. It is called on the thread that called `kiln_run`. */

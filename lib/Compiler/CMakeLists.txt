@@ -3,5 +3,6 @@ configure_file(Version.h.in Version.h)
 
 kiln_library(KilnCompiler
   SOURCES Compiler.cpp MachineCode.cpp Methods.cpp Packaging.cpp
-  LINK KilnCpu KilnImportBase)
+          Calibration.cpp Precision.cpp PrecisionFlags.cpp Search.cpp Trial.cpp
+  LINK KilnPrecision KilnCpu KilnImportBase)
 target_link_libraries(KilnCompiler PRIVATE KilnRuntimeCore lldELF lldCommon)

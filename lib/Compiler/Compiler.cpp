@@ -74,6 +74,9 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
         passes.addPass(createSimplifyPass());
       })))
     return failure();
+  auto forHost = [](ModuleOp trial, StringRef file) { return compileForCpu(trial, {}, file); };
+  if (failed(applyPrecision(module, options.precision, forHost)))
+    return failure();
   if (options.emit == Emit::Kiln)
     return writeText(module, path, "model");
   return compileForCpu(module, options, path);

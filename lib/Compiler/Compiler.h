@@ -1,6 +1,8 @@
 // From imported IR to an artifact. Failures are reported as diagnostics.
 #pragma once
 
+#include "lib/Compiler/Precision.h"
+
 #include "mlir/IR/BuiltinOps.h"
 
 #include <string>
@@ -12,6 +14,7 @@ enum class Emit : uint8_t { Artifact, Kiln, Linalg, Llvm, Assembly };
 struct CompileOptions {
   std::string cpu = "native";
   Emit emit = Emit::Artifact;
+  PrecisionOptions precision;
 };
 
 /// The dialects and translations that `compile` needs.

@@ -7,6 +7,7 @@
 #include "passes/cpu/Passes.h"
 #include "passes/kernels/Kernel.h"
 #include "passes/kernels/Passes.h"
+#include "passes/precision/Passes.h"
 
 using namespace mlir;
 
@@ -24,7 +25,9 @@ public:
     manifest.architecture = "x86_64";
     manifest.cpu = target.level;
     manifest.cpu_features = target.features;
-    manifest.precision = "original";
+    auto half = module->getAttrOfType<StringAttr>(precision::kHalf);
+    manifest.precision = !half ? "original" : half == "f16" ? "fp16" : half.str();
+    manifest.calibrated = module->hasAttr(precision::kCalibrated);
   }
 
   LogicalResult write(StringRef code, StringRef prepareCode, StringRef path) {
@@ -108,7 +111,7 @@ private:
   void addSite(DictionaryAttr attributes) {
     manifest::SiteT &site = *manifest.sites.emplace_back(std::make_unique<manifest::SiteT>());
     site.kernel = attributes.getAs<StringAttr>("kernel").str();
-    site.module = attributes.getAs<StringAttr>("module").str();
+    site.module_ = attributes.getAs<StringAttr>("module").str();
     site.flops = attributes.getAs<IntegerAttr>("flops").getInt();
     site.bytes = attributes.getAs<IntegerAttr>("bytes").getInt();
     for (StringRef fault : attributes.getAs<ArrayAttr>("faults").getAsValueRange<StringAttr>())

@@ -182,6 +182,11 @@ kiln_status kiln_run(kiln_context *context, size_t method, const kiln_tensor *in
   });
 }
 
+void kiln_context_reset_state(kiln_context *context) {
+  if (context)
+    context->context.resetState();
+}
+
 void kiln_context_set_output_allocator(kiln_context *context, kiln_output_allocator allocator,
                                        void *user) {
   if (context)

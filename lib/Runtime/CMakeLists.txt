@@ -20,6 +20,11 @@ add_library(KilnRuntimeCore STATIC
   Binding.cpp
   Checksum.cpp
   Context.cpp
+  Cuda/Device.cpp
+  Cuda/Driver.cpp
+  Cuda/Program.cpp
+  Cuda/Queue.cpp
+  Cuda/Session.cpp
   Describe.cpp
   Descriptor.cpp
   Executor.cpp
@@ -30,6 +35,14 @@ add_library(KilnRuntimeCore STATIC
   Model.cpp
   Preparer.cpp
   SharedObject.cpp
+  Simulator/BankAudit.cpp
+  Simulator/Driver.cpp
+  Simulator/Fiber.cpp
+  Simulator/Gpu.cpp
+  Simulator/Multiprocessor.cpp
+  Simulator/RaceDetector.cpp
+  Simulator/WarpInstructions.cpp
+  States.cpp
   TensorFile.cpp
   TensorView.cpp
   Text.cpp

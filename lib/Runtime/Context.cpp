@@ -15,6 +15,8 @@ Context::Context(Model loaded, int threads)
   for (const auto &method : manifest().methods)
     storage.resize(std::max(storage.size(), method->outputs.size()));
   outputs.resize(storage.size());
+  if (model.gpu())
+    gpu.emplace(*model.gpu(), manifest());
 }
 
 std::span<const kiln_tensor> Context::run(size_t method, std::span<const kiln_tensor> inputs) {
@@ -22,14 +24,21 @@ std::span<const kiln_tensor> Context::run(size_t method, std::span<const kiln_te
     throw Error(Cause::InvalidArgument, "the model has no method number ", method);
   running = manifest().methods[method].get();
   checked.assign(*running, inputs);
-  executor.run({.manifest = manifest(),
-                .entry = model.entry(method),
-                .inputs = checked.addresses(),
-                .weights = model.weights(),
-                .sizes = checked.sizes(),
-                .outputCount = running->outputs.size(),
-                .outputs = *this,
-                .profile = profiling ? sites : std::span<SiteProfile>()});
+  states.discard();
+  Invocation invocation{.manifest = manifest(),
+                        .entry = model.entry(method),
+                        .inputs = checked.addresses(),
+                        .weights = model.weights(),
+                        .sizes = checked.sizes(),
+                        .outputCount = running->outputs.size(),
+                        .outputs = *this,
+                        .profile = profiling ? sites : std::span<SiteProfile>(),
+                        .states = &states};
+  if (gpu)
+    gpu->run(executor, invocation, *running, checked.memory());
+  else
+    executor.run(invocation);
+  states.commit();
   return std::span(outputs).first(running->outputs.size());
 }
 

@@ -3,7 +3,7 @@
 
 #include "lib/Runtime/Executor.h"
 #include "lib/Runtime/Inputs.h"
-#include "lib/Runtime/Model.h"
+#include "lib/Runtime/States.h"
 
 namespace kiln::runtime {
 
@@ -14,6 +14,8 @@ public:
 
   /// The outputs are valid until the next run, and may be its inputs.
   std::span<const kiln_tensor> run(size_t method, std::span<const kiln_tensor> inputs);
+
+  void resetState() { states.reset(); }
 
   void setOutputAllocator(kiln_output_allocator function, void *user) {
     allocator = function;
@@ -39,7 +41,9 @@ private:
   void *memoryFor(size_t output, size_t bytes);
 
   Model model;
+  States states{model};
   Executor executor;
+  std::optional<cuda::Session> gpu;
   CheckedInputs checked;
   const manifest::MethodT *running = nullptr;
   std::vector<OutputStorage> storage;

@@ -97,15 +97,22 @@ static Json describeParameters(const ManifestT &manifest) {
 std::string describe(const Artifact &artifact, size_t method) {
   const ManifestT &manifest = *artifact.manifest;
   Json methods = describeEach(manifest.methods, describeMethod);
+  auto describeState = [&](const StateT &state) {
+    const WeightT &initial = *manifest.weights[state.initial];
+    return Json{
+        {"name", state.name}, {"shape", initial.shape}, {"dtype", dtypeName(initial.dtype)}};
+  };
   Json target = {{"name", manifest.target},
                  {"architecture", manifest.architecture},
                  {"cpu", manifest.cpu},
                  {"cpu_features", manifest.cpu_features}};
+  if (manifest.gpu)
+    target["gpu_arch"] = "sm_" + std::to_string(manifest.gpu->capability);
   Json description = {{"inputs", methods[method]["inputs"]},
                       {"outputs", methods[method]["outputs"]},
                       {"parameters", describeParameters(manifest)},
                       {"methods", methods},
-                      {"state", Json::array()},
+                      {"state", describeEach(manifest.states, describeState)},
                       {"target", target},
                       {"precision", manifest.precision},
                       {"calibrated", manifest.calibrated},

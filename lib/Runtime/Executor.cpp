@@ -1,6 +1,8 @@
 #include "lib/Runtime/Executor.h"
 
+#include "lib/Runtime/Cuda/Session.h"
 #include "lib/Runtime/Error.h"
+#include "lib/Runtime/States.h"
 #include "lib/Runtime/Text.h"
 
 #include <algorithm>
@@ -26,11 +28,16 @@ struct kiln::abi::Call {
   Executor &executor;
   const Invocation &invocation;
   std::exception_ptr failure;
+  cuda::Session *gpu = invocation.gpu;
 
-  void *arena(int64_t bytes) { return executor.arena.reserve(toSize(bytes)); }
+  void *arena(int64_t bytes) {
+    return gpu ? gpu->arena(toSize(bytes)) : executor.arena.reserve(toSize(bytes));
+  }
 
   void *reserve(int64_t slot, int64_t bytes) {
     expect(slot >= 0, "reserved a negative slot");
+    if (gpu)
+      return gpu->slot(slot, toSize(bytes));
     if (size_t(slot) >= executor.slots.size())
       executor.slots.resize(size_t(slot) + 1);
     return executor.slots[slot].reserve(toSize(bytes));
@@ -40,7 +47,16 @@ struct kiln::abi::Call {
     expect(size_t(index) < invocation.outputCount && !executor.produced[index],
            "asked for an output that it does not have");
     executor.produced[index] = true;
-    return invocation.outputs.allocateOutput(index, shape);
+    void *memory = invocation.outputs.allocateOutput(index, shape);
+    return gpu ? gpu->output(index, shape, memory) : memory;
+  }
+
+  const void *readState(int64_t index, int64_t *shape) {
+    return statesWith(index).read(index, shape);
+  }
+
+  void *writeState(int64_t index, const int64_t *shape) {
+    return statesWith(index).write(index, shape, gpu);
   }
 
   void launch(Kernel kernel, const void *arguments, int64_t tasks, int64_t scratchBytes,
@@ -54,7 +70,32 @@ struct kiln::abi::Call {
       invocation.profile[site].nanoseconds += now() - start;
     }
     if (fault.code)
-      report(fault, *invocation.manifest.sites[site]);
+      reportFault(fault, *invocation.manifest.sites[site]);
+  }
+
+  void launchOnGpu(int64_t kernel, const void *arguments, int64_t blocks, int64_t scratchBytes,
+                   int64_t site) {
+    expect(gpu && size_t(kernel) < invocation.manifest.gpu->kernels.size() &&
+               size_t(site) < invocation.manifest.sites.size(),
+           "launched an unknown kernel");
+    gpu->launch(kernel, arguments, blocks, toSize(scratchBytes), site);
+  }
+
+  void copyOnGpu(void *to, const void *from, int64_t bytes) {
+    expect(gpu, "copied on a GPU that it does not have");
+    gpu->copy(to, from, toSize(bytes));
+  }
+
+  void readFromGpu(void *to, const void *from, int64_t bytes) {
+    expect(gpu, "read from a GPU that it does not have");
+    gpu->read(to, from, toSize(bytes));
+  }
+
+  void fail(const char *message, const int64_t *values, int64_t count) {
+    // A kernel that is still queued may hold the real cause.
+    if (gpu)
+      gpu->settle();
+    throw Error(Cause::RunFailed, substitute(message, {values, size_t(count)}));
   }
 
   /// Exceptions cannot pass through generated code, so they wait here until it has returned.
@@ -71,6 +112,11 @@ struct kiln::abi::Call {
   }
 
 private:
+  States &statesWith(int64_t index) const {
+    expect(invocation.states && size_t(index) < invocation.states->size(), "used an unknown state");
+    return *invocation.states;
+  }
+
   static int64_t now() {
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
   }
@@ -101,21 +147,26 @@ private:
     });
     return lowest.fault;
   }
-
-  [[noreturn]] static void report(const Fault &fault, const manifest::SiteT &site) {
-    expect(size_t(fault.code) - 1 < site.faults.size(), "reported an unknown fault");
-    throw Error(Cause::RunFailed, substitute(site.faults[fault.code - 1], fault.values),
-                site.module_.empty() ? "" : " (in " + site.module_ + ")");
-  }
 };
 
 namespace kiln::runtime {
 
 using abi::Call;
 
+void reportFault(const abi::Fault &fault, const manifest::SiteT &site) {
+  expect(size_t(fault.code) - 1 < site.faults.size(), "reported an unknown fault");
+  throw Error(Cause::RunFailed, substitute(site.faults[fault.code - 1], fault.values));
+}
+
+template <auto action, typename... Arguments>
+static int64_t statusOf(Call *call, Arguments... arguments) {
+  return !call->attempt([&] { (call->*action)(arguments...); });
+}
+
 template <auto allocate, typename... Arguments>
-static void *memoryOrNull(Call *call, Arguments... arguments) {
-  void *memory = nullptr;
+static auto memoryOrNull(Call *call, Arguments... arguments)
+    -> decltype((call->*allocate)(arguments...)) {
+  decltype((call->*allocate)(arguments...)) memory = nullptr;
   call->attempt([&] { memory = (call->*allocate)(arguments...); });
   return memory;
 }
@@ -124,14 +175,13 @@ static constexpr abi::HostTable kHostTable = {
     .arena = memoryOrNull<&Call::arena>,
     .reserve = memoryOrNull<&Call::reserve>,
     .output = memoryOrNull<&Call::output>,
-    .launch = [](Call *call, auto... arguments) -> int64_t {
-      return !call->attempt([&] { call->launch(arguments...); });
-    },
-    .fail =
-        [](Call *call, const char *message, const int64_t *values, int64_t count) {
-          call->attempt(
-              [&] { throw Error(Cause::RunFailed, substitute(message, {values, size_t(count)})); });
-        },
+    .launch = statusOf<&Call::launch>,
+    .fail = [](Call *call, auto... arguments) { statusOf<&Call::fail>(call, arguments...); },
+    .readState = memoryOrNull<&Call::readState, int64_t, int64_t *>,
+    .writeState = memoryOrNull<&Call::writeState>,
+    .launchOnGpu = statusOf<&Call::launchOnGpu>,
+    .copyOnGpu = statusOf<&Call::copyOnGpu>,
+    .readFromGpu = statusOf<&Call::readFromGpu>,
 };
 
 void Executor::run(const Invocation &invocation) {

@@ -18,6 +18,11 @@ protected:
   ~OutputSink() = default;
 };
 
+class States;
+namespace cuda {
+class Session;
+} // namespace cuda
+
 struct SiteProfile {
   int64_t launches = 0;
   int64_t nanoseconds = 0;
@@ -33,7 +38,14 @@ struct Invocation {
   OutputSink &outputs;
   /// Follows the manifest's `sites`. Empty where nothing is timed.
   std::span<SiteProfile> profile;
+  /// Null for a program that prepares a weight.
+  States *states;
+  /// Null unless the code is for a GPU.
+  cuda::Session *gpu;
 };
+
+/// Throws the message of a fault that a kernel has set.
+[[noreturn]] void reportFault(const abi::Fault &fault, const manifest::SiteT &site);
 
 /// The threads and the working memory that entry points run with, one at a time. The memory only
 /// grows, so a call that needs no more than the earlier ones allocates nothing.

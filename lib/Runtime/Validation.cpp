@@ -1,5 +1,6 @@
 #include "lib/Runtime/Validation.h"
 
+#include "lib/Runtime/Abi.h"
 #include "lib/Runtime/Error.h"
 #include "lib/Runtime/TensorView.h"
 #include "lib/Runtime/Text.h"
@@ -95,6 +96,10 @@ void validateWeight(const ManifestT &manifest, size_t index) {
 
 void validateManifest(const ManifestT &manifest) {
   require(!manifest.methods.empty(), "it has no method");
+  if (manifest.gpu)
+    for (const auto &kernel : manifest.gpu->kernels)
+      require(kernel->parameters >= abi::kAddedGpuParameters && !manifest.gpu->binary.empty(),
+              "kernel ", quote(kernel->name), " lacks its parameters or its code");
   Names methods, parameters;
   for (const auto &method : manifest.methods) {
     requireUnique(methods, method->name, "methods");
@@ -107,6 +112,9 @@ void validateManifest(const ManifestT &manifest) {
   }
   for (size_t i = 0; i < manifest.weights.size(); ++i)
     validateWeight(manifest, i);
+  for (const auto &state : manifest.states)
+    require(state->initial < manifest.weights.size(), "state ", quote(state->name),
+            " has no first value");
 }
 
 } // namespace kiln::runtime

@@ -4,7 +4,7 @@ import functools
 import json
 import numbers
 import os
-import threading
+import tempfile
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from kiln import _arrays, _runtime
 from kiln._arguments import Signature, Spec, result_builder
+from kiln._contexts import ContextPool, ForkSafeLock, StatefulContext
 from kiln._runtime import Error
 
 Path = str | os.PathLike[str]
@@ -24,27 +25,6 @@ _ACCEPTED_NUMBERS: dict[str, Any] = {
 }
 
 
-class _Weights:
-    """One set of weights, and the contexts that no call is using."""
-
-    def __init__(self, model: _runtime.Model, threads: int) -> None:
-        self.model = model
-        self._threads = threads
-        self._idle: list[_runtime.Context] = []
-
-    def run(self, method: int, arrays: list[Any], torch: bool) -> list[Any]:
-        # pop and append are atomic, so calls take no lock that a fork could leave held.
-        try:
-            context = self._idle.pop()
-        except IndexError:
-            context = None
-        context = context or _runtime.Context(self.model, self._threads)
-        try:
-            return context.run(method, arrays, torch)
-        finally:
-            self._idle.append(context)
-
-
 class _Method:
     def __init__(self, index: int, spec: Spec) -> None:
         self._index = index
@@ -53,7 +33,7 @@ class _Method:
         self._signature = Signature(spec)
         self._nest = result_builder(spec["result"])
 
-    def call(self, weights: _Weights, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, weights: ContextPool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         values = self._signature.flatten(args, kwargs)
         arrays = list(map(_input_array, values, self._inputs))
         for i in self._written:
@@ -95,9 +75,10 @@ class Model:
     def __init__(self, path: Path, threads: int | None = None) -> None:
         self._threads = threads or 0
         model = _runtime.Model.load(os.fsencode(path), self._threads)
-        self._weights = _Weights(model, self._threads)
-        self._binding = threading.Lock()
-        description = self.describe()
+        description = json.loads(model.describe())
+        self._pool_type = StatefulContext if description["state"] else ContextPool
+        self._weights: ContextPool = self._pool_type(model, self._threads)
+        self._binding = ForkSafeLock()
         self._calibrated = description["calibrated"]
         self._methods = {m["name"]: _Method(i, m) for i, m in enumerate(description["methods"])}
         self._default = self._methods.get("forward") or next(iter(self._methods.values()))
@@ -113,6 +94,18 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<kiln.Model with the methods {list(self._methods)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has the present weights, and the first state."""
+        with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+            path = os.path.join(folder, "model.kiln")
+            self.save(path)
+            with open(path, "rb") as file:
+                return _load_bytes, (file.read(), self._threads)
+
+    def reset_state(self) -> None:
+        """Gives the buffers and attributes that methods change their first values again."""
+        self._weights.reset_state()
 
     def method(self, name: str) -> Callable[..., Any]:
         """A compiled method. `model.encode` is short for `model.method("encode")`."""
@@ -135,6 +128,7 @@ class Model:
     def load_state_dict(self, state_dict: Mapping[str, Any], *, prefix: str = "") -> None:
         """Replaces parameters. Calls under way keep the old ones, as do all after an error.
 
+        The state starts afresh.
         `prefix` is what the model's names have in front of those in `state_dict`.
         """
         if not isinstance(state_dict, Mapping):
@@ -142,13 +136,20 @@ class Model:
         arrays = [_arrays.dense(value, f"parameter {name!r}") for name, value in state_dict.items()]
         with self._binding:
             bound = self._weights.model.bind(list(state_dict), arrays, prefix, self._threads)
-            self._weights = _Weights(bound, self._threads)
+            self._weights = self._pool_type(bound, self._threads)
         if self._calibrated:
             warnings.warn(
                 "mixed precision was calibrated on the weights that the model was compiled with; "
                 "its error bound may not hold for these",
                 stacklevel=2,
             )
+
+
+def _load_bytes(artifact: bytes, threads: int) -> Model:
+    with tempfile.NamedTemporaryFile(prefix="kiln-") as file:
+        file.write(artifact)
+        file.flush()
+        return Model(file.name, threads)
 
 
 def load(path: Path, threads: int | None = None) -> Model:

@@ -111,6 +111,8 @@ public:
     return results;
   }
 
+  void resetState() { kiln_context_reset_state(handle); }
+
 private:
   static void *allocateOutput(void *buffers, size_t output, size_t bytes) {
     return (static_cast<Buffer *>(buffers)[output] = allocateBuffer(bytes)).get();
@@ -154,5 +156,6 @@ NB_MODULE(_runtime, module) {
       .def("describe", &Model::describe);
   nb::class_<Context>(module, "Context")
       .def(nb::init<const Model &, int>())
+      .def("reset_state", &Context::resetState)
       .def("run", &Context::run, arg("method"), arg("arrays").noconvert(), arg("torch"));
 }

@@ -3,6 +3,7 @@
 #include "lib/Import/Import.h"
 #include "lib/Support/CommandLine.h"
 #include "passes/cpu/Target.h"
+#include "tools/kiln-compile/Verify.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
@@ -22,6 +23,9 @@ struct Flags {
       "o", cl::cat(category), cl::value_desc("file"),
       cl::desc("Where to write (default: MODEL's name with .kiln, or standard output for text)")};
   kiln::ImportFlags import{category};
+  kiln::PrecisionFlags precision{category};
+  cl::opt<bool> verify{"verify", cl::cat(category),
+                       cl::desc("Compare with LibTorch, on --example-inputs or on random ones")};
   cl::opt<Target> target{"target", cl::cat(category), cl::desc("What the model will run on"),
                          cl::values(clEnumValN(Target::Cpu, "cpu", "A CPU (default)"))};
   cl::opt<std::string> cpu{"cpu", cl::init("native"), cl::cat(category), cl::value_desc("name"),
@@ -59,13 +63,19 @@ int main(int argc, char **argv) {
   if (llvm::sys::fs::equivalent(flags.model, output))
     return kiln::reportBadUsage("-o names the model itself");
   kiln::CompileOptions options{.cpu = flags.cpu, .emit = flags.emit};
+  if (llvm::Error error = flags.precision.read(flags.verify).moveInto(options.precision))
+    return kiln::reportBadUsage(toString(std::move(error)));
+  if (flags.verify && flags.emit != Emit::Artifact)
+    return kiln::reportBadUsage("--verify runs an artifact, so it cannot go with --emit");
 
   mlir::DialectRegistry registry;
   kiln::registerCompilerDialects(registry);
   mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
   kiln::DiagnosticPrinter printer(&context, llvm::errs());
   auto module = kiln::loadModel(flags.model, *importOptions, context);
-  if (!module || failed(kiln::compile(*module, options, output)))
+  if (!module || failed(flags.verify ? kiln::compileAndVerify(*module, flags.model, *importOptions,
+                                                              options, output)
+                                     : kiln::compile(*module, options, output)))
     return kiln::kExitBadInput;
   if (flags.emit == Emit::Artifact)
     llvm::errs() << "wrote " << output << ", which needs an " << cpu->level << " CPU\n";

@@ -1,1 +1,1 @@
-kiln_tool(kiln-opt SOURCES Driver.cpp Main.cpp LINK KilnCpu KilnImportBase)
+kiln_tool(kiln-opt SOURCES Driver.cpp Main.cpp LINK KilnPrecision KilnCpu KilnImportBase)

@@ -3,6 +3,7 @@
 #include "passes/cpu/Passes.h"
 #include "passes/graph/Passes.h"
 #include "passes/kernels/Passes.h"
+#include "passes/precision/Passes.h"
 #include "tools/kiln-opt/Driver.h"
 
 #include "mlir/InitAllDialects.h"
@@ -16,6 +17,7 @@ int main(int argc, char **argv) {
   mlir::registerAllPasses();
   registry.insert<kiln::KilnDialect, kiln::ts::TsDialect>();
   kiln::registerGraphPasses();
+  kiln::registerPrecisionPasses();
   kiln::registerKernelPasses();
   kiln::registerCpuPasses();
   return kiln::runOptimizer(argc, argv, registry);

@@ -1,0 +1,56 @@
+// The compiler's stage that narrows dtypes, and its flags.
+#pragma once
+
+#include "dialects/kiln/DType.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Error.h"
+
+namespace kiln {
+
+inline constexpr double kDefaultMaxError = 0.01;
+
+struct PrecisionOptions {
+  /// `f16` or `bf16`. Unset, the model keeps its own dtypes.
+  std::optional<DType> half;
+  bool keepOutputDType = true;
+  std::vector<std::string> fp32Ops;
+  std::vector<std::string> halfOps;
+  std::vector<std::string> fp32Modules;
+  std::vector<std::string> halfModules;
+  /// Tensor files to calibrate on.
+  std::vector<std::string> samples;
+  double maxError = kDefaultMaxError;
+  bool narrow64Bit = false;
+};
+
+/// Writes an artifact for this machine's CPU from a graph of core ops, which it uses up.
+using CompileForHost =
+    llvm::function_ref<mlir::LogicalResult(mlir::ModuleOp, llvm::StringRef path)>;
+
+/// Applies `options` to a simplified graph of core ops, and reports what it did.
+mlir::LogicalResult applyPrecision(mlir::ModuleOp module, const PrecisionOptions &options,
+                                   CompileForHost compileForHost);
+
+/// Registers the flags for as long as it lives. Make one before parsing the command line.
+class PrecisionFlags {
+public:
+  explicit PrecisionFlags(llvm::cl::OptionCategory &category);
+
+  /// What the parsed command line says. An error is bad usage.
+  llvm::Expected<PrecisionOptions> read(bool isVerifying) const;
+
+private:
+  llvm::cl::opt<std::string> precision;
+  llvm::cl::opt<std::string> keepOutputDType;
+  llvm::cl::list<std::string> fp32Ops;
+  llvm::cl::list<std::string> halfOps;
+  llvm::cl::list<std::string> fp32Modules;
+  llvm::cl::list<std::string> halfModules;
+  llvm::cl::list<std::string> samples;
+  llvm::cl::opt<double> maxError;
+  llvm::cl::opt<bool> narrow64Bit;
+};
+
+} // namespace kiln

@@ -1,0 +1,24 @@
+// Passes from the `kiln` dialect to itself that narrow its dtypes.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace kiln {
+
+#define GEN_PASS_DECL
+#include "passes/precision/Passes.h.inc"
+
+void registerPrecisionPasses();
+
+namespace precision {
+
+/// On a module that mixed precision has been applied to: `f16` or `bf16`.
+inline constexpr llvm::StringLiteral kHalf = "kiln.precision";
+/// On a module whose mixed precision was fitted to samples.
+inline constexpr llvm::StringLiteral kCalibrated = "kiln.calibrated";
+/// On a module that `--kiln-narrow-64bit` has been applied to.
+inline constexpr llvm::StringLiteral kNarrowed = "kiln.narrowed";
+
+} // namespace precision
+} // namespace kiln

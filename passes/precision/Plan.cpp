@@ -1,0 +1,159 @@
+#include "passes/precision/Plan.h"
+
+#include "dialects/kiln/Diagnostics.h"
+#include "passes/graph/Views.h"
+
+using namespace mlir;
+
+namespace kiln::precision {
+namespace {
+
+/// Halving a smaller table would cost accuracy and save nothing.
+constexpr int64_t kLargeTable = 4096;
+
+using Verdict = Overrides::Verdict;
+
+class Planner {
+public:
+  Planner(Plan &plan, const Exceptions &exceptions)
+      : plan(plan), overrides(plan.settings.overrides), exceptions(exceptions) {}
+
+  void run(ModuleOp module) {
+    module.walk([&](Operation *op) {
+      if (accumulates(op) && isCandidate(op) && !objectionTo(op).empty())
+        for (Value operand : op->getOperands())
+          wideTables.insert(skipViews(operand));
+    });
+    module.walk([&](Operation *op) {
+      if (isCandidate(op))
+        decide(op);
+    });
+    // Exceptions mean that accuracy is scarce.
+    if (exceptions.empty())
+      findValuesStoredLow(module);
+  }
+
+private:
+  /// Work on weights alone is done ahead of time, so it might as well be exact.
+  bool isCandidate(Operation *op) const {
+    return precisionClassOf(op) != PrecisionClass::None &&
+           !plan.hazards.of(op->getResult(0)).isFixed &&
+           llvm::any_of(op->getOpOperands(), isNarrowable);
+  }
+
+  bool isLookup(Operation *op) const {
+    auto gather = dyn_cast<GatherOp>(op);
+    return gather && plan.hazards.of(gather.getSource()).isFixed &&
+           product(shapeOf(skipViews(gather.getSource()))).estimate() >= kLargeTable;
+  }
+
+  bool hasLowActivations(Operation *op) const {
+    bool hasAny = false;
+    for (OpOperand &operand : op->getOpOperands()) {
+      if (!isNarrowable(operand) || plan.hazards.of(operand.get()).isFixed)
+        continue;
+      Operation *producer = operand.get().getDefiningOp();
+      if (!plan.low.contains(producer) || accumulates(producer))
+        return false;
+      hasAny = true;
+    }
+    return hasAny;
+  }
+
+  void decide(Operation *op) {
+    PrecisionClass kind = overrides.classOf(op);
+    bool leads = kind == PrecisionClass::AlwaysLow || accumulates(op) || isLookup(op);
+    if (!leads && !(kind == PrecisionClass::FollowsOperands && hasLowActivations(op)))
+      return;
+    std::string objection = objectionTo(op);
+    if (objection.empty() && isLookup(op) && wideTables.contains(skipViews(op->getOperand(0))))
+      objection = "its table is stored in fp32 for another op";
+    if (objection.empty())
+      plan.low.insert(op);
+    if (leads && objection.empty())
+      plan.leaders.push_back(op);
+    else if (leads)
+      plan.kept[op] = objection;
+  }
+
+  /// Only values that carry a rounding error already are given one more.
+  void findValuesStoredLow(ModuleOp module) {
+    DenseSet<Value> inexact;
+    module.walk([&](Operation *op) {
+      bool isLow = plan.low.contains(op);
+      if (op->getNumResults() != 1 || dtypeOf(op->getResult(0)) != DType::F32 ||
+          (!isLow &&
+           llvm::none_of(op->getOperands(), [&](Value x) { return inexact.contains(x); })))
+        return;
+      Value value = op->getResult(0);
+      inexact.insert(value);
+      if (!isView(value) && (!isLow || accumulates(op)) && canShareHalfCopy(value))
+        plan.storedLow.push_back(value);
+    });
+  }
+
+  bool canShareHalfCopy(Value value) const {
+    bool hasLowUser = false;
+    bool hasOtherUser = false;
+    for (SmallVector<Value> pending{value}; !pending.empty();)
+      for (OpOperand &use : pending.pop_back_val().getUses()) {
+        Operation *user = use.getOwner();
+        if (user->hasTrait<trait::View>())
+          pending.push_back(user->getResult(0));
+        else if (plan.low.contains(user) && isNarrowable(use))
+          hasLowUser = true;
+        else if (overrides.classOf(user) == PrecisionClass::FollowsOperands &&
+                 isFloat(dtypeOf(user->getResult(0))) && objectionTo(user).empty())
+          hasOtherUser = true;
+        else
+          return false;
+      }
+    return hasLowUser && hasOtherUser;
+  }
+
+  /// Why `op` must stay in `f32`, or nothing.
+  std::string objectionTo(Operation *op) const {
+    Verdict verdict = overrides.verdictOn(op);
+    if (verdict == Verdict::Fp32 || overrides.classOf(op) == PrecisionClass::NeverLow)
+      return "as asked";
+    if (const auto *exception = exceptions.find(op); exception != exceptions.end())
+      return exception->second;
+    if (verdict == Verdict::Half)
+      return "";
+    Fact worst = accumulates(op) ? Fact() : plan.hazards.of(op->getResult(0));
+    for (OpOperand &operand : op->getOpOperands()) {
+      Fact fact = plan.hazards.of(operand.get());
+      if (isNarrowable(operand) && fact.hazard > worst.hazard)
+        worst = fact;
+    }
+    if (worst.hazard == Hazard::None)
+      return "";
+    auto read = dyn_cast<ReadOp>(worst.source);
+    return describe(worst.hazard).str() +
+           (read ? " (in " + read.getSymbol().str() + ")" : describePlace(worst.source->getLoc()));
+  }
+
+  Plan &plan;
+  const Overrides &overrides;
+  const Exceptions &exceptions;
+  /// A lookup follows the matmul that shares its table, so that the table is stored once.
+  DenseSet<Value> wideTables;
+};
+
+} // namespace
+
+FailureOr<Plan> Plan::make(ModuleOp module, const Settings &settings,
+                           const Exceptions &exceptions) {
+  if (failed(settings.overrides.verify(module)))
+    return failure();
+  FailureOr<Hazards> hazards = Hazards::find(module, settings.half, [&](Operation *op) {
+    return settings.overrides.verdictOn(op) == Verdict::Half;
+  });
+  if (failed(hazards))
+    return failure();
+  Plan plan{settings, std::move(*hazards)};
+  Planner(plan, exceptions).run(module);
+  return plan;
+}
+
+} // namespace kiln::precision

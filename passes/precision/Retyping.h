@@ -1,0 +1,15 @@
+// Carries out a plan.
+#pragma once
+
+#include "passes/precision/Plan.h"
+
+namespace kiln::precision {
+
+/// Narrows the plan's ops, and records the dtype in the module. The plan is then out of date.
+void apply(const Plan &plan, mlir::ModuleOp module);
+
+/// For calibration: gives each method a last input, `i64[plan.leaders.size()]`, whose elements
+/// choose between each leader's `f32` form (0) and its half one. Other ops stay in `f32`.
+void applyWithSwitches(const Plan &plan, mlir::ModuleOp module);
+
+} // namespace kiln::precision

@@ -1,0 +1,81 @@
+"""Lends the runtime's contexts to calls."""
+
+import os
+import threading
+import weakref
+from typing import Any
+
+from kiln import _runtime
+from kiln._runtime import Error
+
+
+class ForkSafeLock:
+    """A lock that is free in the child of a fork, where the thread that held it is gone."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.was_held_at_fork = False
+        _LOCKS.add(self)
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    def renew(self) -> None:
+        self.was_held_at_fork |= self._lock.locked()
+        self._lock = threading.Lock()
+
+
+def _renew_locks() -> None:
+    for lock in _LOCKS:
+        lock.renew()
+
+
+_LOCKS: weakref.WeakSet[ForkSafeLock] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_renew_locks)
+
+
+class ContextPool:
+    """One set of weights. Each call under way has a context of its own."""
+
+    def __init__(self, model: _runtime.Model, threads: int) -> None:
+        self.model = model
+        self._threads = threads
+        self._idle: list[_runtime.Context] = []
+
+    def run(self, method: int, arrays: list[Any], torch: bool) -> list[Any]:
+        # pop and append are atomic, so calls take no lock.
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = None
+        context = context or _runtime.Context(self.model, self._threads)
+        try:
+            return context.run(method, arrays, torch)
+        finally:
+            self._idle.append(context)
+
+    def reset_state(self) -> None:
+        """There is none."""
+
+
+class StatefulContext(ContextPool):
+    """State lives in a context, so calls take turns with a single one."""
+
+    def __init__(self, model: _runtime.Model, threads: int) -> None:
+        super().__init__(model, threads)
+        self._turn = ForkSafeLock()
+
+    def run(self, method: int, arrays: list[Any], torch: bool) -> list[Any]:
+        with self._turn:
+            if self._turn.was_held_at_fork:
+                raise Error("the process forked in the middle of a call; call reset_state() first")
+            return super().run(method, arrays, torch)
+
+    def reset_state(self) -> None:
+        with self._turn:
+            self._turn.was_held_at_fork = False
+            for context in self._idle:
+                context.reset_state()
