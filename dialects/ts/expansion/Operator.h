@@ -101,6 +101,12 @@ public:
   Operator &define(llvm::StringRef names, Definition definition) {
     return define(names, Promotion::None, std::move(definition));
   }
+  Operator &defineDense(llvm::StringRef names, Definition definition) {
+    return define(names, std::move(definition)).dense();
+  }
+  Operator &defineView(llvm::StringRef names, Definition definition) {
+    return define(names, std::move(definition)).view();
+  }
 
   std::optional<Callee> lookup(llvm::StringRef name) const;
   /// Every defined name, sorted.

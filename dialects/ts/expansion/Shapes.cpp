@@ -58,7 +58,7 @@ Ints wrapDims(ArrayRef<int64_t> dims, int64_t rank) {
 
 Ints reducedDims(const Tensor &tensor, const std::optional<Ints> &dims) {
   Ints wrapped = wrapDims(dims.value_or(Ints()), tensor.rank());
-  return wrapped.empty() || tensor.rank() == 0 ? Ints(llvm::seq(tensor.rank())) : wrapped;
+  return wrapped.empty() || tensor.rank() == 0 ? dimRange(0, tensor.rank()) : wrapped;
 }
 
 Size wrapIndex(const Size &index, const Size &extent) {

@@ -94,7 +94,7 @@ Tensor Tensor::permute(ArrayRef<int64_t> order) const {
 Tensor Tensor::transpose(int64_t a, int64_t b) const {
   if (dim(a) == dim(b))
     return *this;
-  Ints order(llvm::seq(rank()));
+  Ints order = dimRange(0, rank());
   std::swap(order[dim(a)], order[dim(b)]);
   return permute(order);
 }
@@ -102,7 +102,7 @@ Tensor Tensor::transpose(int64_t a, int64_t b) const {
 Tensor Tensor::moveDim(int64_t from, int64_t to) const {
   if (dim(from) == dim(to))
     return *this;
-  Ints order(llvm::seq(rank()));
+  Ints order = dimRange(0, rank());
   order.erase(order.begin() + dim(from));
   order.insert(order.begin() + dim(to), dim(from));
   return permute(order);

@@ -133,7 +133,7 @@ Tensor gather(const Tensor &self, int64_t dim, const Tensor &indices, Ignored /*
   Tensor positions = atLeastVector(indices).to(DType::I64);
   if (source.rank() != positions.rank())
     reject("the index has {0} dimensions, and the input {1}", {indices.rank(), self.rank()});
-  Ints dims(llvm::seq(source.rank()));
+  Ints dims = dimRange(0, source.rank());
   dims[source.dim(dim)] = -1;
   for (int64_t other : dims) {
     if (other < 0)

@@ -55,7 +55,7 @@ void defineBitwise(OperatorTable &table) {
 Tensor clampTo(const Operand &self, const Bound &low, const Bound &high) {
   if (!low && !high)
     reject("at least one of min and max must be given");
-  Tensor result = low ? maximum(self, low->checked()) : self;
+  Tensor result = low ? maximum(self, low->checked()) : Tensor(self);
   return high ? minimum(result, high->checked()) : result;
 }
 

@@ -60,7 +60,7 @@ Tensor pool(Combiner combiner, const Tensor &input, llvm::ArrayRef<Sweep> sweeps
   for (const Sweep &sweep : sweeps)
     windows =
         graph().window(windows, sweep.dim, sweep.count, sweep.width, sweep.stride, sweep.dilation);
-  return windows.reduce(combiner, Ints(llvm::seq(input.rank(), windows.rank())), false);
+  return windows.reduce(combiner, dimRange(input.rank(), windows.rank()), false);
 }
 
 /// How many elements each window averages.
@@ -118,7 +118,7 @@ Tensor adaptiveAveragePool(int64_t dims, const Tensor &input, Shape counts) {
     counts.assign(dims, Size(counts[0]));
   if (std::ssize(counts) != dims || input.rank() < dims)
     reject("expected {0} output sizes, and as many dimensions", {dims});
-  Ints spatial(llvm::seq(input.rank() - dims, input.rank()));
+  Ints spatial = dimRange(input.rank() - dims, input.rank());
   Tensor x = input.widen();
   if (product(checkedShape(counts)) == 1)
     return x.mean(spatial).to(input.dtype());

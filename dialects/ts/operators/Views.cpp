@@ -168,7 +168,7 @@ void definePermutations(OperatorTable &table) {
       .view();
   table
       .define("numpy_T{,.a}",
-              [](Tensor self) { return self.permute(Ints(llvm::reverse(llvm::seq(self.rank())))); })
+              [](Tensor self) { return self.permute(llvm::to_vector(llvm::reverse(dimRange(0, self.rank())))); })
       .view();
   table.define("{movedim,moveaxis}.{int,intlist}", moveDims).view();
 }
