@@ -16,6 +16,33 @@ def Kiln_PackedMatmulOp : Kiln_TensorOp<"packed_matmul", [Kiln_Anchor]> {
   let assemblyFormat = "$lhs `,` $rhs" # types;
 }
 
+def Kiln_ToWinogradOp : Kiln_TensorOp<"to_winograd", [Kiln_Anchor]> {
+  let summary = "Cuts `[N, H, W, C]` into tiles, and transforms each for a 3x3 convolution";
+  let description = [{
+    Tiles are `tile + 2` pixels wide and `tile` apart, and cover the input exactly. The result is
+    `[tiles, (tile + 2)², C]`. With `filter`, each of the `N` images is one 3x3 filter.
+
+    ```mlir
+    %1 = kiln.to_winograd %0 tile 2 : (tensor<1x6x4x8xf32>) -> tensor<2x16x8xf32>
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$input, I64Attr:$tile, UnitAttr:$filter);
+  let assemblyFormat = "(`filter` $filter^)? $input `tile` $tile" # types;
+}
+
+def Kiln_FromWinogradOp : Kiln_TensorOp<"from_winograd", [Kiln_Anchor]> {
+  let summary = "Turns products of transformed tiles into a convolution's `[N, H, W, F]`";
+  let description = [{
+    The tiles at the bottom and the right may overhang the result.
+
+    ```mlir
+    %1 = kiln.from_winograd %0 tile 2 : (tensor<2x16x8xf32>) -> tensor<1x3x2x8xf32>
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$input, I64Attr:$tile);
+  let assemblyFormat = "$input `tile` $tile" # types;
+}
+
 def Kiln_WeightOp : Kiln_Op<"weight", [Symbol, HasParent<"::mlir::ModuleOp">,
                                        DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "A tensor that the function `prepare` computes from parameters alone";

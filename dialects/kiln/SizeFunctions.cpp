@@ -22,11 +22,18 @@ Size finish(Atom atom) { return Size::of(std::make_shared<const Atom>(std::move(
 
 bool isNonNegative(const Atom &atom) { return atom.lowerBound.value_or(-1) >= 0; }
 
+/// Whether the product of two such sizes cannot wrap, which would let a proof go wrong.
+bool isModest(const Size &size) {
+  return llvm::isInt<30>(size.constantTerm()) &&
+         llvm::all_of(size.variableTerms(),
+                      [](const Term &term) { return llvm::isInt<30>(term.coefficient); });
+}
+
 /// Tries to prove `size >= 0` by replacing one factor at a time with a bound on it.
 bool proveNonNegative(const Size &size, int depth) {
   if (size.lowerBound().value_or(-1) >= 0)
     return true;
-  if (depth == 0 || size.isConstant())
+  if (depth == 0 || size.isConstant() || !isModest(size))
     return false;
   for (const Term &term : size.variableTerms()) {
     for (auto [position, atom] : llvm::enumerate(term.factors)) {
@@ -36,7 +43,7 @@ bool proveNonNegative(const Size &size, int depth) {
         continue;
       Size rest = size - Size::of(term);
       auto holdsWith = [&](const Size &bound) {
-        return proveNonNegative(rest + Size::of(others) * bound, depth - 1);
+        return isModest(bound) && proveNonNegative(rest + Size::of(others) * bound, depth - 1);
       };
       bool subtracted = term.coefficient < 0;
       if (subtracted && atom->extent)
@@ -47,7 +54,7 @@ bool proveNonNegative(const Size &size, int depth) {
                            : llvm::all_of(atom->operands, holdsWith);
       }
       int64_t divisor = atom->kind == Kind::FloorDiv ? atom->operands[1].constant().value_or(0) : 0;
-      if (divisor > 0) {
+      if (divisor > 0 && llvm::all_of(atom->operands, isModest)) {
         Size scaled = atom->operands[0] - (subtracted ? 0 : divisor - 1);
         return proveNonNegative(rest * divisor + Size::of(others) * scaled + (divisor - 1),
                                 depth - 1);

@@ -404,6 +404,27 @@ LogicalResult PackedMatmulOp::verify() {
       .needResult({lhs[0], lhs[1], columns}, dtypeOf(getLhs()));
 }
 
+static LogicalResult verifyWinograd(Operation *op, Value images, Value tiles, int64_t tile,
+                                    int64_t border) {
+  Constraints constraints(op);
+  if (!constraints.need(tile == 2 || tile == 4, "tiles of 2 or 4")
+           .need(rankOf(images) == 4 && dtypeOf(images) == DType::F32, "f32 images of rank 4"))
+    return failure();
+  Shape shape = shapeOf(images);
+  Size count = shape[0] * ceilDiv(shape[1] - border, tile) * ceilDiv(shape[2] - border, tile);
+  return constraints.need(dtypeOf(tiles) == DType::F32 &&
+                              shapeOf(tiles) == Shape{count, (tile + 2) * (tile + 2), shape[3]},
+                          "tiles that fit its images");
+}
+
+LogicalResult ToWinogradOp::verify() {
+  return verifyWinograd(*this, getInput(), *this, getTile(), 2);
+}
+
+LogicalResult FromWinogradOp::verify() {
+  return verifyWinograd(*this, *this, getInput(), getTile(), 0);
+}
+
 static LogicalResult verifyCall(Operation *op, func::FuncOp callee, TypeRange inputs, Type result) {
   return Constraints(op).need(callee && (isa<WeightOp>(op) || !callee.isExternal()) &&
                                   callee.getFunctionType() ==

@@ -4,5 +4,6 @@ kiln_library(KilnCpu
   SOURCES AttentionKernel.cpp ChannelsLast.cpp Codegen.cpp Contractions.cpp HostProgram.cpp
           KernelLibrary.cpp Layout.cpp LoopKernel.cpp MatmulKernel.cpp Passes.cpp ReduceKernel.cpp
           RowKernels.cpp Schedule.cpp SequentialKernels.cpp Target.cpp Tiles.cpp
+          WinogradKernels.cpp
   LINK KilnCodegen
   DEPENDS KilnCpuTables)

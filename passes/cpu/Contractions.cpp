@@ -7,6 +7,9 @@ using namespace mlir;
 namespace kiln::cpu {
 namespace {
 
+/// What cost models take a named height or width to be.
+constexpr int64_t kTypicalSide = 256;
+
 /// Widens a half tensor beneath its views, so that the cast joins the kernel that makes it.
 Value widen(Graph &graph, Value value) {
   DType dtype = widened(dtypeOf(value));
@@ -77,6 +80,62 @@ Value convolveDepthwise(Graph &graph, Value windows, Value filter) {
                       range(spatial + 1, spatial));
 }
 
+/// The size of Winograd tile that makes a convolution quickest, if any does. Larger tiles save more
+/// multiplications, but overhang small images and have more weights to stream from memory.
+std::optional<int64_t> chooseWinogradTile(ConvOp op, const Target &target) {
+  Shape filter = shapeOf(op.getFilter());
+  if (filter.size() != 4 || filter[2] != 3 || filter[3] != 3 || op.getGroups() != 1 ||
+      dtypeOf(op.getFilter()) != DType::F32 || !comesFromWeights(op.getFilter()) ||
+      llvm::any_of(llvm::concat<const int64_t>(op.getStrides(), op.getDilations()),
+                   [](int64_t step) { return step != 1; }))
+    return std::nullopt;
+  // Times are in multiply-adds of one element.
+  auto lanes = static_cast<double>(target.lanes(DType::F32));
+  double timePerWeight = 1.2 * lanes;
+  double timePerTransformed = 3 * lanes;
+  auto estimate = [](const Size &size) { return static_cast<double>(size.estimate(kTypicalSide)); };
+  Shape result = shapeOf(op);
+  double images = static_cast<double>(result[0].estimate(1));
+  double pairs = estimate(filter[0] * filter[1]);
+  double leastTime = 9 * pairs * std::max(images * estimate(result[2] * result[3]), timePerWeight);
+  std::optional<int64_t> best;
+  for (int64_t tile : {2, 4}) {
+    double tiles = images * estimate(ceilDiv(result[2], tile) * ceilDiv(result[3], tile));
+    double time = static_cast<double>((tile + 2) * (tile + 2)) *
+                  (pairs * std::hypot(tiles, timePerWeight) +
+                   tiles * estimate(filter[0] + filter[1]) * timePerTransformed);
+    if (time < 0.9 * leastTime) {
+      leastTime = time;
+      best = tile;
+    }
+  }
+  return best;
+}
+
+Value convolveByWinograd(Graph &graph, ConvOp op, Value input, const Shape &result, int64_t tile,
+                         const Target &target) {
+  int64_t points = (tile + 2) * (tile + 2);
+  auto transform = [&](Value images, const Size &count, bool isFilter) {
+    Type type = graph.type({count, points, shapeOf(images).back()}, DType::F32);
+    Value tiles = ToWinogradOp::create(graph.builder, graph.location, type, images, tile, isFilter);
+    return graph.permute(tiles, {1, 0, 2});
+  };
+  Shape before{0, op.getPadding()[0], op.getPadding()[1], 0};
+  Shape after = before;
+  Size tiles = result[0];
+  for (int dim : {1, 2}) {
+    after[dim] += ceilDiv(result[dim], tile) * tile - result[dim];
+    tiles *= ceilDiv(result[dim], tile);
+  }
+  Size channels = shapeOf(input).back();
+  Value lhs = transform(graph.padWithZeros(input, before, after), tiles, false);
+  Value rhs = transform(graph.permute(op.getFilter(), {1, 2, 3, 0}), channels, true);
+  Value products =
+      multiplyPacked(graph, graph.reshape(lhs, {points, tiles, 1, channels}), rhs, target);
+  return FromWinogradOp::create(graph.builder, graph.location, graph.type(result, DType::F32),
+                                graph.permute(products, {1, 0, 2}), tile);
+}
+
 } // namespace
 
 Value lowerMatmul(Graph &graph, MatmulOp op, const Target &target) {
@@ -91,6 +150,8 @@ Value lowerMatmul(Graph &graph, MatmulOp op, const Target &target) {
 Value lowerConv(Graph &graph, ConvOp op, Value input, const Target &target) {
   Shape result = shapeOf(op);
   std::rotate(result.begin() + 1, result.begin() + 2, result.end());
+  if (std::optional<int64_t> tile = chooseWinogradTile(op, target))
+    return convolveByWinograd(graph, op, input, result, *tile, target);
   Shape filter = shapeOf(op.getFilter());
   Size groups = op.getGroups();
   Value windows = windowsOf(graph, op, widen(graph, input));

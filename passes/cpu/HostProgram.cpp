@@ -149,6 +149,8 @@ private:
     Value result;
     if (auto index = op->getAttrOfType<IntegerAttr>(plan::kOutput))
       result = output(index.getInt());
+    else if (auto operand = op->getAttrOfType<IntegerAttr>(plan::kInPlace))
+      result = memory.lookup(op->getOperand(operand.getInt()));
     else if (auto slot = op->getAttrOfType<IntegerAttr>(plan::kSlot))
       result = slots[slot.getInt()];
     else
@@ -241,12 +243,26 @@ private:
   }
 
   /// Each carried tensor has two buffers, and an iteration fills the one that it does not read.
+  /// One that is updated in place has one, which is filled before the loop.
   void emit(WhileOp op) {
+    Block &body = op.getBody().front();
+    auto yield = cast<YieldOp>(body.getTerminator());
+    auto isInPlace = [&](OpOperand &next) {
+      auto launch = next.get().getDefiningOp<LaunchOp>();
+      auto operand = launch ? launch->getAttrOfType<IntegerAttr>(plan::kInPlace) : nullptr;
+      return operand &&
+             launch.getOperand(operand.getInt()) == body.getArgument(next.getOperandNumber());
+    };
+    Emitter::Values initial;
+    for (auto [input, next] : llvm::zip_equal(op.getInputs(), yield->getOpOperands()))
+      initial.push_back(isInPlace(next)
+                            ? copy(input, reserve(emitter.integer(bufferCount++), input.getType()))
+                            : memory.lookup(input));
+    initial.push_back(emitter.integer(0));
     Block *header = newJoin(op.getDefines(), op.getResults());
     Size turn = emitter.define(header->addArgument(integer, emitter.getLoc()), 2);
-    jump(header, op.getInitial(), op.getInputs(), emitter.integer(0));
+    jump(header, op.getInitial(), {}, initial);
     enterJoin(header, op.getDefines(), op.getResults());
-    Block &body = op.getBody().front();
     for (auto [argument, result] : llvm::zip_equal(body.getArguments(), op.getResults()))
       memory.map(argument, memory.lookup(result));
     Block *iteration = newBlock();
@@ -255,11 +271,12 @@ private:
 
     emitter.setInsertionPointToStart(iteration);
     emitBlock(body);
-    auto yield = cast<YieldOp>(body.getTerminator());
     Emitter::Values carried;
-    for (Value tensor : yield.getValues()) {
-      carried.push_back(
-          copy(tensor, reserve(emitter.evaluate(turn + bufferCount), tensor.getType())));
+    for (OpOperand &next : yield->getOpOperands()) {
+      Value tensor = next.get();
+      carried.push_back(isInPlace(next) ? memory.lookup(tensor)
+                                        : copy(tensor, reserve(emitter.evaluate(turn + bufferCount),
+                                                               tensor.getType())));
       bufferCount += 2;
     }
     carried.push_back(emitter.evaluate(1 - turn));

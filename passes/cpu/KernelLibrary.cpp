@@ -22,6 +22,8 @@ void emitTask(Task &task) {
       .Case([&](NormalizeOp op) { emitNormalize(task, op); })
       .Case([&](PackedMatmulOp op) { emitMatmul(task, op); })
       .Case([&](AttentionOp op) { emitAttention(task, op); })
+      .Case([&](ToWinogradOp op) { emitToWinograd(task, op); })
+      .Case([&](FromWinogradOp op) { emitFromWinograd(task, op); })
       .Case([&](ScanOp op) { emitScan(task, op); })
       .Case([&](ArgsortOp op) { emitArgsort(task, op); })
       .Case([&](ScatterOp op) { emitScatter(task, op); });

@@ -29,7 +29,7 @@ void sinkRearrangements(func::FuncOp function) {
   DenseMap<Value, int64_t> times;
   int64_t now = 0;
   function.walk([&](Operation *op) {
-    if (isa<PackedMatmulOp, AttentionOp, ReduceOp>(op))
+    if (isa<PackedMatmulOp, AttentionOp, ReduceOp, FromWinogradOp>(op))
       times[op->getResult(0)] = ++now;
     if (!op->hasTrait<trait::Elementwise>())
       return;

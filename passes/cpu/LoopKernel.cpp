@@ -1,6 +1,7 @@
 // Kernels of inlinable ops alone.
 
 #include "passes/cpu/Schedule.h"
+#include "passes/kernels/Passes.h"
 
 using namespace mlir;
 
@@ -31,11 +32,9 @@ size_t countMergedDims(const Task &task, Value value) {
   return best;
 }
 
-} // namespace
-
-void emitLoops(Task &task) {
-  Shape shape = shapeOf(task.kernel.value);
-  size_t merged = countMergedDims(task, task.kernel.value);
+void forEachVector(Task &task, Value value, function_ref<void(const Index &, const Lanes &)> body) {
+  Shape shape = shapeOf(value);
+  size_t merged = countMergedDims(task, value);
   Shape inner(ArrayRef(shape).take_back(merged));
   Size length = product(inner);
   Shape grid = appended(leading(shape, merged), ceilDiv(length, kTaskWork));
@@ -43,8 +42,28 @@ void emitLoops(Task &task) {
     Size start = piece.back() * kTaskWork;
     Emitter::Span span(length, start, min(length - start, kTaskWork));
     task.emitter.vectorLoop(span, task.widthFor(length), [&](const Size &i, const Lanes &lanes) {
-      Evaluator(task, lanes).storeResult(appended(leading(piece), delinearize(i, inner)));
+      body(appended(leading(piece), delinearize(i, inner)), lanes);
     });
+  });
+}
+
+void emitInsertion(Task &task, InsertOp op) {
+  forEachVector(task, op.getUpdate(), [&](const Index &index, const Lanes &lanes) {
+    Index place;
+    for (auto [position, start, step] : llvm::zip_equal(index, op.getStarts(), op.getSteps()))
+      place.push_back(start + position * step);
+    task.arithmetic.store(dtypeOf(op), Evaluator(task, lanes).at(op.getUpdate(), index),
+                          task.result, task.kernel.offsetOf(place), lanes);
+  });
+}
+
+} // namespace
+
+void emitLoops(Task &task) {
+  if (task.kernel.function->hasAttr(plan::kInPlace))
+    return emitInsertion(task, task.kernel.value.getDefiningOp<InsertOp>());
+  forEachVector(task, task.kernel.value, [&](const Index &index, const Lanes &lanes) {
+    Evaluator(task, lanes).storeResult(index);
   });
 }
 

@@ -49,6 +49,8 @@ void emitSoftmax(Task &task, SoftmaxOp op);
 void emitNormalize(Task &task, NormalizeOp op);
 void emitMatmul(Task &task, PackedMatmulOp op);
 void emitAttention(Task &task, AttentionOp op);
+void emitToWinograd(Task &task, ToWinogradOp op);
+void emitFromWinograd(Task &task, FromWinogradOp op);
 void emitScan(Task &task, ScanOp op);
 void emitArgsort(Task &task, ArgsortOp op);
 void emitScatter(Task &task, ScatterOp op);

@@ -40,6 +40,12 @@ bool isFree(Operation *op) {
          (op->hasTrait<trait::Inlinable>() && op->getNumOperands() == 0);
 }
 
+/// Costs only a comparison to compute again.
+bool isPadding(Operation *op) {
+  auto insert = dyn_cast<InsertOp>(op);
+  return insert && insert.getBase().getDefiningOp<ConstantOp>();
+}
+
 bool isFusable(Operation *op) {
   return op->hasTrait<trait::Inlinable>() || op->hasTrait<trait::Anchor>();
 }
@@ -49,7 +55,7 @@ bool repeats(OpOperand &operand) {
   Operation *op = operand.getOwner();
   if (auto gather = dyn_cast<GatherOp>(op); gather && operand.getOperandNumber() == 0)
     return product(shapeOf(gather)).estimate() > product(shapeOf(operand.get())).estimate();
-  return isa<BroadcastOp, WindowOp>(op);
+  return isa<BroadcastOp, WindowOp, ToWinogradOp>(op);
 }
 
 /// Decides, from the last op to the first, which values are stored and which kernels compute the
@@ -105,10 +111,11 @@ private:
   /// Adds `op` to the one kernel that needs it, if that is sound and saves work.
   bool join(Operation *op, ArrayRef<Demand> own) {
     const Demand &demand = own.front();
-    if (own.size() > 1 || demand.repeated || demand.root->getBlock() != op->getBlock() ||
-        opCounts[demand.root] >= kMostOpsInKernel)
+    if (own.size() > 1 || (demand.repeated && !isPadding(op)) ||
+        demand.root->getBlock() != op->getBlock() || opCounts[demand.root] >= kMostOpsInKernel)
       return false;
-    bool takesEpilogue = isa<PackedMatmulOp, AttentionOp, SoftmaxOp, NormalizeOp, ReduceOp>(op);
+    bool takesEpilogue =
+        isa<PackedMatmulOp, AttentionOp, SoftmaxOp, NormalizeOp, ReduceOp, FromWinogradOp>(op);
     if (op->hasTrait<trait::Anchor>() &&
         !(takesEpilogue && demand.path == 0 && anchored.insert(demand.root).second))
       return false;

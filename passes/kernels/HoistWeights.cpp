@@ -67,6 +67,8 @@ private:
     if (auto insert = dyn_cast<InsertOp>(op);
         insert && origin.distinctElements > 0 && !origins[insert.getUpdate()].repeats)
       origin.distinctElements = elements;
+    if (isa<ToWinogradOp>(op))
+      origin.distinctElements = elements;
     origin.repeats = elements > origin.distinctElements;
     origin.distinctElements = std::min(origin.distinctElements, elements);
     origins[op->getResult(0)] = origin;

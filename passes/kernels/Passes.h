@@ -25,6 +25,9 @@ inline constexpr llvm::StringLiteral kArena = "kiln.arena";
 inline constexpr llvm::StringLiteral kOutput = "output";
 inline constexpr llvm::StringLiteral kSlot = "slot";
 inline constexpr llvm::StringLiteral kBuffer = "buffer";
+/// Or the operand whose memory it updates. The kernel has the attribute too: it ends in an
+/// insertion into that operand, and need only write the inserted part.
+inline constexpr llvm::StringLiteral kInPlace = "kiln.in_place";
 } // namespace plan
 
 } // namespace kiln

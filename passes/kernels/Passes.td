@@ -26,6 +26,7 @@ def PlanMemoryPass : Pass<"kiln-plan-memory", "::mlir::ModuleOp"> {
   let description = [{
     A result that is returned is written straight to its output. The others share the slots of one
     arena, by liveness; a slot's size is an expression in the inputs' named sizes. A result whose
-    size is not known when the call starts gets a buffer that grows on demand.
+    size is not known when the call starts gets a buffer that grows on demand. An insertion into
+    a tensor that a loop carries is done in place.
   }];
 }

@@ -128,14 +128,36 @@ void assignOutputs(func::FuncOp function) {
   }
 }
 
-void planMemory(func::FuncOp function) {
+/// A loop that fills a tensor a row at a time would otherwise copy all of it at each step.
+void updateInPlace(WhileOp loop, SymbolTable &symbols) {
+  Block &body = loop.getBody().front();
+  for (auto [carried, next] :
+       llvm::zip_equal(body.getArguments(), body.getTerminator()->getOperands())) {
+    auto launch = next.getDefiningOp<LaunchOp>();
+    if (!launch || !carried.hasOneUse() || carried.use_begin()->getOwner() != launch)
+      continue;
+    unsigned position = carried.use_begin()->getOperandNumber();
+    auto kernel = symbols.lookup<func::FuncOp>(launch.getKernel());
+    auto insert = Kernel(kernel).value.getDefiningOp<InsertOp>();
+    if (!insert || insert.getBase() != kernel.getArgument(position) ||
+        !insert.getBase().hasOneUse())
+      continue;
+    kernel = kernel.clone();
+    launch.setKernel(symbols.insert(kernel));
+    for (Operation *op : {kernel.getOperation(), launch.getOperation()})
+      op->setAttr(plan::kInPlace, Builder(loop).getI64IntegerAttr(position));
+  }
+}
+
+void planMemory(func::FuncOp function, SymbolTable &symbols) {
   Builder builder(function);
   assignOutputs(function);
+  function.walk([&](WhileOp loop) { updateInPlace(loop, symbols); });
   Lifetimes lifetimes(function);
   SlotPool arena;
   SlotPool buffers;
   function.walk([&](LaunchOp launch) {
-    if (launch->hasAttr(plan::kOutput))
+    if (launch->hasAttr(plan::kOutput) || launch->hasAttr(plan::kInPlace))
       return;
     Size bytes = bytesOf(launch.getType());
     bool isKnown = isKnownOnEntry(function, bytes);
@@ -150,6 +172,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
   void runOnOperation() override {
     if (failed(requireGraph(getOperation(), getArgument())))
       return signalPassFailure();
+    SymbolTable symbols(getOperation());
     for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
       if (function->hasAttr(plan::kKernel) || function->hasAttr(plan::kArena))
         continue;
@@ -161,7 +184,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       });
       if (walk.wasInterrupted())
         return signalPassFailure();
-      planMemory(function);
+      planMemory(function, symbols);
     }
   }
 };
