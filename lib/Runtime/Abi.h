@@ -24,8 +24,13 @@ struct Fault {
 /// Runs one task. `scratch` belongs to the calling thread, and holds nothing between tasks.
 using Kernel = void (*)(const void *arguments, int64_t task, void *scratch, Fault *fault);
 
+/// A kernel on a GPU takes the words of its `arguments`, then scratch memory that the whole grid
+/// shares, then its `Fault`.
+inline constexpr int64_t kAddedGpuParameters = 2;
+
 /// What generated code may ask of the runtime. A function that fails records why and returns null
 /// or non-zero; the entry point then returns non-zero at once. Zero bytes get a non-null pointer.
+/// In code for a GPU, every tensor is in the GPU's memory and aligned to `kAlignment`.
 struct HostTable {
   /// The arena, grown to `bytes` if it is smaller. Asked for at most once in a call.
   void *(*arena)(Call *, int64_t bytes);
@@ -44,6 +49,14 @@ struct HostTable {
   const void *(*readState)(Call *, int64_t index, int64_t *shape);
   /// Memory for a state's next value, which takes effect if the call succeeds.
   void *(*writeState)(Call *, int64_t index, const int64_t *shape);
+  /// Queues one of the manifest's `gpu.kernels`. A fault is reported by a later call, or at the
+  /// end.
+  int64_t (*launchOnGpu)(Call *, int64_t kernel, const void *arguments, int64_t blocks,
+                         int64_t scratchBytes, int64_t site);
+  /// Queues a copy between two places that are the same or apart.
+  int64_t (*copyOnGpu)(Call *, void *to, const void *from, int64_t bytes);
+  /// Waits for what is queued, and copies to the host's memory.
+  int64_t (*readFromGpu)(Call *, void *to, const void *from, int64_t bytes);
 };
 
 /// A method, or a program that prepares one weight. Tensors are dense and row-major, and a bool is

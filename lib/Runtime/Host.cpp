@@ -109,7 +109,8 @@ void requireArchitecture(const manifest::ManifestT &manifest) {
 }
 
 void requireTarget(const manifest::ManifestT &manifest) {
-  if (manifest.target != "cpu")
+  bool isForGpu = manifest.target == "cuda" || manifest.target == "cuda-sim";
+  if (manifest.gpu ? !isForGpu : manifest.target != "cpu")
     throw Error(Cause::Unsupported, "the model was compiled for the target ",
                 quote(manifest.target), ", which this runtime does not have");
   requireArchitecture(manifest);

@@ -23,6 +23,7 @@ public:
   void assign(const manifest::MethodT &method, std::span<const kiln_tensor> tensors);
 
   void *const *addresses() const { return pointers.data(); }
+  std::span<const Bytes> memory() const { return extents; }
   /// The values of the method's named sizes.
   const int64_t *sizes() const { return sizeValues.data(); }
   bool overlap(Bytes memory) const;

@@ -11,6 +11,10 @@ Model::Model(Artifact artifact) : contents(std::move(artifact)) {
     entries.push_back(code->entry(method->symbol));
   for (const SharedBytes &weight : contents.weights)
     weightAddresses.push_back(weight.bytes.data());
+  if (manifest().gpu) {
+    program = std::make_shared<cuda::Program>(contents);
+    weightAddresses = program->weightAddresses;
+  }
 }
 
 } // namespace kiln::runtime

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/Runtime/Artifact.h"
+#include "lib/Runtime/Cuda/Program.h"
 #include "lib/Runtime/SharedObject.h"
 
 namespace kiln::runtime {
@@ -16,10 +17,13 @@ public:
   const manifest::ManifestT &manifest() const { return *contents.manifest; }
   abi::Entry entry(size_t method) const { return entries[method]; }
   const void *const *weights() const { return weightAddresses.data(); }
+  /// Null unless the code is for a GPU. Then `weights` are in the GPU's memory.
+  const cuda::Program *gpu() const { return program.get(); }
 
 private:
   Artifact contents;
   std::shared_ptr<const SharedObject> code;
+  std::shared_ptr<const cuda::Program> program;
   std::vector<abi::Entry> entries;
   std::vector<const void *> weightAddresses;
 };

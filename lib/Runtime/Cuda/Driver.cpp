@@ -1,0 +1,48 @@
+#include "lib/Runtime/Cuda/Driver.h"
+
+#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Simulator/Driver.h"
+
+#include <dlfcn.h>
+
+namespace kiln::runtime::cuda {
+
+static void *openLibrary() {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    throw Error(Cause::Unsupported, "the model needs an NVIDIA GPU, but no CUDA driver is ",
+                "installed (", dlerror(), ")");
+  return library;
+}
+
+const Driver &Driver::installed() {
+  static void *const library = openLibrary();
+  static const Driver driver([](const char *symbol) { return dlsym(library, symbol); });
+  return driver;
+}
+
+const Driver &Driver::simulated() {
+  static const Driver driver(simulator::findDriverFunction);
+  return driver;
+}
+
+void *Driver::find(const char *symbol) const {
+  void *function = lookup(symbol);
+  if (!function)
+    throw Error(Cause::Unsupported, "the CUDA driver is too old: it has no ", symbol);
+  return function;
+}
+
+void Driver::check(Result result, const char *function) const {
+  if (result == kSuccess)
+    return;
+  const char *text = nullptr;
+  if (cuGetErrorString.attempt(result, &text) != kSuccess)
+    text = "unknown error";
+  std::string detail = concat(text, " (error ", result, " from ", function, ")");
+  if (result == kOutOfMemory)
+    throw Error(Cause::OutOfMemory, "the GPU is out of memory: ", detail);
+  throw Error(Cause::RunFailed, "CUDA failed: ", detail);
+}
+
+} // namespace kiln::runtime::cuda

@@ -1,0 +1,137 @@
+#include "lib/Runtime/Cuda/Queue.h"
+
+#include <algorithm>
+
+namespace kiln::runtime::cuda {
+
+static constexpr uint64_t kCopy = UINT64_MAX;
+/// A graph of fewer commands saves no time.
+static constexpr size_t kFewestInGraph = 3;
+/// Bounds the memory that a long loop takes.
+static constexpr size_t kMostInBatch = 4096;
+static constexpr size_t kMostSeen = 16;
+
+/// A blocking stream waits for the default stream, on which a caller's device inputs may be made.
+Queue::Queue(const Program &program)
+    : program(program), device(program.device), driver(device.driver),
+      stream(device.make(driver.cuStreamCreate, driver.cuStreamDestroy, kBlockingStream)) {}
+
+void Queue::launch(size_t kernel, unsigned blocks, std::span<const uint64_t> arguments) {
+  batch.insert(batch.end(), {kernel, blocks});
+  batch.insert(batch.end(), arguments.begin(), arguments.end());
+  if (++commands >= kMostInBatch)
+    submit();
+}
+
+void Queue::copyOnDevice(Address to, Address from, size_t bytes) {
+  if (to == from || bytes == 0)
+    return;
+  batch.insert(batch.end(), {kCopy, to, from, bytes});
+  if (++commands >= kMostInBatch)
+    submit();
+}
+
+void Queue::transfer(Address to, Address from, size_t bytes) {
+  if (bytes == 0)
+    return;
+  submit();
+  driver.cuMemcpyAsync(to, from, bytes, stream.get());
+}
+
+void Queue::clear(Address memory, size_t bytes) {
+  submit();
+  driver.cuMemsetD8Async(memory, 0, bytes, stream.get());
+}
+
+void Queue::finish() {
+  submit();
+  driver.cuStreamSynchronize(stream.get());
+  // A graph must not outlive the memory that it names.
+  if (!outgrown.empty())
+    seen.clear();
+  outgrown.clear();
+}
+
+void Queue::abandon() noexcept {
+  batch.clear();
+  commands = 0;
+  driver.cuStreamSynchronize.attempt(stream.get());
+}
+
+Address Queue::reserve(Buffer &buffer, size_t bytes) {
+  if (buffer.address() && bytes <= buffer.size())
+    return buffer.address();
+  // Some room to spare keeps a tensor that grows a little at a time from moving every time.
+  size_t size = std::max(bytes, buffer.size() + buffer.size() / 4);
+  if (buffer.address())
+    outgrown.push_back(std::exchange(buffer, {}));
+  buffer = Buffer(device, size);
+  return buffer.address();
+}
+
+int64_t Queue::finishInNanoseconds() {
+  Device::Owned start = device.make(driver.cuEventCreate, driver.cuEventDestroy, 0u);
+  Device::Owned end = device.make(driver.cuEventCreate, driver.cuEventDestroy, 0u);
+  driver.cuEventRecord(start.get(), stream.get());
+  submit();
+  driver.cuEventRecord(end.get(), stream.get());
+  finish();
+  float milliseconds = 0;
+  driver.cuEventElapsedTime(&milliseconds, start.get(), end.get());
+  return int64_t(double(milliseconds) * 1e6);
+}
+
+void Queue::submit() {
+  auto known = std::ranges::find(seen, batch, &Seen::batch);
+  if (known == seen.end()) {
+    issue(batch, stream.get());
+    if (commands >= kFewestInGraph)
+      seen.push_front({batch, nullptr});
+    if (seen.size() > kMostSeen)
+      seen.pop_back();
+  } else {
+    seen.splice(seen.begin(), seen, known);
+    if (!known->graph)
+      known->graph = capture(batch);
+    driver.cuGraphLaunch(known->graph.get(), stream.get());
+  }
+  batch.clear();
+  commands = 0;
+}
+
+void Queue::issue(const Batch &words, Handle target) {
+  for (const uint64_t *word = words.data(); word != words.data() + words.size();) {
+    if (word[0] == kCopy) {
+      driver.cuMemcpyAsync(word[1], word[2], word[3], target);
+      word += 4;
+      continue;
+    }
+    const Program::Kernel &kernel = program.kernels[*word++];
+    auto blocks = unsigned(*word++);
+    parameters.clear();
+    for (unsigned i = 0; i < kernel.parameters; ++i)
+      parameters.push_back(const_cast<uint64_t *>(word++));
+    driver.cuLaunchKernel(kernel.function, blocks, 1, 1, kernel.threads, 1, 1, kernel.sharedBytes,
+                          target, parameters.data(), nullptr);
+  }
+}
+
+/// Capturing a blocking stream would forbid other threads the default one, so another is used.
+Device::Owned Queue::capture(const Batch &words) {
+  Device::Owned recorder =
+      device.make(driver.cuStreamCreate, driver.cuStreamDestroy, kNonBlockingStream);
+  Handle handle = nullptr;
+  driver.cuStreamBeginCapture(recorder.get(), kCaptureThreadLocal);
+  try {
+    issue(words, recorder.get());
+  } catch (...) {
+    if (driver.cuStreamEndCapture.attempt(recorder.get(), &handle) == kSuccess)
+      device.release(driver.cuGraphDestroy, handle);
+    throw;
+  }
+  driver.cuStreamEndCapture(recorder.get(), &handle);
+  Device::Owned graph = device.own(handle, driver.cuGraphDestroy);
+  return device.make(driver.cuGraphInstantiateWithFlags, driver.cuGraphExecDestroy, handle, 0ull);
+}
+
+} // namespace kiln::runtime::cuda

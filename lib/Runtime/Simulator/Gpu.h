@@ -1,0 +1,53 @@
+// The simulated GPU: its memory, its limits, and the running of whole grids.
+#pragma once
+
+#include "lib/Runtime/Cuda/Driver.h"
+#include "lib/Runtime/Mapping.h"
+#include "lib/Runtime/Simulator/Multiprocessor.h"
+#include "lib/Runtime/ThreadPool.h"
+
+#include <optional>
+#include <string>
+
+namespace kiln::simulator {
+
+class Gpu {
+public:
+  using Address = runtime::cuda::Address;
+
+  /// The least that any GPU from `sm_80` on allows.
+  static constexpr int64_t kMostSharedBytes = int64_t{99} * 1024;
+  static constexpr int64_t kMostThreads = 1024, kMostBlocks = INT32_MAX;
+  static constexpr size_t kMemoryBytes = size_t{8} << 30;
+
+  /// The host faults on a device address, as it would on a real one.
+  static bool isDeviceAddress(Address address) { return address >= kFirstAddress; }
+
+  /// New memory reads as NaN. Nothing if there is no room.
+  std::optional<Address> allocate(size_t bytes);
+  /// False unless `address` is the start of an allocation.
+  bool free(Address address);
+  size_t allocationCount() const { return allocations.size(); }
+  /// From `address` to the end of its allocation. Empty if it is in none.
+  Region regionAt(Address address) const;
+
+  /// Throws for the violation in the first block that has one.
+  void run(const Kernel &kernel, int64_t blocks, int64_t sharedBytes,
+           const std::vector<uint64_t> &arguments);
+
+private:
+  static constexpr Address kFirstAddress = Address{1} << 62;
+
+  struct Allocation {
+    runtime::Mapping memory;
+    size_t bytes;
+  };
+
+  std::map<Address, Allocation> allocations;
+  Address nextAddress = kFirstAddress;
+  size_t usedBytes = 0;
+  runtime::ThreadPool pool{0};
+  std::vector<Multiprocessor> multiprocessors = std::vector<Multiprocessor>(pool.size());
+};
+
+} // namespace kiln::simulator

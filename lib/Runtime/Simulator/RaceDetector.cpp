@@ -1,0 +1,49 @@
+#include "lib/Runtime/Simulator/RaceDetector.h"
+
+#include "lib/Runtime/Simulator/Violation.h"
+
+namespace kiln::simulator {
+
+void RaceDetector::startBlock(int64_t bytes) {
+  words.assign((bytes + 3) / 4, {});
+  now = kStampsPerPhase;
+}
+
+void RaceDetector::write(int64_t offset, int64_t bytes, int thread) {
+  Stamp stamp = now + thread;
+  auto isByAnother = [&](Stamp other) { return other >= now && other != stamp; };
+  for (int64_t i = offset / 4, last = (offset + bytes - 1) / 4; i <= last; ++i) {
+    if (isByAnother(words[i].written))
+      refuse(i, "writes");
+    if (isByAnother(words[i].read))
+      violation("race: writes shared memory at byte ", 4 * i,
+                ", which another thread has read since the last barrier");
+    words[i].written = stamp;
+  }
+}
+
+void RaceDetector::startCopy(int64_t offset, int64_t bytes, int thread) {
+  write(offset, bytes, thread);
+  stampWritten(offset, bytes, kInFlight);
+}
+
+void RaceDetector::landCopy(int64_t offset, int64_t bytes, int thread) {
+  stampWritten(offset, bytes, now + thread);
+}
+
+void RaceDetector::stampWritten(int64_t offset, int64_t bytes, Stamp stamp) {
+  for (int64_t i = offset / 4; i < (offset + bytes) / 4; ++i)
+    words[i].written = stamp;
+}
+
+void RaceDetector::refuse(int64_t word, const char *verb) const {
+  std::string place = runtime::concat(verb, " shared memory at byte ", 4 * word, ", which ");
+  Stamp written = words[word].written;
+  if (written == kNever)
+    violation(place, "nothing has written");
+  if (written == kInFlight)
+    violation(place, "an asynchronous copy fills that has not been waited for");
+  violation("race: ", place, "thread ", written - now, " has written since the last barrier");
+}
+
+} // namespace kiln::simulator
