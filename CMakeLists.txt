@@ -3,6 +3,7 @@ project(Kiln VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KILN_BUILD_COMPILER "Build the compiler as well as the runtime" ON)
 option(KILN_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+set(KILN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -31,4 +32,8 @@ endif()
 
 add_subdirectory(tools)
 add_subdirectory(python)
-add_subdirectory(test)
+if(NOT SKBUILD)
+  add_subdirectory(test)
+endif()
+
+include(KilnInstall)

@@ -10,6 +10,11 @@ if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O1)
 endif()
 
+if(KILN_SANITIZE)
+  add_compile_options(-g -fsanitize=${KILN_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${KILN_SANITIZE})
+endif()
+
 # GNU ld cannot resolve the newer libstdc++ that LibTorch may bring.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)

@@ -5,6 +5,12 @@
 # in a CUDA build it demands the CUDA toolkit, and Kiln needs only the CPU libraries.
 
 set(torch_roots)
+if(SKBUILD)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import torch; print(torch.__path__[0])"
+                  OUTPUT_VARIABLE package OUTPUT_STRIP_TRAILING_WHITESPACE)
+  # conda keeps LibTorch at the environment's root.
+  set(torch_roots "${package}" "${package}/../../../..")
+endif()
 foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
   file(GLOB packages "${prefix}/lib/python3*/site-packages/torch")
   list(APPEND torch_roots "${prefix}" ${packages} "${prefix}/../..")
@@ -22,6 +28,7 @@ cmake_path(GET KILN_TORCH_INCLUDE_DIR PARENT_PATH torch_root)
 find_library(KILN_TORCH_CPU_LIBRARY torch_cpu PATHS "${torch_root}/lib" NO_DEFAULT_PATH REQUIRED)
 find_library(KILN_C10_LIBRARY c10 PATHS "${torch_root}/lib" NO_DEFAULT_PATH REQUIRED)
 cmake_path(GET KILN_TORCH_CPU_LIBRARY PARENT_PATH KILN_TORCH_LIBRARY_DIR)
+set(KILN_TORCH_LIBRARY_DIR ${KILN_TORCH_LIBRARY_DIR} CACHE INTERNAL "")
 
 add_library(Kiln::Torch INTERFACE IMPORTED GLOBAL)
 target_include_directories(Kiln::Torch SYSTEM INTERFACE

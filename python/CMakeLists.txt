@@ -15,7 +15,7 @@ endif()
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
 file(MAKE_DIRECTORY ${package})
 foreach(name __init__.py _arguments.py _arrays.py _compile.py _contexts.py _model.py
-             _runtime.pyi py.typed)
+             _runtime.pyi _second_size.py _tools.py py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)

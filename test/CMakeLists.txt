@@ -1,3 +1,4 @@
+add_subdirectory(Fuzz)
 add_subdirectory(Runtime)
 
 if(KILN_BUILD_COMPILER)

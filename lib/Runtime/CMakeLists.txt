@@ -33,6 +33,7 @@ add_library(KilnRuntimeCore STATIC
   Inputs.cpp
   Mapping.cpp
   Model.cpp
+  NumPyFile.cpp
   Preparer.cpp
   SharedObject.cpp
   Simulator/BankAudit.cpp
@@ -60,7 +61,7 @@ target_link_libraries(KilnRuntimeApi PUBLIC KilnRuntimeCore)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 add_library(kiln_runtime SHARED)
 target_link_libraries(kiln_runtime PRIVATE KilnRuntimeApi)
-target_link_options(kiln_runtime PRIVATE
-  LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--no-undefined)
+target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections
+  $<$<NOT:$<BOOL:${KILN_SANITIZE}>>:LINKER:--no-undefined>)
 set_target_properties(kiln_runtime PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})

@@ -3,6 +3,7 @@
 #include "lib/Runtime/AtomicFile.h"
 #include "lib/Runtime/Error.h"
 #include "lib/Runtime/FileKind.h"
+#include "lib/Runtime/NumPyFile.h"
 #include "lib/Runtime/Text.h"
 
 #include <algorithm>
@@ -110,16 +111,32 @@ static void checkCoverage(std::span<const NamedTensor> tensors, Bytes data) {
 }
 
 TensorFile::TensorFile(const std::string &path) : file(Mapping::ofFile(path)) {
-  if (FileKind kind = guessFileKind(bytes()); kind != FileKind::Safetensors)
+  FileKind kind = guessFileKind(bytes());
+  if (kind != FileKind::Safetensors && kind != FileKind::NumPy && !isNpz(bytes()))
     reject(quote(path), " is not a safetensors file: it is ", describeFileKind(kind));
   try {
-    parse();
+    if (kind == FileKind::Safetensors) {
+      parseSafetensors();
+    } else if (kind == FileKind::NumPy) {
+      std::string name = path.substr(path.rfind('/') + 1);
+      add({name.substr(0, name.rfind(".npy")), parseNpy(bytes(), copies)});
+    } else {
+      for (NamedTensor &entry : parseNpz(bytes(), copies))
+        add(std::move(entry));
+    }
+    align();
   } catch (const Error &error) {
     throw Error(error.cause, "cannot read ", quote(path), ": ", error.what());
   }
 }
 
-void TensorFile::parse() {
+void TensorFile::add(NamedTensor entry) {
+  if (!indices.emplace(entry.name, entries.size()).second)
+    reject("it has two tensors named ", quote(entry.name));
+  entries.push_back(std::move(entry));
+}
+
+void TensorFile::parseSafetensors() {
   uint64_t headerSize;
   std::memcpy(&headerSize, file.data(), sizeof headerSize);
   Bytes rest = bytes().subspan(sizeof headerSize);
@@ -134,18 +151,18 @@ void TensorFile::parse() {
   for (const std::string &name : keys) {
     if (name == kMetadataKey)
       notes = parseMetadata(header[name]);
-    else if (indices.emplace(name, entries.size()).second)
-      entries.push_back({name, parseTensor(header[name], name, data)});
     else
-      reject("it has two tensors named ", quote(name));
+      add({name, parseTensor(header[name], name, data)});
   }
   checkCoverage(entries, data);
+}
 
+void TensorFile::align() {
   for (auto &[name, tensor] : entries) {
     if (reinterpret_cast<uintptr_t>(tensor.data) % dtypeSize(tensor.dtype) == 0)
       continue;
     size_t size = tensor.bytes().size();
-    Mapping &copy = alignedCopies.emplace_back(Mapping::allocate(size));
+    Mapping &copy = copies.emplace_back(Mapping::allocate(size));
     tensor.data = std::memcpy(copy.data(), tensor.data, size);
   }
 }

@@ -1,4 +1,4 @@
-// Reads and writes safetensors files.
+// Reads safetensors, .npz and .npy files, and writes safetensors.
 #pragma once
 
 #include "lib/Runtime/Mapping.h"
@@ -17,7 +17,7 @@ class TensorFile {
 public:
   explicit TensorFile(const std::string &path);
 
-  /// In the order of the file's header.
+  /// In the order of the file's header. The array of a .npy file has the file's name, less `.npy`.
   const std::vector<NamedTensor> &tensors() const { return entries; }
   /// Null where there is no such tensor.
   const TensorView *find(std::string_view name) const;
@@ -26,13 +26,15 @@ public:
   Bytes bytes() const { return file.bytes(); }
 
 private:
-  void parse();
+  void parseSafetensors();
+  void add(NamedTensor entry);
+  void align();
 
   Mapping file;
   std::vector<NamedTensor> entries;
   std::map<std::string, size_t, std::less<>> indices;
   Metadata notes;
-  std::vector<Mapping> alignedCopies;
+  std::vector<Mapping> copies;
 };
 
 /// Leaves the commit to the caller.

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from kiln import _arrays
+from kiln import _arrays, _tools
 from kiln._arguments import leaves
 from kiln._model import Model
 from kiln._runtime import Error
+from kiln._second_size import check_second_size
 
 
 def compile(
@@ -24,9 +24,10 @@ def compile(
     """Compiles a module, a function, or a TorchScript or IR file, and loads the result.
 
     `example_inputs` is a tensor, a tuple of arguments, or a dict of them by name. What is not yet
-    TorchScript is traced on it. `options` are kiln-compile's, as in `precision="fp16"`.
+    TorchScript is traced on it, and then checked at a second value of any named sizes.
+    `options` are kiln-compile's, as in `precision="fp16"`.
     """
-    compiler = _find_compiler()
+    compiler, environment = _tools.locate("kiln-compile")
     if example_inputs is not None and not isinstance(example_inputs, tuple | list | Mapping):
         example_inputs = (example_inputs,)
     with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
@@ -46,21 +47,23 @@ def compile(
             flags += _flags(name, value)
 
         artifact = Path(folder, "model.kiln")
-        _run([compiler, str(source), *flags, "-o", str(artifact)])
-        return Model(artifact, threads)
+        _run([compiler, str(source), *flags, "-o", str(artifact)], environment)
+        model = Model(artifact, threads)
+    if script is not module_or_path and not isinstance(module_or_path, str | os.PathLike):
+        if isinstance(example_inputs, Mapping):
+            example_inputs = _in_order(example_inputs, _parameter_names(module_or_path))
+        check_second_size(model, module_or_path, example_inputs)
+    return model
 
 
-def _find_compiler() -> str:
-    beside = str(Path(__file__).parent / "bin")
-    found = shutil.which("kiln-compile", path=beside) or shutil.which("kiln-compile")
-    if found is None:
-        raise Error(f"cannot find kiln-compile in {beside} or on PATH")
-    return found
-
-
-def _run(command: list[str]) -> None:
+def _run(command: list[str], environment: Mapping[str, str]) -> None:
     done = subprocess.run(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+        command,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
     )
     if done.returncode < 0:
         raise Error(f"kiln-compile was ended by signal {-done.returncode}\n{done.stdout}".strip())

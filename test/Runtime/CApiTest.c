@@ -7,7 +7,7 @@
 
 #define FAILS(call, status, text) EXPECT((call) == (status) && strstr(kiln_last_error(), text))
 
-enum { kMaxRows = 64, kCallers = 4 };
+enum { kMaxRows = 64, kCallers = 8 };
 
 /* Runs `forward` on `rows` copies of the id 3 and of x = 0. */
 static const kiln_tensor *runForward(kiln_context *context, int64_t rows) {
@@ -26,7 +26,7 @@ static const kiln_tensor *runForward(kiln_context *context, int64_t rows) {
 static void *serve(void *model) {
   kiln_context *context;
   EXPECT(kiln_context_create(model, 2, &context) == KILN_OK);
-  for (int call = 0; call < 500; ++call) {
+  for (int call = 0; call < 10000 / kCallers; ++call) {
     int64_t rows = call * 7 % kMaxRows;
     const float *result = runForward(context, rows)[0].data;
     for (int i = 0; i < rows; ++i)

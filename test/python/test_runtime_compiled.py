@@ -1,6 +1,9 @@
 """The runtime on artifacts from the compiler, through kiln.compile."""
 
 import copy
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import kiln
 import pytest
@@ -182,3 +185,36 @@ def test_reloading_a_recompiled_file_gives_the_new_code(tmp_path):
 def test_the_compilers_message_becomes_the_exception(tmp_path):
     with raises("absent.pt"):
         kiln.compile(tmp_path / "absent.pt", torch.ones(1))
+
+
+def test_a_second_size_shows_up_a_branch_that_the_trace_baked_in():
+    def program(ids, x):
+        return x[ids] * (2 if ids.size(0) > 3 else 1)
+
+    inputs, names = (torch.tensor([1, 0, 1]), torch.randn(2, 4)), ["ids:n:i64", "x:2,4"]
+    with raises("differs from the module at n=4: output0 has other values"):
+        kiln.compile(program, inputs, input=names)
+    assert_matches(
+        kiln.compile(program, inputs, input=names, dim={"n": (1, 3)})(*inputs), program(*inputs)
+    )
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_eight_threads_make_ten_thousand_calls_in_flat_memory():
+    module = nn.Sequential(nn.Linear(16, 64), nn.GELU(), nn.LayerNorm(64), nn.Linear(64, 8)).eval()
+    fast = kiln.compile(module, torch.randn(2, 16), input="x:rows,16", threads=1)
+    inputs = [torch.randn(rows, 16).numpy() for rows in (0, 1, 7, 33, 200)]
+    results = [fast(x) for x in inputs]
+    assert_matches(results, [module(torch.from_numpy(x)) for x in inputs])
+
+    def serve(calls):
+        return all((fast(inputs[i % 5]) == results[i % 5]).all() for i in range(calls))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(serve, [100] * 8))
+        before = resident_bytes()
+        assert all(pool.map(serve, [1250] * 8))
+    assert resident_bytes() - before < 4 << 20

@@ -8,6 +8,7 @@ import struct
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from conftest import BUILD
@@ -43,6 +44,29 @@ def test_an_input_file_is_never_written_to():
     assert "warning: 'bump' has no input named 'extra'" in warnings
     assert load_file("out.st")["output0"].tolist() == [2, 1, 0]
     assert not load_file("in.st")["x"].any()
+
+
+def test_numpy_files():
+    np.savez("in.npz", ids=IDS.numpy(), x=np.asfortranarray(X.numpy()))
+    run("toy.kiln", "--inputs=in.npz", "--outputs=out.st")
+    assert_close(load_file("out.st"), RESULT)
+
+    def refusal(path, *more):
+        return run("toy.kiln", "--inputs", path, *more, status=1).stderr
+
+    np.save("lone.npy", np.ones(3, np.float32))
+    assert "expected bf16[length], got f32[3]" in refusal("lone.npy", "--method=flip")
+    assert "missing the input 'ids', 'x'" in refusal("lone.npy")
+    np.save("big.npy", np.ones(3, ">f4"))
+    assert "unsupported dtype '>f4'" in refusal("big.npy")
+    np.savez_compressed("small.npz", x=X.numpy())
+    assert "write it with numpy.savez" in refusal("small.npz")
+    whole = Path("in.npz").read_bytes()
+    Path("in.npz").write_bytes(whole.replace(X[0, 0].numpy().tobytes(), b"abcd"))
+    assert "'x.npy' is damaged" in refusal("in.npz")
+    Path("in.npz").write_bytes(whole[:100])
+    assert "truncated" in refusal("in.npz")
+    assert "writes safetensors" in run(*RUN, "--outputs=out.npz", status=2).stderr
 
 
 def test_pipes_and_devices():

@@ -1,6 +1,7 @@
 #include "tools/kiln-run/InputSet.h"
 
 #include "lib/Runtime/Error.h"
+#include "lib/Runtime/FileKind.h"
 #include "lib/Runtime/Inputs.h"
 #include "lib/Runtime/Text.h"
 
@@ -20,6 +21,10 @@ std::string listInputs(const manifest::MethodT &method) {
 InputSet InputSet::fromFile(const manifest::MethodT &method, const std::string &path) {
   InputSet set;
   set.file.emplace(path);
+  if (method.inputs.size() == 1 && guessFileKind(set.file->bytes()) == FileKind::NumPy) {
+    set.add(set.file->tensors().front().tensor, method.inputs.front()->written);
+    return set;
+  }
   std::vector<std::string> missing;
   for (const auto &input : method.inputs) {
     if (const TensorView *tensor = set.file->find(input->name))

@@ -31,7 +31,8 @@ struct Flag {
 constexpr int kMaxRuns = 100'000'000;
 
 constexpr Flag kFlags[] = {
-    {"--inputs", "FILE", &Options::inputs, "safetensors, by input name"},
+    {"--inputs", "FILE", &Options::inputs,
+     "safetensors or .npz, by input name; .npy for a lone input"},
     {"--outputs", "FILE", &Options::outputs, "safetensors to write: output0, output1, ..."},
     {"--method", "NAME", &Options::method, "the method to run (default: the first one compiled)"},
     {"--weights", "FILE", &Options::weights, "safetensors, by state_dict name: new parameters"},
@@ -87,6 +88,8 @@ void checkCombination(const Options &options) {
     throw UsageError("--weights-prefix needs --weights");
   if (options.withoutWeights && !options.save)
     throw UsageError("--without-weights needs --save");
+  if (options.outputs && (options.outputs->ends_with(".npy") || options.outputs->ends_with(".npz")))
+    throw UsageError("--outputs writes safetensors, so give the file a name that says so");
   if (options.describe + (options.outputs == "-") + (options.save == "-") > 1)
     throw UsageError("only one of --describe, --outputs and --save can use standard output");
   if (options.save && options.save == options.outputs && options.save != "/dev/null")
