@@ -1,5 +1,8 @@
 # Finds LLVM and MLIR, and defines how Kiln's compiler libraries are built.
 
+# LLVM's own compression libraries, not the copies in LibTorch's environment.
+set(ZLIB_ROOT /usr CACHE PATH "Where zlib is")
+set(zstd_ROOT /usr CACHE PATH "Where zstd is")
 find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 find_program(KILN_TABLEGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
@@ -36,7 +39,9 @@ function(kiln_library name)
   set_target_properties(${name} PROPERTIES DEFINE_SYMBOL "" OPTIMIZE_DEPENDENCIES ON)
   target_precompile_headers(${name} REUSE_FROM KilnPrecompiled)
   target_link_libraries(${name} PUBLIC MLIR LLVM ${arg_LINK})
-  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  if(NOT KILN_SANITIZE)
+    target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  endif()
   if(arg_DEPENDS)
     add_dependencies(${name} ${arg_DEPENDS})
   endif()

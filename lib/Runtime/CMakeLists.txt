@@ -61,7 +61,10 @@ target_link_libraries(KilnRuntimeApi PUBLIC KilnRuntimeCore)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 add_library(kiln_runtime SHARED)
 target_link_libraries(kiln_runtime PRIVATE KilnRuntimeApi)
-target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections
-  $<$<NOT:$<BOOL:${KILN_SANITIZE}>>:LINKER:--no-undefined>)
+target_link_options(kiln_runtime PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections)
+# A sanitizer's own functions come from the program.
+if(NOT KILN_SANITIZE)
+  target_link_options(kiln_runtime PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(kiln_runtime PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
