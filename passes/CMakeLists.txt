@@ -1,5 +1,7 @@
+add_subdirectory(frontend)
 add_subdirectory(graph)
 add_subdirectory(kernels)
 add_subdirectory(precision)
 add_subdirectory(codegen)
 add_subdirectory(cpu)
+add_subdirectory(linalg)

@@ -5,7 +5,9 @@
 #include "lib/Compiler/Packaging.h"
 #include "lib/Import/IRFile.h"
 #include "passes/cpu/Passes.h"
+#include "passes/frontend/Passes.h"
 #include "passes/graph/Passes.h"
+#include "passes/linalg/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
@@ -47,6 +49,15 @@ LogicalResult writeCpuCode(ModuleOp module, const cpu::Target &target, CodeForm 
   return failed(prepareCode) ? failure() : writeArtifact(module, target, *code, *prepareCode, path);
 }
 
+LogicalResult writeLinalg(ModuleOp module, StringRef path) {
+  if (failed(runPasses(module, [](auto &passes) { passes.addPass(createToLinalgPass()); })))
+    return failure();
+  return writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
+    module.print(out);
+    return success();
+  });
+}
+
 /// Takes a graph of core ops to machine code.
 LogicalResult compileForCpu(ModuleOp module, const CompileOptions &options, StringRef path) {
   llvm::Expected<cpu::Target> target = cpu::Target::named(options.cpu);
@@ -70,7 +81,7 @@ void registerCompilerDialects(DialectRegistry &registry) {
 
 LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef path) {
   if (failed(runPasses(module, [](OpPassManager &passes) {
-        // FRONTEND
+        buildFrontendPipeline(passes);
         passes.addPass(createSimplifyPass());
       })))
     return failure();
@@ -79,6 +90,8 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
     return failure();
   if (options.emit == Emit::Kiln)
     return writeText(module, path, "model");
+  if (options.emit == Emit::Linalg)
+    return writeLinalg(module, path);
   return compileForCpu(module, options, path);
 }
 

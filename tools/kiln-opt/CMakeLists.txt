@@ -1,1 +1,2 @@
-kiln_tool(kiln-opt SOURCES Driver.cpp Main.cpp LINK KilnPrecision KilnCpu KilnImportBase)
+kiln_tool(kiln-opt SOURCES Driver.cpp Main.cpp
+  LINK KilnLinalg KilnPrecision KilnCpu KilnFrontend KilnImportBase)

@@ -1,8 +1,10 @@
 #include "dialects/kiln/Ops.h"
 #include "dialects/ts/Ops.h"
 #include "passes/cpu/Passes.h"
+#include "passes/frontend/Passes.h"
 #include "passes/graph/Passes.h"
 #include "passes/kernels/Passes.h"
+#include "passes/linalg/Passes.h"
 #include "passes/precision/Passes.h"
 #include "tools/kiln-opt/Driver.h"
 
@@ -16,9 +18,11 @@ int main(int argc, char **argv) {
   mlir::registerAllExtensions(registry);
   mlir::registerAllPasses();
   registry.insert<kiln::KilnDialect, kiln::ts::TsDialect>();
+  kiln::registerFrontendPasses();
   kiln::registerGraphPasses();
   kiln::registerPrecisionPasses();
   kiln::registerKernelPasses();
+  kiln::registerLinalgPasses();
   kiln::registerCpuPasses();
   return kiln::runOptimizer(argc, argv, registry);
 }
