@@ -21,20 +21,42 @@ kiln_library(KilnOperators
     expansion/Tensor.cpp
     operators/Activations.cpp
     operators/Arithmetic.cpp
+    operators/Attention.cpp
+    operators/Bessel.cpp
+    operators/Composites.cpp
     operators/Containers.cpp
     operators/Conversions.cpp
     operators/Convolutions.cpp
+    operators/Counting.cpp
+    operators/Diagonals.cpp
+    operators/Differences.cpp
+    operators/Einsum.cpp
+    operators/Embeddings.cpp
     operators/Factories.cpp
     operators/Families.cpp
+    operators/Gathers.cpp
+    operators/GridSampling.cpp
     operators/Indexing.cpp
+    operators/Interpolation.cpp
+    operators/Joins.cpp
     operators/Logic.cpp
+    operators/Losses.cpp
+    operators/Mathematics.cpp
     operators/Matmuls.cpp
     operators/Normalizations.cpp
+    operators/Norms.cpp
     operators/Numbers.cpp
+    operators/Padding.cpp
     operators/Pooling.cpp
+    operators/Quantization.cpp
     operators/Queries.cpp
     operators/Rearrangements.cpp
+    operators/Recurrent.cpp
     operators/Reductions.cpp
+    operators/Sorting.cpp
+    operators/SpecialFunctions.cpp
+    operators/Splits.cpp
     operators/Statements.cpp
+    operators/Statistics.cpp
     operators/Views.cpp
   LINK KilnTsDialect)

@@ -1,6 +1,9 @@
-// Elementwise arithmetic and mathematical functions.
+// Elementwise arithmetic on two or more operands.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
+
+#include <numbers>
 
 namespace kiln::ts {
 namespace {
@@ -53,7 +56,7 @@ Tensor power(const Operand &base, const Operand &exponent) {
   return map(Function::Pow, base, exponent);
 }
 
-void defineBinary(OperatorTable &table) {
+void defineOperators(OperatorTable &table) {
   table
       .define(
           "add.{Tensor,Scalar}", Promotion::Arithmetic,
@@ -98,12 +101,6 @@ void defineBinary(OperatorTable &table) {
                [](Operand self, Operand other) { return self % other; });
   table.define("pow.{Tensor_Tensor,Tensor_Scalar,Scalar,Tensor}", Promotion::Arithmetic, power)
       .onNumbers(python::power);
-  table.define("atan2 arctan2", Promotion::Float,
-               [](Operand self, Operand other) { return map(Function::Atan2, self, other); });
-  table.define("hypot", Promotion::Arithmetic,
-               [](Operand self, Operand other) { return map(Function::Hypot, self, other); });
-  table.define("copysign.{Tensor,Scalar}", Promotion::Float,
-               [](Operand self, Operand other) { return map(Function::Copysign, self, other); });
   table.define("addcmul", Promotion::Arithmetic,
                [](Operand self, Operand a, Operand b, Coefficient value) {
                  return self + value.scale(a) * b;
@@ -116,62 +113,93 @@ void defineBinary(OperatorTable &table) {
                });
 }
 
-void defineUnary(OperatorTable &table) {
+/// The same computation from either end, so that both ends are exact.
+Tensor interpolate(const Tensor &start, const Tensor &end, const Tensor &weight) {
+  requireFloat(start);
+  requireSameDType(start, end);
+  Tensor span = end.widen() - start.widen();
+  Tensor share = weight.to(span.dtype());
+  return where(lt(abs(share), 0.5), start.widen() + share * span, end.widen() - span * (1 - share))
+      .to(start.dtype());
+}
+
+/// The greater of `a` and `b`, plus `excess` of their distance.
+Tensor softMaximum(const Tensor &a, const Tensor &b, Tensor (*excess)(const Tensor &)) {
+  requireFloat(a);
+  return maximum(a, b) + excess(where(eq(a, b), 0, abs(a - b)));
+}
+
+/// `x * logarithm`, where a zero `x` wins over an infinite logarithm of `y`.
+Tensor timesLogarithm(const Tensor &x, const Tensor &y, Function logarithm) {
+  return where(eq(x, 0) & ~isNan(y), 0, x * map(logarithm, y));
+}
+
+Tensor greatestCommonDivisor(const Tensor &a, const Tensor &b) {
+  if (!isInteger(a.dtype()))
+    reject("not defined for " + nameOf(a.dtype()) + " tensors");
+  Shape shape = broadcastShapes(a.shape(), b.shape());
+  // Euclid's algorithm takes at most 1.44 steps per bit.
+  Tensors pair =
+      iterate(12 * byteWidth(a.dtype()) + 1, {abs(a).expand(shape), abs(b).expand(shape)},
+              [](const Size &, const Tensors &x) -> Tensors {
+                Tensor done = eq(x[1], 0);
+                return {where(done, x[0], x[1]), x[0] % where(done, 1, x[1])};
+              });
+  return pair[0];
+}
+
+void defineFunctions(OperatorTable &table) {
   using enum Function;
-  const std::pair<const char *, Function> floatFunctions[] = {{"sqrt", Sqrt},
-                                                              {"exp", Exp},
-                                                              {"expm1 special_expm1", Expm1},
-                                                              {"log", Log},
-                                                              {"log1p special_log1p", Log1p},
-                                                              {"log2", Log2},
-                                                              {"log10", Log10},
-                                                              {"sin", Sin},
-                                                              {"cos", Cos},
-                                                              {"tan", Tan},
-                                                              {"asin arcsin", Asin},
-                                                              {"acos arccos", Acos},
-                                                              {"atan arctan", Atan},
-                                                              {"sinh", Sinh},
-                                                              {"cosh", Cosh},
-                                                              {"tanh", Tanh},
-                                                              {"asinh arcsinh", Asinh},
-                                                              {"acosh arccosh", Acosh},
-                                                              {"atanh arctanh", Atanh},
-                                                              {"erf special_erf", Erf},
-                                                              {"erfc special_erfc", Erfc},
-                                                              {"lgamma special_gammaln", Lgamma},
-                                                              {"sigmoid special_expit", Sigmoid}};
-  for (auto [names, function] : floatFunctions)
-    table.define(names, Promotion::Float, [function](Operand x) { return map(function, x); });
-  table.define("rsqrt", Promotion::Float, [](Operand x) { return 1 / sqrt(x); });
-  table.define("reciprocal", Promotion::Float, [](Operand x) { return 1 / x; })
-      .onNumbers([](Scalar x) { return python::divide(Scalar::integer(1), x); });
-
-  const std::pair<const char *, Function> roundings[] = {
-      {"floor", Floor}, {"ceil", Ceil}, {"round special_round", Round}, {"trunc fix", Trunc}};
-  for (auto [names, function] : roundings)
-    table.define(names, Promotion::Exact, [function](Operand x) -> Tensor {
-      return isInteger(x.dtype()) ? x : map(function, x);
-    });
-
-  table.define("neg negative", Promotion::Exact, [](Operand x) { return -x; })
-      .onNumbers(python::negative);
-  table.define("abs absolute", Promotion::Exact, [](Operand x) { return abs(x); })
-      .onNumbers([](Scalar x) { return python::maximum(x, python::negative(x)); });
-  table.define("square", Promotion::Arithmetic, [](Operand x) {
-    Tensor number = x.dtype() == DType::Bool ? x.to(DType::I64) : x;
-    return number * number;
+  table.define("atan2 arctan2", Promotion::Float,
+               [](Operand a, Operand b) { return map(Atan2, a, b); });
+  table.define("hypot", Promotion::Arithmetic,
+               [](Operand a, Operand b) { return map(Hypot, a, b); });
+  table.define("copysign.{Tensor,Scalar}", Promotion::Float,
+               [](Operand a, Operand b) { return map(Copysign, a, b); });
+  table.define("nextafter", Promotion::Exact,
+               [](Operand a, Operand b) { return map(Nextafter, a, b); });
+  table.define("ldexp.Tensor", Promotion::Float, [](Operand x, Operand exponent) {
+    return (x.to(DType::F64) * map(Pow, 2, exponent.to(DType::F64))).to(x.dtype());
   });
-  table.define("sign sgn", Promotion::Exact, [](Operand x) -> Tensor {
-    return x.dtype() == DType::Bool ? x : gt(x, 0).to(x.dtype()) - lt(x, 0).to(x.dtype());
+  table.defineDense("float_power.{Tensor_Tensor,Tensor_Scalar,Scalar}", [](Datum a, Datum b) {
+    auto wide = [](const Datum &x) {
+      return x.isNumber() ? x.scalar().to(DType::F64) : x.tensor().to(DType::F64);
+    };
+    return map(Pow, wide(a), wide(b));
+  });
+  table.define("logaddexp", Promotion::Arithmetic, [](Operand a, Operand b) {
+    return softMaximum(a, b, [](const Tensor &gap) { return map(Log1p, exp(-gap)); });
+  });
+  table.define("logaddexp2", Promotion::Arithmetic, [](Operand a, Operand b) {
+    return softMaximum(a, b, [](const Tensor &gap) {
+      return map(Log1p, map(Pow, 2, -gap)) * std::numbers::log2e;
+    });
+  });
+  table.define("xlogy.{Tensor,Scalar_Self,Scalar_Other} special_xlogy{,.self_scalar,.other_scalar}",
+               Promotion::Float, [](Operand x, Operand y) { return timesLogarithm(x, y, Log); });
+  table.define("special_xlog1py{,.self_scalar,.other_scalar}", Promotion::Float,
+               [](Operand x, Operand y) { return timesLogarithm(x, y, Log1p); });
+  table.defineDense("lerp.Scalar", [](Tensor start, Tensor end, Scalar weight) {
+    return interpolate(start, end, weight.to(widened(start.dtype())));
+  });
+  table.defineDense("lerp.Tensor", [](Tensor start, Tensor end, Tensor weight) {
+    if (weight.rank() > 0)
+      requireSameDType(start, weight);
+    return interpolate(start, end, weight);
+  });
+  table.define("gcd", Promotion::Exact,
+               [](Operand a, Operand b) { return greatestCommonDivisor(a, b); });
+  table.define("lcm", Promotion::Exact, [](Operand a, Operand b) {
+    Tensor divisor = greatestCommonDivisor(a, b);
+    return abs(a / where(eq(divisor, 0), 1, divisor) * b);
   });
 }
 
 } // namespace
 
 void defineArithmetic(OperatorTable &table) {
-  defineBinary(table);
-  defineUnary(table);
+  defineOperators(table);
+  defineFunctions(table);
 }
 
 } // namespace kiln::ts

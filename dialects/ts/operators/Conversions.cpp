@@ -51,7 +51,17 @@ void defineConversions(OperatorTable &table) {
   });
   table.define("type_as",
                [](Tensor self, Tensor other) { return convert(self, other.dtype(), false); });
-  table.define("cpu cuda resolve_conj resolve_neg lift_fresh positive",
+  for (auto [name, dtype] : {std::pair{"Byte", DType::U8},
+                             {"Char", DType::I8},
+                             {"Short", DType::I16},
+                             {"Int", DType::I32},
+                             {"Long", DType::I64},
+                             {"Half", DType::F16},
+                             {"Float", DType::F32},
+                             {"Double", DType::F64}})
+    table.define(std::string("_cast_") + name,
+                 [dtype](Tensor self, Ignored) { return convert(self, dtype, false); });
+  table.define("cpu cuda conj conj_physical real resolve_{conj,neg} lift_fresh positive",
                [](Datum self) { return self; });
 
   table

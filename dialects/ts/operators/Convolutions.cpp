@@ -1,12 +1,13 @@
-// Convolutions and their transposes.
+// Convolutions, their transposes, and the patches that they read.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 #include "dialects/ts/operators/Spatial.h"
 
 namespace kiln::ts {
 namespace {
 
-using Bias = std::optional<Tensor>;
+using Bias = OptionalTensor;
 
 struct Geometry {
   Ints strides;
@@ -30,35 +31,54 @@ Tensor convolve(const Tensor &input, const Tensor &weight, const Geometry &geome
                       geometry.padding, geometry.dilations, geometry.groups);
 }
 
-/// A plain convolution of the input, spread out with zeros, with the mirrored filters.
+/// Splits the taps of one dimension by the remainder of the positions that they reach, over
+/// `stride`. The remainders join the filters, which are dimension 1.
+Tensor tapsByPhase(Tensor weight, int64_t dim, int64_t stride, int64_t dilation) {
+  Size taps = ceilDiv((weight.size(dim) - 1) * dilation + 1, stride);
+  Tensor spread = full(shapeWith(weight, dim, {taps * stride}), 0, weight.dtype());
+  weight = insertAlong(spread, dim, weight, 0, dilation);
+  return weight.reshape(shapeWith(weight, dim, {taps, stride})).moveDim(dim + 1, 2).flatten(1, 2);
+}
+
+/// The outputs of one phase of the stride are a plain convolution with a share of the mirrored
+/// taps. One convolution makes all the phases as channels, so no work is spent on inserted zeros.
 Tensor convolveTransposed(const Tensor &input, Tensor weight, const Geometry &geometry,
                           const Ints &extra) {
   int64_t dims = std::ssize(geometry.strides);
   require(equal(mod(weight.size(0), geometry.groups), 0), "{0} channels cannot form {1} groups",
           {weight.size(0), geometry.groups});
-  Shape grouped = weight.shape();
-  grouped[0] = floorDiv(grouped[0], geometry.groups);
-  grouped.insert(grouped.begin(), geometry.groups);
-  weight = weight.reshape(grouped).transpose(1, 2).flatten(0, 1);
+  Geometry plain{Ints(dims, 1), {}, geometry.dilations, geometry.groups};
+  Shape channels = {weight.size(1) * geometry.groups};
+  Shape lengths;
+  for (auto [i, stride] : llvm::enumerate(geometry.strides)) {
+    int64_t dim = static_cast<int64_t>(i) + 2;
+    if (extra[i] >= std::max(stride, geometry.dilations[i]))
+      reject("output_padding must be smaller than the stride or the dilation");
+    lengths.push_back((input.size(dim) - 1) * stride + (weight.size(dim) - 1) * plain.dilations[i] +
+                      1 + extra[i] - 2 * geometry.padding[i]);
+    require(less(0, lengths.back()), "the padding leaves no output");
+    if (stride > 1)
+      weight = tapsByPhase(weight, dim, stride, std::exchange(plain.dilations[i], 1));
+    weight = flip(weight, dim);
+    plain.padding.push_back(fixed(weight.size(dim) - 1, "a kernel size") * plain.dilations[i]);
+    channels.push_back(stride);
+  }
+  Shape grouped =
+      shapeWith(weight, 0, {geometry.groups, floorDiv(weight.size(0), geometry.groups)});
+  Tensor result = convolve(input, weight.reshape(grouped).transpose(1, 2).flatten(0, 1), plain);
 
-  Shape spread = input.shape();
-  Shape starts(dims + 2, 0);
-  Shape steps(dims + 2, 1);
+  // From `[N, F, phases..., space...]`, each phase goes after its own dimension.
+  Ints order = {0, 1};
+  for (int64_t i : llvm::seq(dims))
+    order.append({2 + dims + i, 2 + i});
+  result = result.reshape(shapeWith(result, 1, channels)).permute(order);
   for (int64_t i : llvm::seq(dims)) {
-    Size taps = weight.size(i + 2);
-    weight = weight.slice(i + 2, taps - 1, taps, -1);
-    starts[i + 2] = (taps - 1) * geometry.dilations[i];
-    steps[i + 2] = geometry.strides[i];
-    spread[i + 2] = (spread[i + 2] - 1) * steps[i + 2] + 1 + 2 * starts[i + 2] + extra[i];
+    result = result.flatten(i + 2, i + 3);
+    Size missing = max(geometry.padding[i] + lengths[i] - result.size(i + 2), 0);
+    result = padAlong(result, i + 2, 0, missing, full({}, 0, result.dtype()))
+                 .slice(i + 2, geometry.padding[i], lengths[i]);
   }
-  Tensor padded = graph().insert(full(spread, 0, input.dtype()), input, starts, steps);
-  for (int64_t i : llvm::seq(dims)) {
-    Size kept = spread[i + 2] - 2 * geometry.padding[i];
-    require(less(starts[i + 2], kept), "the padding leaves no output");
-    padded = padded.slice(i + 2, geometry.padding[i], kept);
-  }
-  return convolve(padded, weight,
-                  {Ints(dims, 1), Ints(dims, 0), geometry.dilations, geometry.groups});
+  return result;
 }
 
 Tensor convolution(const Tensor &input, const Tensor &weight, const Bias &bias, const Ints &strides,
@@ -95,7 +115,8 @@ Tensor convolutionWithNamedPadding(Tensor input, const Tensor &weight, const Bia
       reject("padding 'same' needs a stride of 1");
     Shape extra(isBatched(input, dims) ? 2 : 1, 0);
     for (auto [i, dilation] : llvm::enumerate(perDimension(dilations, dims, 1, "dilation"))) {
-      auto total = as<int64_t>(toDatum((weight.size(static_cast<int64_t>(i) + 2) - 1) * dilation));
+      int64_t total =
+          fixed(weight.size(static_cast<int64_t>(i) + 2) - 1, "a kernel size") * dilation;
       padding[i] = total / 2;
       extra.push_back(total % 2);
     }
@@ -106,35 +127,75 @@ Tensor convolutionWithNamedPadding(Tensor input, const Tensor &weight, const Bia
   return convolution(input, weight, bias, strides, padding, dilations, false, {}, groups);
 }
 
+/// `[N, C * taps, patches]`: the patches of images that are padded with `fill`.
+Tensor patchesOf(const Tensor &images, const Ints &kernel, const Ints &dilations,
+                 const Ints &padding, const Ints &strides, const Tensor &fill) {
+  Ints margins = perDimension(padding, 2, 0, "padding");
+  Shape amounts = {0, 0, margins[0], margins[1]};
+  Tensor patches = graph().pad(images, amounts, amounts, fill);
+  for (int64_t i : {0, 1}) {
+    int64_t width = perDimension(kernel, 2, 1, "kernel_size")[i];
+    int64_t stride = perDimension(strides, 2, 1, "stride")[i];
+    int64_t dilation = perDimension(dilations, 2, 1, "dilation")[i];
+    Size count = windowCount(patches.size(i + 2), width, stride, dilation);
+    require(less(0, count), "a kernel of {0} does not fit in the image", {width});
+    patches = graph().window(patches, i + 2, count, width, stride, dilation);
+  }
+  return patches.permute({0, 1, 4, 5, 2, 3}).flatten(4, 5).flatten(1, 3);
+}
+
+Tensor imageToColumns(const Tensor &input, const Ints &kernel, const Ints &dilations,
+                      const Ints &padding, const Ints &strides) {
+  bool batched = isBatched(input, 2);
+  Tensor columns = patchesOf(batched ? input : input.unsqueeze(0), kernel, dilations, padding,
+                             strides, full({}, 0, input.dtype()));
+  return batched ? columns : columns.squeeze(0);
+}
+
+/// Adds each patch to the pixels that `imageToColumns` would take it from.
+Tensor columnsToImage(const Tensor &input, const Shape &sizes, const Ints &kernel,
+                      const Ints &dilations, const Ints &padding, const Ints &strides) {
+  isBatched(input, 1);
+  if (sizes.size() != 2)
+    reject("output_size needs 2 values, not {0}", {sizes.size()});
+  Size pixels = product(checkedShape(sizes));
+  // The padding goes to a spare pixel at the end.
+  Tensor places = patchesOf(arange(pixels).reshape({1, 1, sizes[0], sizes[1]}), kernel, dilations,
+                            padding, strides, tensorOf(pixels));
+  Size channels = floorDiv(input.size(-2), places.size(1));
+  Shape shape = shapeWith(input.flatten(-2), -1, {channels * places.size(1), places.size(2)});
+  Tensor updates = withShape(input, shape, "the input")
+                       .reshape(shapeWith(input.flatten(-2), -1, {channels, places.numel()}))
+                       .widen();
+  Tensor sums = putAlong(full(shapeWith(updates, -1, {pixels + 1}), 0, updates.dtype()), -1,
+                         places.flatten(), updates, Combiner::Sum);
+  return sums.slice(-1, 0, pixels).reshape(shapeWith(updates, -1, sizes)).to(input.dtype());
+}
+
 } // namespace
 
 void defineConvolutions(OperatorTable &table) {
-  table.define("convolution", convolution).dense();
-  table
-      .define("_convolution{,.deprecated}",
-              [](Tensor input, Tensor weight, Bias bias, Ints strides, Ints padding, Ints dilations,
-                 bool transposed, Ints outputPadding, int64_t groups, Rest /*backendHints*/) {
-                return convolution(input, weight, bias, strides, padding, dilations, transposed,
-                                   outputPadding, groups);
-              })
-      .dense();
-  table
-      .define("conv{1,2,3}d",
-              [](Tensor input, Tensor weight, Bias bias, Ints strides, Ints padding, Ints dilations,
-                 int64_t groups) {
-                return convolution(input, weight, bias, strides, padding, dilations, false, {},
-                                   groups);
-              })
-      .dense();
-  table.define("conv{1,2,3}d.padding _convolution_mode", convolutionWithNamedPadding).dense();
-  table
-      .define("conv_transpose1d conv_transpose{2,3}d.input",
-              [](Tensor input, Tensor weight, Bias bias, Ints strides, Ints padding,
-                 Ints outputPadding, int64_t groups, Ints dilations) {
-                return convolution(input, weight, bias, strides, padding, dilations, true,
-                                   outputPadding, groups);
-              })
-      .dense();
+  table.defineDense("convolution", convolution);
+  table.defineDense("_convolution{,.deprecated}",
+                    [](Tensor input, Tensor weight, Bias bias, Ints strides, Ints padding,
+                       Ints dilations, bool transposed, Ints outputPadding, int64_t groups,
+                       Rest /*backendHints*/) {
+                      return convolution(input, weight, bias, strides, padding, dilations,
+                                         transposed, outputPadding, groups);
+                    });
+  table.defineDense("conv{1,2,3}d", [](Tensor input, Tensor weight, Bias bias, Ints strides,
+                                       Ints padding, Ints dilations, int64_t groups) {
+    return convolution(input, weight, bias, strides, padding, dilations, false, {}, groups);
+  });
+  table.defineDense("conv{1,2,3}d.padding _convolution_mode", convolutionWithNamedPadding);
+  table.defineDense("conv_transpose1d conv_transpose{2,3}d.input",
+                    [](Tensor input, Tensor weight, Bias bias, Ints strides, Ints padding,
+                       Ints outputPadding, int64_t groups, Ints dilations) {
+                      return convolution(input, weight, bias, strides, padding, dilations, true,
+                                         outputPadding, groups);
+                    });
+  table.defineDense("im2col", imageToColumns);
+  table.defineDense("col2im", columnsToImage);
 }
 
 } // namespace kiln::ts

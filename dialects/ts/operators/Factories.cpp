@@ -1,6 +1,9 @@
 // Operators that make a tensor from numbers.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
+
+#include <numbers>
 
 namespace kiln::ts {
 namespace {
@@ -16,46 +19,36 @@ void defineFills(OperatorTable &table) {
   for (auto [name, number] : {std::pair{"zeros", 0}, {"ones", 1}, {"empty", 0}}) {
     std::string base = name;
     Scalar value = Scalar::integer(number);
-    table.define(base, [value](Shape shape, Options options) {
-      return filled(shape, value, options.dtype.value_or(defaultDType()));
+    table.defineDense(base == "empty" ? "empty.memory_format" : base,
+                      [value](Shape shape, Options options, Rest format) {
+                        if (!format.empty())
+                          as<Format>(format[0]);
+                        return filled(shape, value, options.dtype.value_or(defaultDType()));
+                      });
+    table.defineDense(base + "_like", [value](Tensor self, Options options, Format) {
+      return filled(self.shape(), value, options.dtype.value_or(self.dtype()));
     });
-    table
-        .define(base + "_like",
-                [value](Tensor self, Options options, Format) {
-                  return filled(self.shape(), value, options.dtype.value_or(self.dtype()));
-                })
-        .dense();
-    table
-        .define("new_" + base,
-                [value](Tensor self, Shape shape, Options options) {
-                  return filled(shape, value, options.dtype.value_or(self.dtype()));
-                })
-        .dense();
+    table.defineDense("new_" + base, [value](Tensor self, Shape shape, Options options) {
+      return filled(shape, value, options.dtype.value_or(self.dtype()));
+    });
   }
-  table
-      .define("empty.memory_format",
-              [](Shape shape, Options options, Format) {
-                return filled(shape, Scalar(), options.dtype.value_or(defaultDType()));
-              })
-      .dense();
-  table.define("full", [](Shape shape, Scalar value, Options options) {
+  table.defineDense("full", [](Shape shape, Scalar value, Options options) {
     return filled(shape, value, options.dtype.value_or(value.inferredDType()));
   });
-  table
-      .define("full_like",
-              [](Tensor self, Scalar value, Options options, Format) {
-                return filled(self.shape(), value, options.dtype.value_or(self.dtype()));
-              })
-      .dense();
-  table
-      .define("new_full",
-              [](Tensor self, Shape shape, Scalar value, Options options) {
-                return filled(shape, value, options.dtype.value_or(self.dtype()));
-              })
-      .dense();
+  table.defineDense("full_like", [](Tensor self, Scalar value, Options options, Format) {
+    return filled(self.shape(), value, options.dtype.value_or(self.dtype()));
+  });
+  table.defineDense("new_full", [](Tensor self, Shape shape, Scalar value, Options options) {
+    return filled(shape, value, options.dtype.value_or(self.dtype()));
+  });
   table.define("scalar_tensor", [](Scalar value, Options options) {
     return value.toChecked(options.dtype.value_or(defaultDType()));
   });
+}
+
+Tensor identity(const Size &rows, const Size &columns, const Options &options) {
+  Shape shape = checkedShape({rows, columns});
+  return eq(iota(shape, 0), iota(shape, 1)).to(options.dtype.value_or(defaultDType()));
 }
 
 Size rangeLength(const Scalar &start, const Scalar &end, const Scalar &step) {
@@ -100,6 +93,66 @@ Tensor linspace(const Scalar &start, const Scalar &end, const Size &count, const
   return where(lt(index, tensorOf(max(floorDiv(count, 2), 1))), rising, falling).to(dtype);
 }
 
+Tensor logspace(Scalar start, Scalar end, const Size &count, double base, const Options &options) {
+  DType dtype = options.dtype.value_or(defaultDType());
+  if (dtype == DType::Bool && count != 0 && count != 1)
+    reject("not defined for bool tensors");
+  auto rounded = [&](const Scalar &x) {
+    return isFloat(dtype) || !x.isFloat() ? x : Scalar::integer(x.toInt());
+  };
+  if (count != 1) {
+    start = rounded(start);
+    end = rounded(end);
+  }
+  return map(Function::Pow, base, linspace(start, end, count, {DType::F64})).to(dtype);
+}
+
+/// `terms[0] + terms[1] * cos(t) + terms[2] * cos(2t) + ...` for `t` from 0 to 2π.
+Tensor cosineSum(const Tensor &phase, llvm::ArrayRef<double> terms) {
+  Tensor sum = full(phase.shape(), terms[0], phase.dtype());
+  for (size_t k = 1; k < terms.size(); ++k)
+    sum = sum + terms[k] * map(Function::Cos, phase * (2 * std::numbers::pi * k));
+  return sum;
+}
+
+/// Defines a window by its values at phases from 0 to 1. Its overloads give any number of
+/// `periodic` and the parameters, and the rest keep the values in `defaults`.
+void defineWindow(OperatorTable &table, llvm::StringRef names, std::vector<double> defaults,
+                  Tensor (*shape)(const Tensor &phase, llvm::ArrayRef<double> parameters)) {
+  table.defineDense(names, [=](Size length, Rest rest) {
+    constexpr size_t kOptionCount = 4;
+    llvm::ArrayRef<Datum> given =
+        llvm::ArrayRef<Datum>(rest).drop_back(std::min(kOptionCount, rest.size()));
+    if (rest.size() < kOptionCount || given.size() > defaults.size() + 1)
+      unsupported("this form of a window");
+    DType dtype = as<std::optional<DType>>(rest[given.size()]).value_or(defaultDType());
+    if (!isFloat(dtype))
+      reject("a window must have a floating-point dtype");
+    bool periodic = given.empty() || as<bool>(given.consume_front());
+    std::vector<double> parameters = defaults;
+    llvm::transform(given, parameters.begin(), as<double>);
+    Tensor phase = arange(checkedShape({length})[0]).to(DType::F64) /
+                   tensorOf(periodic ? length : length - 1, DType::F64);
+    return where(tensorOf(equal(length, 1), DType::Bool), 1, shape(phase, parameters)).to(dtype);
+  });
+}
+
+void defineWindows(OperatorTable &table) {
+  using Parameters = llvm::ArrayRef<double>;
+  defineWindow(table, "hann_window{,.periodic}", {},
+               [](const Tensor &t, Parameters) { return cosineSum(t, {0.5, -0.5}); });
+  defineWindow(table, "hamming_window{,.periodic,.periodic_alpha,.periodic_alpha_beta}",
+               {0.54, 0.46},
+               [](const Tensor &t, Parameters p) { return cosineSum(t, {p[0], -p[1]}); });
+  defineWindow(table, "blackman_window{,.periodic}", {},
+               [](const Tensor &t, Parameters) { return cosineSum(t, {0.42, -0.5, 0.08}); });
+  defineWindow(table, "bartlett_window{,.periodic}", {},
+               [](const Tensor &t, Parameters) { return 1 - abs(2 * t - 1); });
+  defineWindow(table, "kaiser_window{,.periodic,.beta}", {12}, [](const Tensor &t, Parameters p) {
+    return call("i0", p[0] * 2 * sqrt(t * (1 - t))) / call("i0", full({}, p[0], t.dtype()));
+  });
+}
+
 /// The dtype of `torch.tensor(data)`.
 DType dtypeOfData(const Datum &data) {
   if (data.isNumber())
@@ -128,14 +181,22 @@ Datum asTensor(const Datum &data, std::optional<DType> dtype, Ignored /*device*/
 
 void defineFactories(OperatorTable &table) {
   defineFills(table);
-  table.define("arange", [](Scalar end, Options options) {
+  defineWindows(table);
+  table.defineDense("arange", [](Scalar end, Options options) {
     return range(Scalar::integer(0), end, Scalar::integer(1), options);
   });
-  table.define("arange.start", [](Scalar start, Scalar end, Options options) {
+  table.defineDense("arange.start", [](Scalar start, Scalar end, Options options) {
     return range(start, end, Scalar::integer(1), options);
   });
-  table.define("arange.start_step", range);
-  table.define("linspace", linspace);
+  table.defineDense("arange.start_step", range);
+  table.defineDense("_dim_arange", [](Tensor like, int64_t dim) { return arange(like.size(dim)); });
+  table.defineDense("linspace{,.Tensor_Tensor,.Tensor_Scalar,.Scalar_Tensor}", linspace);
+  table.defineDense("logspace{,.Tensor_Tensor,.Tensor_Scalar,.Scalar_Tensor}", logspace);
+  table.defineDense("eye",
+                    [](Size size, Options options) { return identity(size, size, options); });
+  table.defineDense("eye.m", identity);
+  table.defineDense("_shape_as_tensor",
+                    [](Tensor self) { return tensorOfData(toDatum(self.shape()), DType::I64); });
   table.define("tensor{,.int,.float,.bool}",
                [](Datum data, std::optional<DType> dtype, Ignored device, Ignored) {
                  return asTensor(data, dtype, device);

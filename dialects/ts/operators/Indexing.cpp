@@ -1,31 +1,19 @@
-// Reading and writing at positions that tensors give.
+// Indexing with tensors and masks, as in `x[i, :, mask]`.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
 namespace {
 
-using Indices = std::vector<std::optional<Tensor>>;
-
-void requireIndexDType(const Tensor &indices) {
-  if (indices.dtype() != DType::I64 && indices.dtype() != DType::I32)
-    reject("indices must be i64 or i32, not " + nameOf(indices.dtype()));
-}
+using Indices = std::vector<OptionalTensor>;
 
 bool isMask(const Tensor &index) { return isUnsigned(index.dtype()); }
 
 /// The coordinates of the non-zero elements, in row-major order: a vector per dimension.
-std::vector<Tensor> nonzeroCoordinates(const Tensor &self) {
-  Tensor flags = self.to(DType::Bool).flatten();
-  Tensor ones = flags.to(DType::I64);
-  Size count = bindCount(ones.sum({0}, /*keepDims=*/false));
-  // The zeros all go to one spare slot at the end.
-  mlir::Value slots =
-      where(flags, Tensor(graph().scan(Combiner::Sum, ones, 0)) - 1, tensorOf(count));
-  Tensor packed =
-      graph().scatter(full({count + 1}, 0, DType::I64), arange(self.numel()), slots, {-1});
-  Tensor rest = packed.slice(0, 0, count);
-  std::vector<Tensor> coordinates(std::max<int64_t>(self.rank(), 1));
+Tensors nonzeroCoordinates(const Tensor &self) {
+  Tensor rest = positionsOf(self.to(DType::Bool).flatten());
+  Tensors coordinates(std::max<int64_t>(self.rank(), 1));
   for (int64_t dim = self.rank() - 1; dim > 0; --dim) {
     coordinates[dim] = rest % tensorOf(self.size(dim));
     rest = rest / tensorOf(self.size(dim));
@@ -44,7 +32,7 @@ struct Selection {
 /// Gives each dimension of `self` an `i64` index or none. A 0-dim mask adds a dimension.
 Indices indexPerDimension(Tensor &self, const Indices &indices) {
   Indices result;
-  for (const std::optional<Tensor> &index : indices) {
+  for (const OptionalTensor &index : indices) {
     bool masks = index && isMask(*index);
     if (masks && index->rank() == 0)
       self = self.unsqueeze(std::ssize(result));
@@ -125,67 +113,54 @@ Tensor indexPut(const Tensor &self, const Indices &indices, Tensor values, bool 
   return result.reshape(self.shape());
 }
 
-Tensor atLeastVector(const Tensor &x) { return x.rank() == 0 ? x.unsqueeze(0) : x; }
+Tensor nonzero(const Tensor &self) {
+  return stack(nonzeroCoordinates(self), 1).slice(1, 0, self.rank());
+}
 
-Tensor gather(const Tensor &self, int64_t dim, const Tensor &indices, Ignored /*sparseGrad*/) {
-  requireIndexDType(indices);
-  Tensor source = atLeastVector(self);
-  Tensor positions = atLeastVector(indices).to(DType::I64);
-  if (source.rank() != positions.rank())
-    reject("the index has {0} dimensions, and the input {1}", {indices.rank(), self.rank()});
-  Ints dims = dimRange(0, source.rank());
-  dims[source.dim(dim)] = -1;
-  for (int64_t other : dims) {
-    if (other < 0)
-      continue;
-    require(lessOrEqual(positions.size(other), source.size(other)),
-            "the index has a size of {0} where the input has {1}",
-            {positions.size(other), source.size(other)});
-    source = source.slice(other, 0, positions.size(other));
-  }
-  return Tensor(graph().gather(source, positions.value(), dims, positions.shape()))
-      .reshape(indices.shape());
+Tensor firstNonzeros(const Tensor &self, const Size &count, const Size &fill) {
+  Tensor found = nonzero(self);
+  return padAlong(found, 0, 0, checkedShape({count})[0], tensorOf(fill)).slice(0, 0, count);
+}
+
+/// `self` and `mask`, broadcast together.
+TensorPair withMask(const Tensor &self, const Tensor &mask) {
+  if (mask.dtype() != DType::Bool)
+    reject("the mask must be bool, not " + nameOf(mask.dtype()));
+  Shape shape = broadcastShapes(self.shape(), mask.shape());
+  return {self.expand(shape), mask.expand(shape)};
+}
+
+Tensor maskedSelect(const Tensor &self, const Tensor &given) {
+  auto [x, mask] = withMask(self, given);
+  return x.flatten().take(0, positionsOf(mask.flatten()));
+}
+
+Tensor maskedScatter(const Tensor &self, const Tensor &given, const Tensor &source) {
+  requireSameDType(self, source);
+  auto [x, mask] = withMask(self, given);
+  Tensor flags = mask.flatten().to(DType::I64);
+  Size needed = bindCount(flags.sum({0}, false));
+  require(lessOrEqual(needed, source.numel()),
+          "the mask needs {0} elements, and the source has {1}", {needed, source.numel()});
+  // Counting from 1 lets the elements before the first true one read a spare slot.
+  Tensor supply = padAlong(source.flatten(), 0, 1, 0, full({}, 0, x.dtype()));
+  return where(mask, supply.take(0, scan(Combiner::Sum, flags, 0)).reshape(x.shape()), x);
 }
 
 } // namespace
 
 void defineIndexing(OperatorTable &table) {
-  table
-      .define("embedding",
-              [](Tensor weight, Tensor indices, Ignored, Ignored, Ignored) {
-                requireIndexDType(indices);
-                if (weight.rank() != 2)
-                  reject("the weight must have 2 dimensions");
-                return weight.take(0, indices);
-              })
-      .dense();
-  table
-      .define("index_select",
-              [](Tensor self, int64_t dim, Tensor indices) {
-                requireIndexDType(indices);
-                if (indices.rank() > 1)
-                  reject("the index must be a vector");
-                Tensor result = atLeastVector(self).take(dim, atLeastVector(indices));
-                return self.rank() == 0 ? withShape(result, {1}, "the index").squeeze(0) : result;
-              })
-      .dense();
-  table.define("gather", gather).dense();
-  table.define("{index,_unsafe_index}.Tensor index.Tensor_hacked_twin", index);
-  table.define("index_put{,.hacked_twin}", indexPut);
+  table.define("{index,_unsafe_index}.Tensor{,_hacked_twin}", index);
+  table.define("{,_unsafe_}index_put{,.hacked_twin}", indexPut);
   table.define("_index_put_impl{,.hacked_twin}",
                [](Tensor self, Indices indices, Tensor values, bool accumulate, Ignored) {
                  return indexPut(self, indices, values, accumulate);
                });
-  table.define("nonzero argwhere", [](Tensor self) {
-    return stack(nonzeroCoordinates(self), 1).slice(1, 0, self.rank());
-  });
+  table.define("nonzero argwhere", nonzero);
   table.define("nonzero_numpy where", nonzeroCoordinates);
-  table.define("masked_select", [](Tensor self, Tensor mask) {
-    if (mask.dtype() != DType::Bool)
-      reject("the mask must be bool, not " + nameOf(mask.dtype()));
-    Shape shape = broadcastShapes(self.shape(), mask.shape());
-    return index(self.expand(shape).flatten(), {mask.expand(shape).flatten()});
-  });
+  table.define("nonzero_static", firstNonzeros);
+  table.defineDense("masked_select", maskedSelect);
+  table.defineDense("masked_scatter", maskedScatter);
 }
 
 } // namespace kiln::ts

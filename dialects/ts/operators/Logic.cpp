@@ -1,5 +1,6 @@
 // Comparisons, bitwise and logical functions, and choosing between values.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
@@ -22,13 +23,50 @@ void defineComparisons(OperatorTable &table) {
         .define(std::string(names) + ".{Tensor,Scalar}", Promotion::Exact,
                 [onTensors](Operand self, Operand other) { return onTensors(self, other); })
         .onNumbers(onNumbers);
+}
 
-  table.define("isnan", [](Tensor x) { return isNan(x); }).dense();
-  table.define("isinf", [](Tensor x) {
-    return isFloat(x.dtype()) ? eq(abs(x), INFINITY) : full(x.shape(), 0, DType::Bool);
+Tensor isFinite(const Tensor &x) {
+  return isFloat(x.dtype()) ? lt(abs(x), INFINITY) : full(x.shape(), 1, DType::Bool);
+}
+
+Tensor isClose(const Tensor &self, const Tensor &other, double relative, double absolute,
+               bool equalNan) {
+  requireSameDType(self, other);
+  if (relative < 0 || absolute < 0)
+    reject("a tolerance must not be negative");
+  Tensor same = equalNan ? eq(self, other) | (isNan(self) & isNan(other)) : eq(self, other);
+  if (relative == 0 && absolute == 0)
+    return same;
+  DType dtype = isFloat(self.dtype()) ? self.dtype() : defaultDType();
+  Tensor error = abs(self.to(dtype) - other.to(dtype));
+  Tensor allowed = abs(other.to(dtype).widen() * relative).to(dtype) + absolute;
+  return same | (isFinite(error) & le(error, allowed));
+}
+
+Scalar areEqual(const Tensor &a, const Tensor &b) {
+  Size sameShape = a.rank() == b.rank();
+  for (auto [x, y] : llvm::zip(a.shape(), b.shape()))
+    sameShape = both(sameShape, equal(x, y));
+  if (!decide(sameShape))
+    return Scalar::boolean(0);
+  return Scalar::item(call("all", call("eq.Tensor", a, b.reshape(a.shape()))));
+}
+
+void defineTests(OperatorTable &table) {
+  table.defineDense("isnan", isNan);
+  table.defineDense("isfinite", isFinite);
+  table.defineDense("isinf", [](Tensor x) { return ~(isFinite(x) | isNan(x)); });
+  table.defineDense("isposinf", [](Tensor x) { return ~isFinite(x) & gt(x, 0); });
+  table.defineDense("isneginf", [](Tensor x) { return ~isFinite(x) & lt(x, 0); });
+  table.defineDense("isreal", [](Tensor x) { return full(x.shape(), 1, DType::Bool); });
+  table.defineDense("isclose", isClose);
+  table.define("allclose", [](Tensor a, Tensor b, double relative, double absolute, bool equalNan) {
+    return Scalar::item(call("all", isClose(a, b, relative, absolute, equalNan)));
   });
-  table.define("isfinite", [](Tensor x) {
-    return isFloat(x.dtype()) ? lt(abs(x), INFINITY) : full(x.shape(), 1, DType::Bool);
+  table.define("equal", areEqual);
+  table.define("_assert_async{,.msg}", [](Tensor condition, Rest message) {
+    requireAll(condition.to(DType::Bool),
+               message.empty() ? "the assertion failed" : as<std::string>(message[0]));
   });
 }
 
@@ -64,6 +102,10 @@ void defineSelections(OperatorTable &table) {
                [](Operand a, Operand b) { return maximum(a, b); });
   table.define("minimum min.other", Promotion::Exact,
                [](Operand a, Operand b) { return minimum(a, b); });
+  table.define("fmax", Promotion::Exact,
+               [](Operand a, Operand b) { return where(ge(a, b) | isNan(b), a, b); });
+  table.define("fmin", Promotion::Exact,
+               [](Operand a, Operand b) { return where(le(a, b) | isNan(b), a, b); });
   table.define("{clamp,clip}{.Tensor,}", Promotion::Exact, clampTo);
   table.define("clamp_min{.Tensor,}", Promotion::Exact,
                [](Operand self, Operand low) { return clampTo(self, low, std::nullopt); });
@@ -87,6 +129,7 @@ void defineSelections(OperatorTable &table) {
 
 void defineLogic(OperatorTable &table) {
   defineComparisons(table);
+  defineTests(table);
   defineBitwise(table);
   defineSelections(table);
 }

@@ -1,116 +1,149 @@
-// Matrix products and attention.
+// Products of vectors and matrices.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
 namespace {
 
-/// A product of two matrices, or of two batches of them, with no broadcasting.
-Tensor productOfRank(int64_t rank, const Tensor &lhs, const Tensor &rhs) {
-  if (lhs.rank() != rank || rhs.rank() != rank)
-    reject("expected two tensors of {0} dimensions", {rank});
-  if (rank != 3)
+/// A product with no broadcasting. Half operands give an `f32` result.
+using Product = Tensor (*)(const Tensor &, const Tensor &);
+
+template <int64_t LhsRank, int64_t RhsRank>
+Tensor productOfRanks(const Tensor &lhs, const Tensor &rhs) {
+  requireRank(lhs, LhsRank, "the first operand");
+  requireRank(rhs, RhsRank, "the second operand");
+  if (RhsRank < 3)
     return matmul(lhs, rhs);
-  return matmul(lhs, withShape(rhs, {lhs.size(0), rhs.size(1), rhs.size(2)}, "the second batch"));
+  return matmul(lhs, withShape(rhs, shapeWith(rhs, 0, {lhs.size(0)}), "the second batch"));
+}
+
+Tensor summedProducts(const Tensor &lhs, const Tensor &rhs) {
+  return productOfRanks<3, 3>(lhs, rhs).sum({0}, false);
+}
+
+Tensor outerProduct(const Tensor &a, const Tensor &b) {
+  requireRank(a, 1, "the first operand");
+  requireRank(b, 1, "the second operand");
+  return a.unsqueeze(1) * b;
 }
 
 /// `beta * self + alpha * product`. A `beta` of 0 ignores `self`, NaN included.
-Tensor addProduct(int64_t rank, const Tensor &self, const Tensor &lhs, const Tensor &rhs,
-                  const Scalar &beta, const Scalar &alpha) {
-  requireSameDType(self, lhs);
+Tensor addProduct(const Tensor &self, const Tensor &product, const Scalar &beta,
+                  const Scalar &alpha) {
   auto scaled = [](const Tensor &x, const Scalar &factor) {
     return factor.constant() == 1 ? x : x * factor.to(x.dtype());
   };
-  Tensor result = scaled(productOfRank(rank, lhs, rhs), alpha);
+  Tensor result = scaled(product, alpha);
   Tensor addend = scaled(self.widen(), beta).expand(result.shape());
   return (decide(beta.toBool()) ? result + addend : result).to(self.dtype());
 }
 
-/// Repeats each head, so that `keys` has as many as `query`.
-Tensor shareHeads(const Tensor &keys, const Tensor &query) {
-  Size heads = query.size(-3);
-  require(equal(mod(heads, keys.size(-3)), 0), "{0} heads cannot be shared among {1}",
-          {keys.size(-3), heads});
-  Tensor spaced = keys.unsqueeze(-3);
-  Shape shape = spaced.shape();
-  shape.end()[-3] = floorDiv(heads, keys.size(-3));
-  return spaced.expand(shape).flatten(-4, -3);
+void defineProduct(OperatorTable &table, llvm::StringRef names, llvm::StringRef addingName,
+                   Product product) {
+  if (!names.empty())
+    table.defineDense(names,
+                      [=](Tensor lhs, Tensor rhs) { return product(lhs, rhs).to(lhs.dtype()); });
+  if (!addingName.empty())
+    table.defineDense(addingName,
+                      [=](Tensor self, Tensor lhs, Tensor rhs, Scalar beta, Scalar alpha) {
+                        requireSameDType(self, lhs);
+                        return addProduct(self, product(lhs, rhs), beta, alpha);
+                      });
 }
 
-Tensor attention(const Tensor &query, Tensor key, Tensor value, std::optional<Tensor> mask,
-                 double dropout, bool causal, const std::optional<Scalar> &scale, bool grouped) {
-  if (dropout != 0)
-    unsupported("dropout in training mode; call .eval() on the model and trace it again");
-  requireFloat(query);
-  requireSameDType(query, value);
-  if (grouped) {
-    key = shareHeads(key, query);
-    value = shareHeads(value, query);
+Tensor chain(const Tensors &matrices) {
+  if (matrices.empty())
+    reject("expected at least one matrix");
+  Tensor result = matrices[0];
+  for (const Tensor &matrix : llvm::drop_begin(matrices)) {
+    if (result.rank() > 2 || matrix.rank() > 2)
+      reject("expected at most 2 dimensions");
+    result = matmul(result, matrix).to(matrix.dtype());
   }
-  Scalar factor =
-      scale ? *scale : python::power(Scalar::integer(query.size(-1)), Scalar::real(-0.5));
-  Tensor scores = matmul(query, key.transpose());
-  DType dtype = scores.dtype();
-  scores = scores * factor.to(dtype);
-
-  if (causal) {
-    if (mask)
-      reject("a mask cannot be given with is_causal");
-    Shape shape = {scores.size(-2), scores.size(-1)};
-    mask = le(iota(shape, 1), iota(shape, 0));
-  }
-  if (mask && mask->dtype() == DType::Bool)
-    mask = where(*mask, full({}, 0, dtype), -INFINITY);
-  if (mask) {
-    requireFloat(*mask);
-    scores = scores + mask->to(dtype).expand(scores.shape());
-  }
-  return matmul(softmax(scores, -1, /*safe=*/true).to(query.dtype()), value).to(query.dtype());
+  return result;
 }
 
-std::pair<Tensor, Tensor> lstmCell(const Tensor &input, const std::vector<Tensor> &state,
-                                   const Tensor &inputWeight, const Tensor &hiddenWeight,
-                                   const std::optional<Tensor> &inputBias,
-                                   const std::optional<Tensor> &hiddenBias) {
-  if (state.size() != 2 || input.rank() != 2)
-    reject("expected a matrix and two hidden states");
-  Size width = hiddenWeight.size(1);
-  Tensor hidden = withShape(state[0], {input.size(0), width}, "the hidden state");
-  Tensor cell = withShape(state[1], hidden.shape(), "the cell state");
-  Tensor gates = linear(input, inputWeight, inputBias) + linear(hidden, hiddenWeight, hiddenBias);
-  gates = withShape(gates, {input.size(0), 4 * width}, "the gates");
-  auto gate = [&](int index) { return gates.slice(1, index * width, width); };
-  cell = sigmoid(gate(1)) * cell.widen() + sigmoid(gate(0)) * tanh(gate(2));
-  return {(sigmoid(gate(3)) * tanh(cell)).to(input.dtype()), cell.to(input.dtype())};
+Tensor matrixPower(const Tensor &self, int64_t exponent) {
+  if (exponent < 0)
+    unsupported("a negative power of a matrix");
+  Tensor x = withShape(self, shapeWith(self, -1, {self.size(-2)}), "the matrix");
+  if (exponent == 0)
+    return eq(iota(x.shape(), -2), iota(x.shape(), -1)).to(x.dtype());
+  if (exponent == 1)
+    return x;
+  Tensor half = matrixPower(x, exponent / 2);
+  Tensor square = matmul(half, half).to(x.dtype());
+  return exponent % 2 ? matmul(square, x).to(x.dtype()) : square;
+}
+
+Tensor kronecker(const Operand &a, const Operand &b) {
+  int64_t rank = std::max(a.rank(), b.rank());
+  auto sizeAt = [&](const Tensor &x, int64_t fromEnd) {
+    return fromEnd > x.rank() ? 1 : x.size(-fromEnd);
+  };
+  Shape outer;
+  Shape inner;
+  Shape result;
+  for (int64_t fromEnd = rank; fromEnd > 0; --fromEnd) {
+    outer.append({sizeAt(a, fromEnd), 1});
+    inner.append({1, sizeAt(b, fromEnd)});
+    result.push_back(sizeAt(a, fromEnd) * sizeAt(b, fromEnd));
+  }
+  return (a.reshape(outer) * b.reshape(inner)).reshape(result);
+}
+
+/// With no `given` dimension, the first that has size 3.
+Tensor crossProduct(const Tensor &a, const Tensor &b, std::optional<int64_t> given) {
+  requireSameDType(a, b);
+  requireRank(b, a.rank(), "the second operand");
+  int64_t dim = given.value_or(0);
+  while (!given && dim + 1 < a.rank() && !decide(equal(a.size(dim), 3)))
+    ++dim;
+  auto rotated = [&](const Tensor &x, int shift) {
+    return call("roll", withShape(x, shapeWith(x, dim, {3}), "an operand").widen(), -shift, dim);
+  };
+  return (rotated(a, 1) * rotated(b, 2) - rotated(a, 2) * rotated(b, 1)).to(a.dtype());
+}
+
+Tensor powersOf(const Tensor &x, const std::optional<Size> &given) {
+  Tensor bases = atLeastVector(x).to(isFloat(x.dtype()) ? x.dtype() : DType::I64);
+  Size count = checkedShape({given.value_or(bases.size(-1))})[0];
+  return call("cumprod", where(eq(arange(count), 0), 1, bases.unsqueeze(-1)), -1, Datum());
 }
 
 } // namespace
 
 void defineMatmuls(OperatorTable &table) {
-  table
-      .define("matmul linalg_matmul",
-              [](Tensor lhs, Tensor rhs) { return matmul(lhs, rhs).to(lhs.dtype()); })
-      .dense();
-  table
-      .define("linear",
-              [](Tensor input, Tensor weight, std::optional<Tensor> bias) {
-                return linear(input, weight, bias).to(input.dtype());
-              })
-      .dense();
-  for (auto [name, rank] : {std::pair{"dot", 1}, {"mm", 2}, {"bmm", 3}})
-    table
-        .define(name, [rank](Tensor lhs,
-                             Tensor rhs) { return productOfRank(rank, lhs, rhs).to(lhs.dtype()); })
-        .dense();
-  for (auto [name, rank] : {std::pair{"addmm", 2}, {"baddbmm", 3}})
-    table
-        .define(name,
-                [rank](Tensor self, Tensor lhs, Tensor rhs, Scalar beta, Scalar alpha) {
-                  return addProduct(rank, self, lhs, rhs, beta, alpha);
-                })
-        .dense();
-  table.define("scaled_dot_product_attention", attention);
-  table.define("lstm_cell", lstmCell).dense();
+  defineProduct(table, "matmul linalg_matmul", "", matmul);
+  defineProduct(table, "dot vdot", "", productOfRanks<1, 1>);
+  defineProduct(table, "mv", "addmv", productOfRanks<2, 1>);
+  defineProduct(table, "mm", "addmm", productOfRanks<2, 2>);
+  defineProduct(table, "bmm", "baddbmm", productOfRanks<3, 3>);
+  defineProduct(table, "", "addbmm", summedProducts);
+  table.defineDense("linear", [](Tensor input, Tensor weight, OptionalTensor bias) {
+    return linear(input, weight, bias).to(input.dtype());
+  });
+  table.define("outer ger", Promotion::Arithmetic,
+               [](Operand a, Operand b) { return outerProduct(a, b); });
+  table.define("addr", Promotion::Arithmetic,
+               [](Operand self, Operand a, Operand b, Scalar beta, Scalar alpha) {
+                 return addProduct(self, outerProduct(a, b), beta, alpha);
+               });
+  table.defineDense("linalg_vecdot", [](Tensor a, Tensor b, int64_t dim) {
+    requireFloat(a);
+    requireSameDType(a, b);
+    return (a.widen() * b.widen()).sum({dim}, false).to(a.dtype());
+  });
+  table.defineDense("linalg_multi_dot chain_matmul", chain);
+  table.defineDense("{,linalg_}matrix_power", matrixPower);
+  table.define("kron", Promotion::Arithmetic, kronecker);
+  table.defineDense("{,linalg_}cross", crossProduct);
+  table.defineDense("linalg_vander", powersOf);
+  table.define("vander", [](Tensor x, std::optional<Size> count, bool increasing) {
+    requireRank(x, 1, "the input");
+    return increasing ? powersOf(x, count) : flip(powersOf(x, count), 1);
+  });
 }
 
 } // namespace kiln::ts

@@ -1,11 +1,12 @@
-// Batch, layer, group and RMS normalisation.
+// Batch, instance, layer, group and RMS normalisation.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
 namespace {
 
-using Parameter = std::optional<Tensor>;
+using Parameter = OptionalTensor;
 
 /// Normalises over the dimensions from `first` on.
 Tensor normalize(const Tensor &x, int64_t first, double epsilon, bool centered) {
@@ -46,7 +47,7 @@ Tensor batchNorm(const Tensor &input, const Parameter &weight, const Parameter &
                  Ignored /*momentum*/, const Scalar &epsilon, Ignored /*cudnn*/) {
   requireFloat(input);
   if (training && (runningMean || runningVariance))
-    unsupported("batch norm in training mode; call .eval() on the model and trace it again");
+    refuseTraining("batch norm");
   Shape aligned = channelShape(input);
   Tensor x = input.widen();
   auto perChannel = [&](const Tensor &vector) {
@@ -76,21 +77,69 @@ Tensor groupNorm(const Tensor &input, const Size &groups, const Parameter &weigh
   return affine(x.reshape(input.shape()), weight, bias, {input.size(1)}, aligned).to(input.dtype());
 }
 
+Tensor instanceNorm(const Tensor &input, const Parameter &weight, const Parameter &bias,
+                    const Parameter &runningMean, const Parameter &runningVariance,
+                    bool usesOwnStatistics, Ignored /*momentum*/, const Scalar &epsilon, Ignored) {
+  if (!usesOwnStatistics)
+    return batchNorm(input, weight, bias, runningMean, runningVariance, false, {}, epsilon, {});
+  if (runningMean || runningVariance)
+    refuseTraining("instance norm");
+  return groupNorm(input, max(input.size(1), 1), weight, bias, as<double>(epsilon), {});
+}
+
+/// A result, with the mean and the inverse deviation of the `rows` that it normalised.
+std::tuple<Tensor, Tensor, Tensor> withStatistics(const Tensor &result, const Tensor &rows,
+                                                  double epsilon, const Shape &shape) {
+  Tensor x = rows.widen();
+  Tensor count = tensorOf(max(x.size(-1), 1), x.dtype());
+  Tensor mean = x.sum({-1}) / count;
+  Tensor inverse = 1 / sqrt(((x - mean) * (x - mean)).mean({-1}) + epsilon);
+  return {result, mean.reshape(shape).to(rows.dtype()), inverse.reshape(shape).to(rows.dtype())};
+}
+
+void defineNativeForms(OperatorTable &table) {
+  table.defineDense("native_layer_norm", [](Tensor input, Shape trailing, Parameter weight,
+                                            Parameter bias, double epsilon) {
+    Tensor result = normalizeTrailing(input, trailing, weight, bias, epsilon, true);
+    Shape shape = input.shape();
+    std::fill(shape.end() - trailing.size(), shape.end(), 1);
+    return withStatistics(result, input.flatten(-std::ssize(trailing)), epsilon, shape);
+  });
+  table.defineDense("native_group_norm", [](Tensor input, Parameter weight, Parameter bias,
+                                            Size batch, Size channels, Size pixels, Size groups,
+                                            double epsilon) {
+    Tensor result = groupNorm(input, groups, weight, bias, epsilon, {});
+    Tensor rows = call("reshape", input, Shape{batch, groups, floorDiv(channels, groups) * pixels});
+    return withStatistics(result, rows, epsilon, {batch, groups});
+  });
+  table.defineDense(
+      "native_batch_norm _native_batch_norm_legit",
+      [](Tensor input, Parameter weight, Parameter bias, Parameter mean, Parameter variance,
+         bool training, Ignored, Scalar epsilon) {
+        Tensor result = batchNorm(input, weight, bias, mean, variance, training, {}, epsilon, {});
+        if (training)
+          return withStatistics(result, input.transpose(0, 1).flatten(1), as<double>(epsilon),
+                                {input.size(1)});
+        return std::tuple(result, full({0}, 0, mean->dtype()), full({0}, 0, mean->dtype()));
+      });
+}
+
 } // namespace
 
 void defineNormalizations(OperatorTable &table) {
-  table.define("batch_norm", batchNorm).dense();
-  table.define("group_norm", groupNorm).dense();
-  table
-      .define("layer_norm",
-              [](Tensor input, Shape shape, Parameter weight, Parameter bias, double epsilon,
-                 Ignored) { return normalizeTrailing(input, shape, weight, bias, epsilon, true); })
-      .dense();
-  table.define("rms_norm", [](Tensor input, Shape shape, Parameter weight,
-                              std::optional<double> epsilon) {
+  table.defineDense("batch_norm", batchNorm);
+  table.defineDense("instance_norm", instanceNorm);
+  table.defineDense("group_norm", groupNorm);
+  table.defineDense("layer_norm", [](Tensor input, Shape shape, Parameter weight, Parameter bias,
+                                     double epsilon, Ignored) {
+    return normalizeTrailing(input, shape, weight, bias, epsilon, true);
+  });
+  table.defineDense("rms_norm", [](Tensor input, Shape shape, Parameter weight,
+                                   std::optional<double> epsilon) {
     double smallest = input.dtype() == DType::F64 ? 0x1p-52 : 0x1p-23;
     return normalizeTrailing(input, shape, weight, std::nullopt, epsilon.value_or(smallest), false);
   });
+  defineNativeForms(table);
 }
 
 } // namespace kiln::ts

@@ -1,5 +1,6 @@
 // Max and average pooling, as reductions of windows.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 #include "dialects/ts/operators/Spatial.h"
 
@@ -47,8 +48,8 @@ std::vector<Sweep> sweepsOf(const Tensor &input, int64_t dims, Shape kernel, Int
   return sweeps;
 }
 
-Tensor pool(Combiner combiner, const Tensor &input, llvm::ArrayRef<Sweep> sweeps,
-            const Tensor &fill) {
+/// The elements of each window, as new last dimensions.
+Tensor windowsOf(const Tensor &input, llvm::ArrayRef<Sweep> sweeps, const Tensor &fill) {
   Shape before(input.rank(), 0);
   Shape after(input.rank(), 0);
   for (const Sweep &sweep : sweeps) {
@@ -60,7 +61,41 @@ Tensor pool(Combiner combiner, const Tensor &input, llvm::ArrayRef<Sweep> sweeps
   for (const Sweep &sweep : sweeps)
     windows =
         graph().window(windows, sweep.dim, sweep.count, sweep.width, sweep.stride, sweep.dilation);
-  return windows.reduce(combiner, dimRange(input.rank(), windows.rank()), false);
+  return windows;
+}
+
+/// Each element's row-major index within the last `dims` dimensions. The others have size 1.
+Tensor spatialIndices(const Tensor &input, int64_t dims) {
+  Shape shape = input.shape();
+  std::fill(shape.begin(), shape.end() - dims, 1);
+  return arange(product(shape)).reshape(shape);
+}
+
+/// The greatest value of each window, and the index of the first one that has it, or of the last
+/// NaN. A window is the last `dims` dimensions.
+TensorPair maximumAndIndex(const Tensor &windows, const Tensor &indices, int64_t dims) {
+  Ints taps = dimRange(windows.rank() - dims, windows.rank());
+  Tensor best = windows.reduce(Combiner::Max, taps);
+  Tensor keys =
+      where(isNan(windows), ~indices, where(eq(windows, best), indices, highest(DType::I64)));
+  Tensor least = keys.reduce(Combiner::Min, taps, false);
+  return {best.reshape(least.shape()), where(lt(least, 0), ~least, least)};
+}
+
+TensorPair maxPool(int64_t dims, const Tensor &input, llvm::ArrayRef<Sweep> sweeps) {
+  requireNotBool(input);
+  return maximumAndIndex(windowsOf(input, sweeps, lowest(input.dtype())),
+                         windowsOf(spatialIndices(input, dims), sweeps, highest(DType::I64)), dims);
+}
+
+Tensor unpool(int64_t dims, const Tensor &input, const Tensor &indices, const Shape &sizes) {
+  isBatched(input, dims);
+  if (std::ssize(sizes) != dims || indices.dtype() != DType::I64)
+    reject("expected {0} output sizes, and i64 indices", {dims});
+  Tensor values = input.flatten(-dims);
+  Tensor places = withShape(indices, input.shape(), "the indices").flatten(-dims);
+  Tensor zeros = full(shapeWith(values, -1, {product(checkedShape(sizes))}), 0, input.dtype());
+  return putAlong(zeros, -1, places, values).reshape(shapeWith(values, -1, sizes));
 }
 
 /// How many elements each window averages.
@@ -90,73 +125,104 @@ Tensor averagePool(int64_t dims, const Tensor &input, const Shape &kernel, const
   std::vector<Sweep> sweeps = sweepsOf(input, dims, kernel, strides, padding, {1}, ceilMode);
   Tensor x = input.widen();
   Tensor sizes = divisor ? tensorOf(*divisor) : windowSizes(x, sweeps, countsPadding, ceilMode);
-  return (pool(Combiner::Sum, x, sweeps, full({}, 0, x.dtype())) / sizes.to(x.dtype()))
-      .to(input.dtype());
+  Tensor sums = windowsOf(x, sweeps, full({}, 0, x.dtype())).sum(dimRange(-dims, 0), false);
+  return (sums / sizes.to(x.dtype())).to(input.dtype());
+}
+
+/// `count` windows that cover `extent` elements. Each has as many positions as the widest.
+struct Cover {
+  /// `[count, width]`. A narrower window repeats its last position.
+  Tensor positions;
+  Tensor isRepeated;
+};
+
+Cover coverOf(const Size &extent, const Size &count) {
+  require(less(0, extent), "cannot pool a dimension that has no elements");
+  Tensor scaled = arange(count).unsqueeze(1) * tensorOf(extent);
+  Tensor start = scaled / tensorOf(count);
+  Tensor last = (scaled + tensorOf(extent - 1)) / tensorOf(count);
+  Size width = divideExactly(extent, count).value_or(ceilDiv(extent, max(count, 1)) + 1);
+  Tensor positions = start + arange(width);
+  return {minimum(positions, last), gt(positions, last)};
 }
 
 /// Averages one dimension down, or up, to `count` elements.
 Tensor adaptDimension(const Tensor &x, int64_t dim, const Size &count) {
   Size extent = x.size(dim);
-  if (std::optional<Size> width = divideExactly(extent, count)) {
-    Shape shape = x.shape();
-    shape[dim] = *width;
-    shape.insert(shape.begin() + dim, count);
-    return x.reshape(shape).mean({dim + 1}, /*keepDims=*/false);
+  if (std::optional<Size> width = divideExactly(extent, count); width && count != 0) {
+    require(less(0, extent), "cannot pool a dimension that has no elements");
+    return x.reshape(shapeWith(x, dim, {count, *width})).mean({dim + 1}, /*keepDims=*/false);
   }
-  Tensor scaled = arange(count).unsqueeze(1) * tensorOf(extent);
-  Tensor start = scaled / tensorOf(count);
-  Tensor end = (scaled + tensorOf(extent + count - 1)) / tensorOf(count);
-  Tensor positions = start + arange(ceilDiv(extent, max(count, 1)) + 1);
-  Tensor windows = x.moveDim(dim, -1).take(-1, minimum(positions, tensorOf(extent - 1)));
-  Tensor means = where(lt(positions, end), windows, 0).sum({-1}) / (end - start).to(x.dtype());
-  return means.squeeze(-1).moveDim(-1, dim);
+  Cover cover = coverOf(extent, count);
+  Tensor windows = where(cover.isRepeated, 0, x.moveDim(dim, -1).take(-1, cover.positions));
+  Tensor sizes = (~cover.isRepeated).to(x.dtype()).sum({-1}, false);
+  return (windows.sum({-1}, false) / sizes).moveDim(-1, dim);
 }
 
-Tensor adaptiveAveragePool(int64_t dims, const Tensor &input, Shape counts) {
+Shape adaptiveCounts(int64_t dims, const Tensor &input, Shape counts) {
   requireFloat(input);
   if (counts.size() == 1)
     counts.assign(dims, Size(counts[0]));
   if (std::ssize(counts) != dims || input.rank() < dims)
     reject("expected {0} output sizes, and as many dimensions", {dims});
+  return checkedShape(counts);
+}
+
+Tensor adaptiveAveragePool(int64_t dims, const Tensor &input, const Shape &given) {
+  Shape counts = adaptiveCounts(dims, input, given);
   Ints spatial = dimRange(input.rank() - dims, input.rank());
   Tensor x = input.widen();
-  if (product(checkedShape(counts)) == 1)
+  if (product(counts) == 1)
     return x.mean(spatial).to(input.dtype());
-  for (auto [dim, count] : llvm::zip_equal(spatial, counts)) {
-    require(less(0, x.size(dim)), "cannot pool a dimension that has no elements");
+  for (auto [dim, count] : llvm::zip_equal(spatial, counts))
     x = adaptDimension(x, dim, count);
-  }
   return x.to(input.dtype());
+}
+
+TensorPair adaptiveMaxPool(int64_t dims, const Tensor &input, const Shape &given) {
+  isBatched(input, dims);
+  Tensor windows = input;
+  Tensor indices = spatialIndices(input, dims);
+  int64_t dim = input.rank() - dims;
+  for (const Size &count : adaptiveCounts(dims, input, given)) {
+    Size extent = input.size(dim);
+    Tensor positions = coverOf(extent, count).positions;
+    for (Tensor *x : {&windows, &indices})
+      *x = (count == 1 ? x->unsqueeze(dim) : x->take(dim, positions)).moveDim(dim + 1, -1);
+    ++dim;
+  }
+  return maximumAndIndex(windows, indices, dims);
 }
 
 } // namespace
 
 void definePooling(OperatorTable &table) {
   for (int64_t dims : {1, 2, 3}) {
-    std::string suffix = "_pool" + std::to_string(dims) + "d";
-    table
-        .define("max" + suffix,
-                [dims](Tensor input, Shape kernel, Ints strides, Ints padding, Ints dilations,
-                       bool ceilMode) {
-                  auto sweeps =
-                      sweepsOf(input, dims, kernel, strides, padding, dilations, ceilMode);
-                  return pool(Combiner::Max, input, sweeps, lowest(input.dtype()));
-                })
-        .dense();
-    table
-        .define("avg" + suffix,
-                [dims](Tensor input, Shape kernel, Ints strides, Ints padding, bool ceilMode,
-                       bool countsPadding, Rest divisor) {
-                  return averagePool(dims, input, kernel, strides, padding, ceilMode, countsPadding,
-                                     divisor.empty() ? std::nullopt
-                                                     : as<std::optional<int64_t>>(divisor[0]));
-                })
-        .dense();
-    table
-        .define(
-            "{,_}adaptive_avg" + suffix,
-            [dims](Tensor input, Shape counts) { return adaptiveAveragePool(dims, input, counts); })
-        .dense();
+    std::string pool = "pool" + std::to_string(dims) + "d";
+    for (bool withIndices : {false, true})
+      table.defineDense("max_" + pool + (withIndices ? "_with_indices" : ""),
+                        [=](Tensor input, Shape kernel, Ints strides, Ints padding, Ints dilations,
+                            bool ceilMode) {
+                          TensorPair results = maxPool(
+                              dims, input,
+                              sweepsOf(input, dims, kernel, strides, padding, dilations, ceilMode));
+                          return withIndices ? toDatum(results) : toDatum(results.first);
+                        });
+    table.defineDense("avg_" + pool, [=](Tensor input, Shape kernel, Ints strides, Ints padding,
+                                         bool ceilMode, bool countsPadding, Rest divisor) {
+      return averagePool(dims, input, kernel, strides, padding, ceilMode, countsPadding,
+                         divisor.empty() ? std::nullopt : as<std::optional<int64_t>>(divisor[0]));
+    });
+    table.defineDense(
+        (dims == 1 ? "adaptive_avg_" : "{,_}adaptive_avg_") + pool,
+        [=](Tensor input, Shape counts) { return adaptiveAveragePool(dims, input, counts); });
+    table.defineDense("adaptive_max_" + pool, [=](Tensor input, Shape counts) {
+      return adaptiveMaxPool(dims, input, counts);
+    });
+    if (dims > 1)
+      table.defineDense("max_un" + pool, [=](Tensor input, Tensor indices, Shape sizes, Rest) {
+        return unpool(dims, input, indices, sizes);
+      });
   }
 }
 

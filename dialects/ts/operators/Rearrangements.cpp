@@ -1,20 +1,10 @@
-// Joining, repeating, masking and padding.
+// Repeating and reordering elements.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
 namespace {
-
-Tensor cat(const std::vector<Operand> &operands, int64_t dim) {
-  // An empty vector can be joined with anything.
-  std::vector<Tensor> parts;
-  for (const Operand &operand : operands) {
-    bool fitsAsItIs = llvm::all_of(operands, [](const Tensor &x) { return x.rank() == 1; });
-    if (fitsAsItIs || operand.rank() != 1 || !decide(equal(operand.size(0), 0)))
-      parts.push_back(operand);
-  }
-  return concat(parts, dim);
-}
 
 Tensor repeat(const Tensor &self, const Shape &repeats) {
   if (std::ssize(repeats) < self.rank())
@@ -32,97 +22,131 @@ Tensor repeat(const Tensor &self, const Shape &repeats) {
   return self.reshape(spaced).expand(expanded).reshape(result);
 }
 
-/// Each element's column minus its row.
-Tensor diagonalOffsets(const Tensor &matrices) {
-  if (matrices.rank() < 2)
-    reject("expected at least 2 dimensions");
-  Shape shape = {matrices.size(-2), matrices.size(-1)};
-  return iota(shape, 1) - iota(shape, 0);
+Tensor tile(const Tensor &self, Shape repeats) {
+  repeats.insert(repeats.begin(), std::max<int64_t>(self.rank() - std::ssize(repeats), 0), 1);
+  return repeat(self, repeats);
 }
 
-/// A negative amount removes elements.
-Tensor padWithConstant(Tensor self, const Shape &amounts, const Scalar &value) {
-  if (amounts.size() % 2 != 0 || std::ssize(amounts) > 2 * self.rank())
-    reject("{0} amounts of padding do not suit {1} dimensions", {amounts.size(), self.rank()});
-  Shape before(self.rank(), 0);
-  Shape after(self.rank(), 0);
-  for (int64_t i : llvm::seq(std::ssize(amounts) / 2)) {
-    int64_t dim = self.rank() - 1 - i;
-    before[dim] = max(amounts[2 * i], 0);
-    after[dim] = max(amounts[2 * i + 1], 0);
-    Size start = before[dim] - amounts[2 * i];
-    Size kept = self.size(dim) - start - (after[dim] - amounts[2 * i + 1]);
-    require(lessOrEqual(0, kept), "cannot remove more than the {0} elements", {self.size(dim)});
-    self = self.slice(dim, start, kept);
-  }
-  return graph().pad(self, before, after, value.toChecked(self.dtype()));
+/// Each index `i`, `counts[i]` times.
+Tensor repeatedIndices(const Tensor &counts, const std::optional<Size> &expected) {
+  requireIndexDType(counts);
+  requireRank(counts, 1, "the counts");
+  requireAll(ge(counts, 0), "the counts must not be negative");
+  Tensor wide = counts.to(DType::I64);
+  Size total = bindCount(wide.sum({0}, false));
+  require(equal(total, expected.value_or(total)), "the counts add up to {0}, not to output_size",
+          {total});
+  return call("searchsorted.Tensor", scan(Combiner::Sum, wide, 0), arange(expected.value_or(total)),
+              counts.dtype() == DType::I32, /*right=*/true, Datum(), Datum());
 }
 
-/// Pads one dimension with elements of its own.
-Tensor padFromInside(const Tensor &self, int64_t dim, const Size &before, const Size &after,
-                     llvm::StringRef mode) {
-  Size extent = self.size(dim);
-  Size first = max(before, 0);
-  Size last = max(after, 0);
-  Size kept = extent + (before - first) + (after - last);
-  require(less(0, kept), "cannot pad a dimension that has no elements left");
-  Tensor middle = self.slice(dim, first - before, kept);
-  if (mode == "reflect") {
-    require(less(max(first, last), extent), "cannot reflect {0} elements of {1}",
-            {max(first, last), extent});
-    return concat(
-        {self.slice(dim, first, first, -1), middle, self.slice(dim, extent - 2, last, -1)}, dim);
+Tensor repeatInterleaved(const Tensor &self, const Datum &counts, std::optional<int64_t> given,
+                         const std::optional<Size> &expected) {
+  Tensor x = given ? self : self.flatten();
+  int64_t dim = given.value_or(0);
+  if (!counts.isNumber())
+    return x.take(dim, repeatedIndices(counts.tensor().expand({x.size(dim)}), expected));
+  Tensor result = repeatEach(x, dim, checkedShape({as<Size>(counts)})[0]);
+  return expected ? withShape(result, shapeWith(x, dim, {*expected}), "the result") : result;
+}
+
+Tensor flipAll(Tensor x, const Ints &dims) {
+  for (int64_t dim : wrapDims(dims, x.rank()))
+    x = x.rank() == 0 ? x : flip(x, dim);
+  return x;
+}
+
+Tensor roll(Tensor x, const Shape &shifts, const Ints &dims) {
+  if (dims.empty() && shifts.size() == 1)
+    return roll(x.flatten(), shifts, {0}).reshape(x.shape());
+  if (shifts.empty() || shifts.size() != dims.size())
+    reject("expected a shift for each dimension");
+  for (auto [shift, dim] : llvm::zip_equal(shifts, dims)) {
+    Size moved = mod(shift, max(x.size(dim), 1));
+    Size rest = x.size(dim) - moved;
+    x = concat({x.slice(dim, rest, moved), x.slice(dim, 0, rest)}, dim).reshape(x.shape());
   }
-  if (mode == "circular") {
-    require(lessOrEqual(max(first, last), kept), "cannot wrap round more than once");
-    return concat({middle.slice(dim, kept - first, first), middle, middle.slice(dim, 0, last)},
-                  dim);
-  }
-  auto edge = [&](const Size &index, const Size &count) {
-    Shape shape = self.shape();
-    shape[dim] = count;
-    return self.slice(dim, index, 1).expand(shape);
+  return x;
+}
+
+/// Moves the zero frequency to the middle, or with a `sign` of -1 back.
+Tensor shiftSpectrum(int sign, const Tensor &x, const std::optional<Ints> &given) {
+  Ints dims = given.value_or(dimRange(0, x.rank()));
+  Shape shifts;
+  for (int64_t dim : dims)
+    shifts.push_back(sign * floorDiv(x.size(dim), 2));
+  return dims.empty() ? x : roll(x, shifts, dims);
+}
+
+Tensor rotate(Tensor x, int64_t turns, const Ints &dims) {
+  if (wrapDims(dims, x.rank()).size() != 2)
+    reject("expected two dimensions to rotate in");
+  for (int64_t turn = 0; turn < (turns & 3); ++turn)
+    x = flip(x, dims[1]).transpose(dims[0], dims[1]);
+  return x;
+}
+
+/// `extent / divisor`, which must be whole.
+Size share(const Size &extent, const Size &divisor) {
+  require(both(less(0, divisor), equal(mod(extent, divisor), 0)),
+          "{1} does not divide a size of {0}", {extent, divisor});
+  return floorDiv(extent, divisor);
+}
+
+/// Views the last three dimensions as `split`, reorders those, and joins them as `joined`.
+Tensor regroup(const Tensor &x, const Shape &split, Ints order, const Shape &joined) {
+  int64_t leading = x.rank() - 3;
+  auto withLeading = [&](const Shape &sizes) {
+    Shape shape = x.shape();
+    shape.truncate(leading);
+    shape.append(sizes);
+    return shape;
   };
-  return concat({edge(0, first), middle, edge(extent - 1, last)}, dim);
+  Ints whole = dimRange(0, leading);
+  for (int64_t dim : order)
+    whole.push_back(leading + dim);
+  return x.reshape(withLeading(split)).permute(whole).reshape(withLeading(joined));
 }
 
-Tensor pad(Tensor self, const Shape &amounts, const std::string &mode,
-           const std::optional<Scalar> &value) {
-  if (mode == "constant")
-    return padWithConstant(self, amounts, value.value_or(Scalar()));
-  if (mode != "reflect" && mode != "replicate" && mode != "circular")
-    reject("unknown padding mode '" + mode + "'");
-  if (value && value->constant() != 0)
-    reject("padding mode '" + mode + "' takes no value");
-  int64_t padded = std::ssize(amounts) / 2;
-  if (amounts.size() % 2 != 0 || self.rank() - padded < 1 || self.rank() - padded > 2)
-    reject("{0} amounts of padding do not suit {1} dimensions", {amounts.size(), self.rank()});
-  for (int64_t i : llvm::seq(padded))
-    self = padFromInside(self, self.rank() - 1 - i, amounts[2 * i], amounts[2 * i + 1], mode);
-  return self;
+Tensor pixelShuffle(const Tensor &x, int64_t factor) {
+  Size channels = share(x.size(-3), factor * std::abs(factor));
+  return regroup(x, {channels, factor, factor, x.size(-2), x.size(-1)}, {0, 3, 1, 4, 2},
+                 {channels, x.size(-2) * factor, x.size(-1) * factor});
+}
+
+Tensor pixelUnshuffle(const Tensor &x, int64_t factor) {
+  Size height = share(x.size(-2), factor);
+  Size width = share(x.size(-1), factor);
+  return regroup(x, {x.size(-3), height, factor, width, factor}, {0, 2, 4, 1, 3},
+                 {x.size(-3) * factor * factor, height, width});
+}
+
+Tensor channelShuffle(const Tensor &x, const Size &groups) {
+  if (x.rank() < 3)
+    reject("expected at least 3 dimensions, but got {0}", {x.rank()});
+  return x.reshape(shapeWith(x, 1, {groups, share(x.size(1), groups)}))
+      .transpose(1, 2)
+      .reshape(x.shape());
 }
 
 } // namespace
 
 void defineRearrangements(OperatorTable &table) {
-  table.define("cat concat concatenate", Promotion::Exact, cat);
-  table.define("stack", Promotion::Exact, [](std::vector<Operand> operands, int64_t dim) {
-    return stack(std::vector<Tensor>(operands.begin(), operands.end()), dim);
-  });
-  table.define("repeat", repeat).dense();
-  table.define("tril", [](Tensor self, Size diagonal) {
-    return where(le(diagonalOffsets(self), tensorOf(diagonal)), self, 0);
-  });
-  table.define("triu", [](Tensor self, Size diagonal) {
-    return where(ge(diagonalOffsets(self), tensorOf(diagonal)), self, 0);
-  });
-
-  table.define("pad", pad).dense();
-  table.define("constant_pad_nd", padWithConstant).dense();
-  table.define("reflection_pad{1,2,3}d",
-               [](Tensor self, Shape amounts) { return pad(self, amounts, "reflect", {}); });
-  table.define("replication_pad{1,2,3}d",
-               [](Tensor self, Shape amounts) { return pad(self, amounts, "replicate", {}); });
+  table.defineDense("repeat", repeat);
+  table.defineDense("tile", tile);
+  table.defineDense("repeat_interleave.Tensor", repeatedIndices);
+  table.defineDense("repeat_interleave.self_{int,Tensor}", repeatInterleaved);
+  table.defineDense("flip", flipAll);
+  table.defineDense("fliplr", [](Tensor x) { return flip(x, 1); });
+  table.defineDense("flipud", [](Tensor x) { return flip(x, 0); });
+  table.defineDense("roll", roll);
+  for (auto [name, sign] : {std::pair{"fft_fftshift", 1}, {"fft_ifftshift", -1}})
+    table.defineDense(
+        name, [sign](Tensor x, std::optional<Ints> dims) { return shiftSpectrum(sign, x, dims); });
+  table.define("rot90", rotate);
+  table.defineDense("pixel_shuffle", pixelShuffle);
+  table.defineDense("pixel_unshuffle", pixelUnshuffle);
+  table.defineDense("{,native_}channel_shuffle", channelShuffle);
 }
 
 } // namespace kiln::ts

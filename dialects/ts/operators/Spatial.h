@@ -1,4 +1,4 @@
-// What convolution and pooling share.
+// What convolution, pooling and resampling share.
 #pragma once
 
 #include "dialects/ts/expansion/Tensor.h"
@@ -21,6 +21,13 @@ inline bool isBatched(const Tensor &input, int64_t dims) {
   if (input.rank() != dims + 1 && input.rank() != dims + 2)
     reject("expected {0} or {1} dimensions, but got {2}", {dims + 1, dims + 2, input.rank()});
   return input.rank() == dims + 2;
+}
+
+/// The weight of a cubic convolution at a `distance` from 0 to 2, for the slope `a` at 1.
+inline Tensor cubicWeight(const Tensor &distance, double a = -0.75) {
+  Tensor near = ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  Tensor far = ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
+  return where(le(distance, 1), near, far);
 }
 
 } // namespace kiln::ts

@@ -1,8 +1,9 @@
-// Operators whose results share their first argument's memory.
+// Operators whose result shares their first argument's memory.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
-#include <numeric>
+#include "llvm/ADT/StringExtras.h"
 
 namespace kiln::ts {
 namespace {
@@ -59,51 +60,6 @@ Tensor narrow(const Tensor &self, int64_t dim, const Size &start, const Size &le
   return self.slice(dim, first, length);
 }
 
-std::vector<Tensor> splitWithSizes(const Tensor &self, const Shape &sizes, int64_t dim) {
-  std::vector<Tensor> parts;
-  Size total = std::accumulate(sizes.begin(), sizes.end(), Size());
-  require(equal(total, self.size(dim)), "the parts add up to {0}, not {1}",
-          {total, self.size(dim)});
-  Size start = 0;
-  for (const Size &size : checkedShape(sizes)) {
-    parts.push_back(self.slice(dim, start, size));
-    start += size;
-  }
-  return parts;
-}
-
-/// `count` parts of `width`, the last of which takes what is left.
-std::vector<Tensor> splitEvenly(const Tensor &self, const Size &width, int64_t count, int64_t dim) {
-  Shape sizes(count, width);
-  sizes.back() = self.size(dim) - width * (count - 1);
-  return splitWithSizes(self, sizes, dim);
-}
-
-int64_t constantCount(const Size &count) {
-  if (!count.isConstant())
-    unsupported("a number of parts that is known only at run time");
-  return count.constantTerm();
-}
-
-std::vector<Tensor> split(const Tensor &self, const Size &width, int64_t dim) {
-  Size extent = self.size(dim);
-  require(either(less(0, width), equal(extent, width)), "parts cannot have a size of {0}", {width});
-  return splitEvenly(self, width, constantCount(max(ceilDiv(extent, width), 1)), dim);
-}
-
-std::vector<Tensor> chunk(const Tensor &self, int64_t chunks, int64_t dim) {
-  if (chunks <= 0)
-    reject("the number of chunks must be positive");
-  Size extent = self.size(dim);
-  Size width = ceilDiv(extent, chunks);
-  // There are fewer chunks than asked for where the last ones would be empty.
-  int64_t count = chunks;
-  while (count > 1 && extent != width * chunks &&
-         !decide(either(less(width * (count - 1), extent), equal(extent, 0))))
-    --count;
-  return splitEvenly(self, width, count, dim);
-}
-
 Tensor moveDims(const Tensor &self, const Ints &from, const Ints &to) {
   if (from.size() != to.size())
     reject("source and destination must have the same length");
@@ -120,94 +76,176 @@ Tensor moveDims(const Tensor &self, const Ints &from, const Ints &to) {
   return self.permute(order);
 }
 
+/// Adds dimensions where NumPy does.
+Tensor withLeastRank(Tensor x, int64_t rank) {
+  while (x.rank() < rank)
+    x = x.unsqueeze(x.rank() < 2 ? 0 : 2);
+  return x;
+}
+
 void defineReshapes(OperatorTable &table) {
-  table.define("view _unsafe_view", reshape).view();
+  table.defineView("view _unsafe_view", reshape);
   table.define("reshape", reshape).aliases(Aliasing::IfViewable);
   auto reshapeAs = [](Tensor self, Tensor other) { return reshape(self, other.shape()); };
-  table.define("view_as", reshapeAs).view();
+  table.defineView("view_as", reshapeAs);
   table.define("reshape_as", reshapeAs).aliases(Aliasing::IfViewable);
-  table
-      .define("flatten.using_ints",
-              [](Tensor self, int64_t first, int64_t last) { return self.flatten(first, last); })
-      .aliases(Aliasing::IfViewable);
-  table
-      .define("unflatten.int",
-              [](Tensor self, int64_t dim, Shape sizes) {
-                Shape shape = self.shape();
-                sizes = inferShape(sizes, self.size(dim));
-                shape.insert(shape.erase(shape.begin() + self.dim(dim)), sizes.begin(),
-                             sizes.end());
-                return self.reshape(shape);
-              })
-      .view();
-  table.define("squeeze.{dim,dims}", squeeze).view();
-  table.define("squeeze", [](Tensor self) { return squeeze(self, reducedDims(self)); }).view();
-  table.define("unsqueeze", [](Tensor self, int64_t dim) { return self.unsqueeze(dim); }).view();
-  table.define("expand", expand).view();
-  table.define("broadcast_to", [](Tensor self, Shape shape) { return expand(self, shape, {}); })
-      .view();
-  table.define("expand_as", [](Tensor self, Tensor other) { return self.expand(other.shape()); })
-      .view();
+  auto flatten = [](Tensor self, int64_t first, int64_t last) { return self.flatten(first, last); };
+  table.define("flatten.using_ints", flatten).aliases(Aliasing::IfViewable);
+  table.define("ravel", [](Tensor self) { return self.flatten(); }).aliases(Aliasing::IfContiguous);
+  table.defineView("unflatten.int", [](Tensor self, int64_t dim, Shape sizes) {
+    return self.reshape(shapeWith(self, dim, inferShape(sizes, self.size(dim))));
+  });
+  table.defineView("squeeze.{dim,dims}", squeeze);
+  table.defineView("squeeze", [](Tensor self) { return squeeze(self, reducedDims(self)); });
+  table.defineView("unsqueeze", [](Tensor self, int64_t dim) { return self.unsqueeze(dim); });
+  for (int64_t rank : {1, 2, 3}) {
+    std::string name = "atleast_" + std::to_string(rank) + "d";
+    table.defineView(name, [rank](Tensor self) { return withLeastRank(self, rank); });
+    auto each = [rank](Tensors tensors) {
+      for (Tensor &x : tensors)
+        x = withLeastRank(x, rank);
+      return tensors;
+    };
+    table.define(name + ".Sequence", each).aliases(Aliasing::Unknown);
+  }
+}
+
+Tensors broadcastTensors(Tensors tensors) {
+  Shape shape;
+  for (const Tensor &x : tensors)
+    shape = broadcastShapes(shape, x.shape());
+  for (Tensor &x : tensors)
+    x = x.expand(shape);
+  return tensors;
+}
+
+Tensors meshGrid(Tensors vectors, const Rest &indexing) {
+  std::string order = indexing.empty() ? "ij" : as<std::string>(indexing[0]);
+  if (vectors.empty() || (order != "ij" && order != "xy"))
+    reject("expected at least one tensor, and an indexing of 'ij' or 'xy'");
+  bool swaps = order == "xy" && vectors.size() > 1;
+  Shape shape(vectors.size());
+  for (auto [i, x] : llvm::enumerate(vectors)) {
+    requireSameDType(vectors[0], x);
+    requireRank(atLeastVector(x), 1, "each tensor");
+    auto dim = static_cast<int64_t>(swaps && i < 2 ? 1 - i : i);
+    shape[dim] = x.numel();
+    x = x.along(dim, std::ssize(vectors));
+  }
+  for (Tensor &x : vectors)
+    x = x.expand(shape);
+  return vectors;
+}
+
+void defineBroadcasts(OperatorTable &table) {
+  table.defineView("expand", expand);
+  table.defineView("broadcast_to",
+                   [](Tensor self, Shape shape) { return expand(self, shape, {}); });
+  table.defineView("expand_as",
+                   [](Tensor self, Tensor other) { return self.expand(other.shape()); });
+  table.define("broadcast_tensors", broadcastTensors).aliases(Aliasing::Unknown);
+  table.define("meshgrid{,.indexing}", meshGrid).aliases(Aliasing::Unknown);
 }
 
 void definePermutations(OperatorTable &table) {
-  table.define("permute", [](Tensor self, Ints order) { return self.permute(order); }).view();
-  table
-      .define("transpose.int swapaxes swapdims",
-              [](Tensor self, int64_t a, int64_t b) { return self.transpose(a, b); })
-      .view();
-  table
-      .define("t matrix_H{,.a}",
-              [](Tensor self) {
-                if (self.rank() > 2)
-                  reject("expected at most 2 dimensions, but got {0}", {self.rank()});
-                return self.transpose(0, -1);
-              })
-      .view();
-  table.define("{mT,mH}{,.a}", [](Tensor self) { return self.rank() ? self.transpose() : self; })
-      .view();
-  table
-      .define("numpy_T{,.a}",
-              [](Tensor self) { return self.permute(llvm::to_vector(llvm::reverse(dimRange(0, self.rank())))); })
-      .view();
-  table.define("{movedim,moveaxis}.{int,intlist}", moveDims).view();
+  table.defineView("permute", [](Tensor self, Ints order) { return self.permute(order); });
+  table.defineView("transpose.int swapaxes swapdims",
+                   [](Tensor self, int64_t a, int64_t b) { return self.transpose(a, b); });
+  table.defineView("t matrix_H{,.a}", [](Tensor self) {
+    if (self.rank() > 2)
+      reject("expected at most 2 dimensions, but got {0}", {self.rank()});
+    return self.transpose(0, -1);
+  });
+  table.defineView("{mT,mH}{,.a} adjoint",
+                   [](Tensor self) { return self.rank() ? self.transpose() : self; });
+  table.defineView("numpy_T{,.a}", [](Tensor self) {
+    return self.permute(llvm::to_vector(llvm::reverse(dimRange(0, self.rank()))));
+  });
+  table.defineView("{movedim,moveaxis}.{int,intlist}", moveDims);
+}
+
+Tensor unfold(const Tensor &self, int64_t dim, const Size &width, int64_t step) {
+  Tensor x = atLeastVector(self);
+  require(both(both(lessOrEqual(0, width), lessOrEqual(width, x.size(dim))), step > 0),
+          "cannot take windows of {0} from {1} elements in steps of {2}",
+          {width, x.size(dim), step});
+  if (self.rank() == 0)
+    return x.slice(0, 0, width);
+  return graph().window(x, x.dim(dim), windowCount(x.size(dim), width, step, 1), width, step);
 }
 
 void defineSlices(OperatorTable &table) {
-  table
-      .define("slice.Tensor",
-              [](Tensor self, int64_t dim, Bound start, Bound end, Size step) {
-                SliceRange range = sliceRange(self.size(dim), start, end, step);
-                return self.slice(dim, range.start, range.count, step);
-              })
-      .view();
-  table
-      .define("select.int",
-              [](Tensor self, int64_t dim, Size index) {
-                return self.at(dim, wrapIndex(index, self.size(dim)));
-              })
-      .view();
-  table.define("narrow{,.Tensor}", narrow).view();
-  table.define("{,unsafe_}split_with_sizes split{,.sizes}", splitWithSizes).view();
-  table.define("{,unsafe_}split.Tensor", split).view();
-  table.define("{,unsafe_}chunk", chunk).view();
-  table
-      .define("unbind.int",
-              [](Tensor self, int64_t dim) {
-                std::vector<Tensor> parts;
-                for (int64_t index : llvm::seq(constantCount(self.size(dim))))
-                  parts.push_back(self.at(dim, index));
-                return parts;
-              })
-      .view();
+  table.defineView("slice.Tensor", [](Tensor self, int64_t dim, Bound start, Bound end, Size step) {
+    SliceRange range = sliceRange(self.size(dim), start, end, step);
+    return self.slice(dim, range.start, range.count, step);
+  });
+  table.defineView("select.int", [](Tensor self, int64_t dim, Size index) {
+    return self.at(dim, wrapIndex(index, self.size(dim)));
+  });
+  table.defineView("narrow{,.Tensor}", narrow);
+  table.defineView("unfold", unfold);
+  table.defineDense("slice_scatter", [](Tensor self, Tensor source, int64_t dim, Bound start,
+                                        Bound end, Size step) {
+    auto [first, count] = sliceRange(self.size(dim), start, end, step);
+    Tensor update = withShape(source, shapeWith(self, dim, {count}), "the source");
+    return insertAlong(self, dim, update.to(self.dtype()), first, step);
+  });
+  table.defineDense("select_scatter", [](Tensor self, Tensor source, int64_t dim, Size index) {
+    Tensor update = withShape(source, shapeWith(self, dim, {}), "the source").to(self.dtype());
+    return insertAlong(self, dim, update.unsqueeze(self.dim(dim)),
+                       wrapIndex(index, self.size(dim)));
+  });
+}
+
+/// Where each element of a strided view lies in its storage.
+Tensor storagePositions(const Tensor &self, const Shape &sizes, const Shape &strides,
+                        const Bound &offset) {
+  if (sizes.size() != strides.size())
+    reject("expected a stride for each size");
+  Size last = checkedShape({offset.value_or(0)})[0];
+  Tensor positions = tensorOf(last);
+  for (auto [size, stride] : llvm::zip_equal(checkedShape(sizes), checkedShape(strides))) {
+    positions = positions.unsqueeze(-1) + arange(size) * tensorOf(stride);
+    last += (size - 1) * stride;
+  }
+  require(either(less(last, self.numel()), equal(product(sizes), 0)),
+          "the view reaches element {0} of a tensor that has {1}", {last, self.numel()});
+  return positions;
+}
+
+void defineStrided(OperatorTable &table) {
+  auto read = [](Tensor self, Shape sizes, Shape strides, Bound offset) {
+    return self.flatten().take(0, storagePositions(self, sizes, strides, offset));
+  };
+  auto write = [](Tensor self, Tensor source, Shape sizes, Shape strides, Bound offset) {
+    Tensor updates = withShape(source, sizes, "the source").to(self.dtype()).flatten();
+    return putAlong(self.flatten(), 0, storagePositions(self, sizes, strides, offset).flatten(),
+                    updates)
+        .reshape(self.shape());
+  };
+  table.define("as_strided{,_copy}", read).aliases(Aliasing::OfStorage);
+  table.define("as_strided_scatter", write).aliases(Aliasing::OfStorage);
 }
 
 } // namespace
 
+void defineCopies(OperatorTable &table, llvm::StringRef views) {
+  for (llvm::StringRef view : llvm::split(views, ' ')) {
+    llvm::StringRef overload = view.substr(view.find('.'));
+    table.defineDense(
+        (view.drop_back(overload.size()) + "_copy" + overload).str(),
+        [name = view.str()](Rest arguments) { return callOperator(name, arguments); });
+  }
+}
+
 void defineViews(OperatorTable &table) {
   defineReshapes(table);
+  defineBroadcasts(table);
   definePermutations(table);
   defineSlices(table);
+  defineStrided(table);
+  defineCopies(table, "alias detach view squeeze squeeze.dim squeeze.dims unsqueeze expand permute "
+                      "transpose.int t slice.Tensor select.int narrow unfold");
 }
 
 } // namespace kiln::ts

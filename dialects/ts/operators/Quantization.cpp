@@ -1,0 +1,171 @@
+// Quantised arithmetic, simulated in `f32`. The importer holds each quantised tensor as the real
+// numbers that it stands for, and expresses PyTorch's quantised operators with those defined here.
+
+#include "dialects/ts/operators/Composites.h"
+#include "dialects/ts/operators/Families.h"
+
+namespace kiln::ts {
+namespace {
+
+/// The integers that stand for `x`, less the zero point.
+Tensor steps(const Tensor &x, const Tensor &scale, const Tensor &zeroPoint, double least,
+             double most) {
+  return clamp(map(Function::Round, x * (1 / scale)), least - zeroPoint, most - zeroPoint);
+}
+
+Tensor fakeQuantize(const Tensor &self, const Tensor &scale, const Tensor &zeroPoint, double least,
+                    double most) {
+  requireFloat(self);
+  if (least > most)
+    reject("quant_min must not exceed quant_max");
+  Tensor x = self.widen();
+  Tensor unit = scale.to(DType::F32).to(x.dtype());
+  return (steps(x, unit, zeroPoint.to(x.dtype()), least, most) * unit).to(self.dtype());
+}
+
+/// Rounds `x` to 8 or 7 unsigned bits over its own range, which is widened to hold 0.
+Tensor quantizeDynamically(const Tensor &x, bool reducesRange) {
+  constexpr double kLeastScale = 6.1e-5;
+  constexpr double kScaleOfZeros = 0.1;
+  if (x.dtype() != DType::F32)
+    reject("expected f32, but got " + nameOf(x.dtype()));
+  double most = reducesRange ? 127 : 255;
+  Tensor low = minimum(x.reduce(Combiner::Min, reducedDims(x), false), 0).to(DType::F64);
+  Tensor high = maximum(x.reduce(Combiner::Max, reducedDims(x), false), 0).to(DType::F64);
+  Tensor exact = (high - low) / most;
+  exact = where(eq(exact, 0), kScaleOfZeros, exact);
+  Tensor zeroPoint = clamp(map(Function::Round, -low / exact), 0, most).to(DType::F32);
+  Tensor scale = maximum(exact, kLeastScale).to(DType::F32);
+  // The zero point is added before rounding, in one fused step.
+  Tensor shifted = x.to(DType::F64) * (1 / scale).to(DType::F64) + zeroPoint.to(DType::F64);
+  return (clamp(map(Function::Round, shifted.to(DType::F32)), 0, 255) - zeroPoint) * scale;
+}
+
+/// Static activations are `quint8`.
+Tensor requantize(const Tensor &x, const Datum &scale, const Datum &zeroPoint) {
+  if (scale.is(Datum::Kind::None) || zeroPoint.is(Datum::Kind::None))
+    unsupported("a quantised result that has no scale of its own");
+  return call("fake_quantize_per_tensor_affine", x, scale, zeroPoint, 0, 255);
+}
+
+/// The weight, the bias, and for a convolution its options.
+std::vector<Datum> layerOf(const Datum &packed, size_t count) {
+  if (packed.parts().size() != count)
+    unsupported("packed parameters that the model makes as it runs");
+  return packed.parts().vec();
+}
+
+Tensor applyLinear(const Tensor &x, const Datum &packed) {
+  std::vector<Datum> layer = layerOf(packed, 2);
+  return call("linear", x, layer[0], layer[1]);
+}
+
+Tensor applyConvolution(const Tensor &x, const Datum &packed) {
+  std::vector<Datum> arguments = layerOf(packed, 8);
+  // A 1-D convolution is packed as a 2-D one of height 1.
+  bool isFlat = x.rank() == 3;
+  arguments.insert(arguments.begin(), isFlat ? x.unsqueeze(2) : x);
+  Tensor result = callOperator("convolution", arguments).tensor();
+  return isFlat ? result.squeeze(2) : result;
+}
+
+/// Defines `quantized::NAME` and `quantized::NAME_relu`, whose scale and zero point come last.
+void defineStatic(OperatorTable &table, const std::string &name, const std::string &overload,
+                  size_t arity, std::function<Tensor(llvm::ArrayRef<Datum>)> compute,
+                  bool hasRelu = true) {
+  for (bool rectifies : {false, true})
+    if (hasRelu || !rectifies)
+      table.define("quantized::" + name + (rectifies ? "_relu" : "") + overload,
+                   [=](Rest arguments) {
+                     if (arguments.size() != arity + 2)
+                       unsupported("this form of a quantised operator");
+                     Tensor result = compute(llvm::ArrayRef<Datum>(arguments).drop_back(2));
+                     return requantize(rectifies ? maximum(result, 0) : result, arguments.end()[-2],
+                                       arguments.back());
+                   });
+}
+
+void defineStaticOperators(OperatorTable &table) {
+  using Arguments = llvm::ArrayRef<Datum>;
+  auto convolve = [](Arguments x) { return applyConvolution(x[0].tensor(), x[1]); };
+  auto plain = [](const char *name, std::vector<Datum> more = {}) {
+    return [=](Arguments given) {
+      return callOperator(name, llvm::to_vector(llvm::concat<const Datum>(given, more))).tensor();
+    };
+  };
+  defineStatic(table, "linear", "", 2,
+               [](Arguments x) { return applyLinear(x[0].tensor(), x[1]); });
+  defineStatic(table, "conv1d", "", 2, convolve);
+  defineStatic(table, "conv{2,3}d", ".new", 2, convolve);
+  defineStatic(table, "conv_transpose{1,2,3}d", "", 2, convolve, /*hasRelu=*/false);
+  defineStatic(table, "add", "", 2, plain("add.Tensor", {toDatum(1)}));
+  defineStatic(table, "mul", "", 2, plain("mul.Tensor"));
+  defineStatic(table, "cat", "", 2, plain("cat"));
+  defineStatic(table, "batch_norm{,1d,2d,3d}", "", 6, [](Arguments x) {
+    return call("batch_norm", x[0], x[1], x[2], x[3], x[4], false, 0.0, x[5], false);
+  });
+  defineStatic(table, "matmul", "", 2, plain("matmul"), /*hasRelu=*/false);
+  defineStatic(table, "hardswish", "", 1, plain("hardswish"), /*hasRelu=*/false);
+  defineStatic(table, "softmax", "", 2, plain("softmax.int", {Datum()}), /*hasRelu=*/false);
+  defineStatic(table, "layer_norm", "", 5, plain("layer_norm", {Datum()}), /*hasRelu=*/false);
+  defineStatic(table, "group_norm", "", 5, plain("group_norm", {Datum()}), /*hasRelu=*/false);
+  defineStatic(
+      table, "leaky_relu", "", 3, [](Arguments x) { return call("leaky_relu", x[0], x[1]); },
+      /*hasRelu=*/false);
+  table.define("quantized::relu6", [](Tensor x, bool inPlace) {
+    if (inPlace)
+      unsupported("a quantised relu6 in place");
+    return call("relu6", x);
+  });
+
+  table.defineDense("quantize_per_tensor{,.tensor_qparams}",
+                    [](Tensor x, Datum scale, Datum zeroPoint, int64_t dtype) {
+                      constexpr int64_t kQUInt8 = 13;
+                      if (dtype != kQUInt8)
+                        unsupported("quantised activations other than quint8");
+                      return requantize(x, scale, zeroPoint);
+                    });
+  table.define("kiln::requantize", requantize);
+  table.define("dequantize.{self,tensor}", [](Tensor x) { return x.to(DType::F32); });
+}
+
+void defineDynamicOperators(OperatorTable &table) {
+  for (bool rectifies : {false, true}) {
+    std::string name = rectifies ? "quantized::linear_relu_dynamic" : "quantized::linear_dynamic";
+    auto finish = [=](const Tensor &x) { return rectifies ? maximum(x, 0) : x; };
+    table.defineDense(name, [=](Tensor x, Datum packed, bool reducesRange) {
+      return finish(applyLinear(quantizeDynamically(x, reducesRange), packed));
+    });
+    table.defineDense(name + "_fp16",
+                      [=](Tensor x, Datum packed) { return finish(applyLinear(x, packed)); });
+  }
+}
+
+} // namespace
+
+void defineQuantization(OperatorTable &table) {
+  defineStaticOperators(table);
+  defineDynamicOperators(table);
+  table.defineDense("fake_quantize_per_tensor_affine{,.tensor_qparams}",
+                    [](Tensor self, Datum scale, Datum zeroPoint, double least, double most) {
+                      auto single = [](const Datum &x) {
+                        return x.isNumber()
+                                   ? x.scalar().to(DType::F32)
+                                   : withShape(x.tensor().flatten(), {1}, "a parameter").squeeze(0);
+                      };
+                      return fakeQuantize(self, single(scale), single(zeroPoint), least, most);
+                    });
+  table.defineDense(
+      "fake_quantize_per_channel_affine",
+      [](Tensor self, Tensor scales, Tensor zeroPoints, int64_t axis, double least, double most) {
+        if (isFloat(zeroPoints.dtype()))
+          unsupported("zero points that are not integers");
+        auto perChannel = [&](const Tensor &x) {
+          return withShape(x, {self.size(axis)}, "a parameter").along(axis, self.rank());
+        };
+        return fakeQuantize(self, perChannel(scales), perChannel(zeroPoints), least, most);
+      });
+  table.defineDense("kiln::quantize_dynamically", quantizeDynamically);
+}
+
+} // namespace kiln::ts

@@ -1,0 +1,245 @@
+// Recurrent cells and layers, and packed sequences.
+
+#include "dialects/ts/operators/Composites.h"
+#include "dialects/ts/operators/Families.h"
+
+namespace kiln::ts {
+namespace {
+
+enum class CellKind : uint8_t { Lstm, Gru, Tanh, Relu };
+
+struct Weights {
+  Tensor input;
+  Tensor hidden;
+  OptionalTensor inputBias;
+  OptionalTensor hiddenBias;
+  /// Maps an LSTM's hidden state to a smaller one.
+  OptionalTensor projection;
+  /// Set where activations are quantised as they are met: whether to 7 bits instead of 8.
+  std::optional<bool> reducesRange;
+
+  Tensor mapInput(const Tensor &x) const { return linear(operand(x), input, inputBias); }
+  Tensor mapHidden(const Tensor &x) const { return linear(operand(x), hidden, hiddenBias); }
+  Tensor operand(const Tensor &x) const {
+    return reducesRange ? call("kiln::quantize_dynamically", x, *reducesRange) : x;
+  }
+};
+
+/// One step. `fromInput` is the input after its linear map. The state is the hidden one, and for an
+/// LSTM the cell's.
+Tensors advance(CellKind kind, const Tensor &fromInput, const Tensors &state,
+                const Weights &weights) {
+  DType dtype = state[0].dtype();
+  Size width = state.back().size(1);
+  int64_t gateCount = kind == CellKind::Lstm ? 4 : kind == CellKind::Gru ? 3 : 1;
+  Shape shape = {state[0].size(0), gateCount * width};
+  Tensor x = withShape(fromInput, shape, "the mapped input");
+  Tensor h = withShape(weights.mapHidden(state[0]), shape, "the mapped state");
+  auto gate = [&](const Tensor &gates, int index) { return gates.slice(1, index * width, width); };
+  Tensor sum = x + h;
+  if (kind == CellKind::Gru) {
+    Tensor fresh = tanh(gate(x, 2) + sigmoid(gate(sum, 0)) * gate(h, 2));
+    return {((state[0].widen() - fresh) * sigmoid(gate(sum, 1)) + fresh).to(dtype)};
+  }
+  if (kind != CellKind::Lstm)
+    return {(kind == CellKind::Tanh ? tanh(sum) : maximum(sum, 0)).to(dtype)};
+  Tensor cell =
+      sigmoid(gate(sum, 1)) * state[1].widen() + sigmoid(gate(sum, 0)) * tanh(gate(sum, 2));
+  Tensor hidden = (sigmoid(gate(sum, 3)) * tanh(cell)).to(dtype);
+  if (weights.projection)
+    hidden = withShape(linear(hidden, *weights.projection, {}), state[0].shape(), "the projection");
+  return {hidden.to(dtype), cell.to(dtype)};
+}
+
+Tensors statesOf(CellKind kind, const Datum &given) {
+  Tensors states = kind == CellKind::Lstm ? as<Tensors>(given) : Tensors{given.tensor()};
+  if (kind == CellKind::Lstm && states.size() != 2)
+    reject("expected two hidden states");
+  return states;
+}
+
+/// The given states, whose sizes but the last must be `leading`.
+Tensors statesOf(CellKind kind, const Datum &given, const Tensor &input, const Shape &leading) {
+  requireFloat(input);
+  Tensors states = statesOf(kind, given);
+  for (Tensor &state : states) {
+    requireSameDType(input, state);
+    Shape shape = leading;
+    shape.push_back(state.size(-1));
+    state = withShape(state, shape, "the hidden state");
+  }
+  return states;
+}
+
+/// The last state, and after it the outputs. A step that is not `isReal` leaves the state alone.
+Tensors runDirection(CellKind kind, const Tensor &input, const OptionalTensor &isReal,
+                     Tensors state, const Weights &weights, bool backwards) {
+  Size length = input.size(0);
+  // All the steps share one matmul for their inputs.
+  Tensor fromInputs = weights.mapInput(input);
+  state.push_back(full(shapeWith(input, 2, {state[0].size(1)}), 0, input.dtype()));
+  return iterate(length, state, [&](const Size &index, const Tensors &carried) {
+    Size time = backwards ? length - 1 - index : index;
+    Tensors next =
+        advance(kind, fromInputs.at(0, time), {carried.begin(), carried.end() - 1}, weights);
+    if (isReal)
+      for (auto [value, old] : llvm::zip_first(next, carried))
+        value = where(isReal->at(0, time).unsqueeze(1), value, old);
+    next.push_back(insertAlong(carried.back(), 0, next[0].unsqueeze(0), time));
+    return next;
+  });
+}
+
+struct Network {
+  CellKind kind;
+  /// Tensors, or for a quantised network a tuple per layer and direction.
+  std::vector<Datum> parameters;
+  bool hasBiases;
+  int64_t layers;
+  double dropout;
+  bool training;
+  bool bidirectional;
+
+  /// The output, then the last states. `input` is `[time, batch, features]`.
+  Tensors run(Tensor input, const OptionalTensor &isReal, const Datum &given) const {
+    if (training && dropout != 0 && layers > 1)
+      refuseTraining("dropout");
+    require(both(less(0, input.size(0)), layers > 0), "expected at least one step and one layer");
+    int64_t directions = bidirectional ? 2 : 1;
+    Tensors initial = statesOf(kind, given, input, {layers * directions, input.size(1)});
+    std::vector<Tensors> finals(initial.size());
+    for (int64_t layer : llvm::seq(layers)) {
+      Tensors outputs;
+      for (int64_t index : llvm::seq(layer * directions, (layer + 1) * directions)) {
+        Tensors state;
+        for (const Tensor &all : initial)
+          state.push_back(all.at(0, index));
+        Tensors results =
+            runDirection(kind, input, isReal, state, weightsOf(index), index % directions);
+        outputs.push_back(results.back());
+        for (auto [list, last] : llvm::zip_first(finals, results))
+          list.push_back(last);
+      }
+      input = concat(outputs, 2);
+    }
+    Tensors results = {input};
+    for (const Tensors &list : finals)
+      results.push_back(stack(list, 0));
+    return results;
+  }
+
+  Weights weightsOf(int64_t index) const {
+    int64_t cells = layers * (bidirectional ? 2 : 1);
+    if (std::ssize(parameters) == cells && parameters[index].parts().size() == 5) {
+      llvm::ArrayRef<Datum> own = parameters[index].parts();
+      return {own[0].tensor(),
+              own[1].tensor(),
+              as<OptionalTensor>(own[2]),
+              as<OptionalTensor>(own[3]),
+              std::nullopt,
+              as<std::optional<bool>>(own[4])};
+    }
+    int64_t plain = hasBiases ? 4 : 2;
+    bool projects = kind == CellKind::Lstm && std::ssize(parameters) == cells * (plain + 1);
+    if (!projects && std::ssize(parameters) != cells * plain)
+      reject("expected {0} parameters, but got {1}", {cells * plain, parameters.size()});
+    const Datum *own = &parameters[index * (projects ? plain + 1 : plain)];
+    auto optional = [&](bool exists, int64_t at) {
+      return as<OptionalTensor>(exists ? own[at] : Datum());
+    };
+    return {own[0].tensor(), own[1].tensor(), optional(hasBiases, 2), optional(hasBiases, 3),
+            optional(projects, plain)};
+  }
+};
+
+Datum severalResults(const Tensors &tensors) {
+  return tensors.size() == 1 ? Datum(tensors[0]) : Datum::tuple({tensors.begin(), tensors.end()});
+}
+
+/// `[time, batch]`: which steps a packed sequence holds. It holds them in row-major order.
+Tensor realSteps(const Tensor &batchSizes, const Size &batch) {
+  requireRank(batchSizes, 1, "the batch sizes");
+  return lt(arange(batch), batchSizes.to(DType::I64).unsqueeze(1));
+}
+
+Tensor packSteps(const Tensor &padded, const Tensor &isReal) {
+  return padded.flatten(0, 1).take(0, positionsOf(isReal.flatten()));
+}
+
+Tensor unpackSteps(const Tensor &data, const Tensor &isReal, const Tensor &fill) {
+  Tensor rows = scan(Combiner::Sum, isReal.flatten().to(DType::I64), 0).reshape(isReal.shape());
+  return padAlong(data, 0, 1, 0, fill).take(0, where(isReal, rows, 0));
+}
+
+TensorPair pack(const Tensor &input, const Tensor &given, bool batchFirst) {
+  Tensor padded = batchFirst ? input.transpose(0, 1) : input;
+  require(less(0, padded.numel()), "cannot pack an empty tensor");
+  Tensor lengths = withShape(given, {padded.size(1)}, "the lengths").to(DType::I64);
+  requireAll(gt(lengths, 0) & eq(lengths, scan(Combiner::Min, lengths, 0)),
+             "the lengths must be positive, and sorted in decreasing order");
+  Size longest = bindCount(lengths.at(0, 0));
+  require(lessOrEqual(longest, padded.size(0)), "a length of {0} exceeds the {1} steps",
+          {longest, padded.size(0)});
+  Tensor isReal = lt(arange(longest).unsqueeze(1), lengths);
+  return {packSteps(padded.slice(0, 0, longest), isReal), isReal.to(DType::I64).sum({1}, false)};
+}
+
+TensorPair unpack(const Tensor &data, const Tensor &batchSizes, bool batchFirst, const Scalar &fill,
+                  const Size &totalLength) {
+  Size steps = batchSizes.size(0);
+  require(less(0, steps), "the sequence is empty");
+  Size length = select(less(0, totalLength), totalLength, steps);
+  require(lessOrEqual(steps, length), "{0} steps do not fit in {1}", {steps, length});
+  Tensor isReal = realSteps(padAlong(batchSizes.to(DType::I64), 0, 0, length - steps, tensorOf(0)),
+                            bindCount(maximum(batchSizes.at(0, 0).to(DType::I64), 0)));
+  Tensor padded = unpackSteps(data, isReal, fill.toChecked(data.dtype()));
+  return {batchFirst ? padded.transpose(0, 1) : padded, isReal.to(DType::I64).sum({0}, false)};
+}
+
+void defineKind(OperatorTable &table, const std::string &name, CellKind kind) {
+  table.defineDense(name + "_cell", [=](Tensor input, Datum given, Tensor inputWeight,
+                                        Tensor hiddenWeight, OptionalTensor inputBias,
+                                        OptionalTensor hiddenBias) {
+    requireRank(input, 2, "the input");
+    return severalResults(advance(kind, linear(input, inputWeight, inputBias),
+                                  statesOf(kind, given, input, {input.size(0)}),
+                                  {inputWeight, hiddenWeight, inputBias, hiddenBias}));
+  });
+  bool hasQuantizedForm = kind == CellKind::Lstm || kind == CellKind::Gru;
+  table.define(
+      (hasQuantizedForm ? "{,quantized_}" : "") + name + ".input",
+      [=](Tensor input, Datum given, std::vector<Datum> parameters, bool hasBiases, int64_t layers,
+          double dropout, bool training, bool bidirectional, bool batchFirst,
+          Rest /*quantization*/) {
+        requireRank(input, 3, "the input");
+        Network network{kind, parameters, hasBiases, layers, dropout, training, bidirectional};
+        Tensors results = network.run(input.transpose(0, batchFirst ? 1 : 0), std::nullopt, given);
+        results[0] = results[0].transpose(0, batchFirst ? 1 : 0);
+        return severalResults(results);
+      });
+  table.define(name + ".data", [=](Tensor data, Tensor batchSizes, Datum given,
+                                   std::vector<Datum> parameters, bool hasBiases, int64_t layers,
+                                   double dropout, bool training, bool bidirectional) {
+    requireRank(data, 2, "the data");
+    Network network{kind, parameters, hasBiases, layers, dropout, training, bidirectional};
+    Tensor isReal = realSteps(batchSizes, statesOf(kind, given)[0].size(1));
+    Tensors results =
+        network.run(unpackSteps(data, isReal, full({}, 0, data.dtype())), isReal, given);
+    Tensor packed = packSteps(results[0], isReal);
+    results[0] = withShape(packed, shapeWith(packed, 0, {data.size(0)}), "the output");
+    return severalResults(results);
+  });
+}
+
+} // namespace
+
+void defineRecurrent(OperatorTable &table) {
+  defineKind(table, "lstm", CellKind::Lstm);
+  defineKind(table, "gru", CellKind::Gru);
+  defineKind(table, "rnn_tanh", CellKind::Tanh);
+  defineKind(table, "rnn_relu", CellKind::Relu);
+  table.define("_pack_padded_sequence", pack);
+  table.define("_pad_packed_sequence", unpack);
+}
+
+} // namespace kiln::ts
