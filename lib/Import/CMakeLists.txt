@@ -14,6 +14,7 @@ add_library(KilnImport SHARED
   Literals.cpp
   Locations.cpp
   Parameters.cpp
+  Quantized.cpp
   Reference.cpp
   States.cpp
   TorchModel.cpp

@@ -2,6 +2,7 @@
 
 #include "dialects/kiln/Signature.h"
 #include "lib/Import/Locations.h"
+#include "lib/Import/Quantized.h"
 #include "lib/Import/States.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -120,6 +121,7 @@ void Translator::define(const BoundMethod &method, func::FuncOp function) {
   Value result = valueOf(method.name == "forward" ? callWithHooks(*method.function, arguments)
                                                   : call(*method.function, arguments));
   func::ReturnOp::create(builder, result);
+  followQuantizedTensors(function);
   function.setType(builder.getFunctionType(function.getArgumentTypes(), result.getType()));
 }
 

@@ -1,6 +1,7 @@
 #include "lib/Import/Values.h"
 
 #include "dialects/kiln/Signature.h"
+#include "lib/Import/Quantized.h"
 
 using namespace mlir;
 using c10::IValue;
@@ -113,8 +114,10 @@ Value ValueBuilder::constant(const IValue &value, std::optional<Slot> holder) {
     return literal(getStringAttr("cpu"));
   if (value.isTensor())
     return tensor(value.toTensor(), holder);
-  if (value.isObject())
-    return instance(value.toObjectRef(), holder);
+  if (value.isObject()) {
+    std::optional<IValue> unpacked = unpackParameters(value);
+    return unpacked ? constant(*unpacked, holder) : instance(value.toObjectRef(), holder);
+  }
   if (value.isEnum())
     return tuple({constant(value.toEnumHolder()->name()), constant(value.toEnumHolder()->value())});
 
