@@ -400,8 +400,10 @@ LogicalResult PackedMatmulOp::verify() {
       .need(rhs[3].constant().value_or(0) > 0 &&
                 rhs == Shape{lhs[0], ceilDiv(columns, rhs[3]), lhs[2] * lhs[3], rhs[3]},
             "panels that fit its lhs and result")
-      .need(dtypeOf(getLhs()) == widened(dtypeOf(getRhs())), "an lhs of the rhs's widened dtype")
-      .needResult({lhs[0], lhs[1], columns}, dtypeOf(getLhs()));
+      .need(dtypeOf(getLhs()) == dtypeOf(getRhs()) ||
+                dtypeOf(getLhs()) == widened(dtypeOf(getRhs())),
+            "an lhs of the rhs's dtype, or of its widened dtype")
+      .needResult({lhs[0], lhs[1], columns}, widened(dtypeOf(getLhs())));
 }
 
 static LogicalResult verifyWinograd(Operation *op, Value images, Value tiles, int64_t tile,

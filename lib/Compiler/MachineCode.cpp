@@ -47,24 +47,9 @@ void setAttributes(llvm::Module &module, const cpu::Target &target) {
 
 /// Loops come vectorised and unrolled, so a short list of clean-ups does as well as `-O3`, in a
 /// fraction of its time.
-void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager components;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(components);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, components, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(
-      passes,
-      "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,reassociate,"
-      "loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,simplifycfg)"));
-  passes.run(module, modules);
-}
+constexpr llvm::StringLiteral kOptimizations =
+    "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,reassociate,"
+    "loop-mssa(loop-rotate,licm),early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 std::string generate(llvm::Module &module, llvm::TargetMachine &machine,
                      llvm::CodeGenFileType type) {
@@ -76,7 +61,37 @@ std::string generate(llvm::Module &module, llvm::TargetMachine &machine,
   return bytes.str().str();
 }
 
-llvm::Expected<std::string> link(llvm::StringRef object) {
+llvm::Error linkShared(const std::string &input, const std::string &output) {
+  std::string messages;
+  llvm::raw_string_ostream log(messages);
+  const char *arguments[] = {"ld.lld",      "-shared",     "-z", "noexecstack",
+                             "--threads=1", input.c_str(), "-o", output.c_str()};
+  if (lld::lldMain(arguments, log, log, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
+    return llvm::createStringError("cannot link the generated code: " + messages);
+  return llvm::Error::success();
+}
+
+} // namespace
+
+void optimize(llvm::Module &module, llvm::TargetMachine &machine, llvm::StringRef pipeline) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+llvm::Expected<std::string> convertThroughFiles(
+    llvm::StringRef contents,
+    llvm::function_ref<llvm::Error(const std::string &, const std::string &)> tool) {
   llvm::SmallString<128> input;
   llvm::SmallString<128> output;
   for (llvm::SmallString<128> *path : {&input, &output})
@@ -85,24 +100,40 @@ llvm::Expected<std::string> link(llvm::StringRef object) {
   llvm::FileRemover removeInput(input);
   llvm::FileRemover removeOutput(output);
   if (llvm::Error error = llvm::writeToOutput(input, [&](llvm::raw_ostream &out) {
-        out << object;
+        out << contents;
         return llvm::Error::success();
       }))
     return error;
-
-  std::string messages;
-  llvm::raw_string_ostream log(messages);
-  const char *arguments[] = {"ld.lld",      "-shared",     "-z", "noexecstack",
-                             "--threads=1", input.c_str(), "-o", output.c_str()};
-  if (lld::lldMain(arguments, log, log, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
-    return llvm::createStringError("cannot link the generated code: " + messages);
-  auto linked = llvm::MemoryBuffer::getFile(output);
-  if (!linked)
-    return llvm::errorCodeToError(linked.getError());
-  return (*linked)->getBuffer().str();
+  if (llvm::Error error = tool(input.c_str(), output.c_str()))
+    return error;
+  auto converted = llvm::MemoryBuffer::getFile(output);
+  if (!converted)
+    return llvm::errorCodeToError(converted.getError());
+  return (*converted)->getBuffer().str();
 }
 
-} // namespace
+llvm::Expected<std::string> emitCode(llvm::Module &module, llvm::TargetMachine &machine,
+                                     CodeForm form) {
+  if (form == CodeForm::LlvmIr) {
+    std::string text;
+    llvm::raw_string_ostream(text) << module;
+    return text;
+  }
+  if (form == CodeForm::Assembly)
+    return generate(module, machine, llvm::CodeGenFileType::AssemblyFile);
+  return convertThroughFiles(generate(module, machine, llvm::CodeGenFileType::ObjectFile),
+                             linkShared);
+}
+
+llvm::Expected<std::string> generateCode(llvm::Module &module, const cpu::Target &target,
+                                         CodeForm form) {
+  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  setAttributes(module, target);
+  optimize(module, *machine, kOptimizations);
+  return emitCode(module, *machine, form);
+}
 
 mlir::FailureOr<std::string> generateCode(mlir::ModuleOp source, const cpu::Target &target,
                                           CodeForm form) {
@@ -110,24 +141,10 @@ mlir::FailureOr<std::string> generateCode(mlir::ModuleOp source, const cpu::Targ
   std::unique_ptr<llvm::Module> module = mlir::translateModuleToLLVMIR(source, context, "kiln");
   if (!module)
     return mlir::failure();
-  std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
-  module->setTargetTriple(machine->getTargetTriple());
-  module->setDataLayout(machine->createDataLayout());
-  setAttributes(*module, target);
-  optimize(*module, *machine);
-
-  if (form == CodeForm::LlvmIr) {
-    std::string text;
-    llvm::raw_string_ostream(text) << *module;
-    return text;
-  }
-  if (form == CodeForm::Assembly)
-    return generate(*module, *machine, llvm::CodeGenFileType::AssemblyFile);
-  llvm::Expected<std::string> linked =
-      link(generate(*module, *machine, llvm::CodeGenFileType::ObjectFile));
-  if (!linked)
-    return source.emitError(toString(linked.takeError()));
-  return std::move(*linked);
+  llvm::Expected<std::string> code = generateCode(*module, target, form);
+  if (!code)
+    return source.emitError(toString(code.takeError()));
+  return std::move(*code);
 }
 
 } // namespace kiln

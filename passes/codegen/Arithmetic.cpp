@@ -183,6 +183,12 @@ Value Arithmetic::callLibrary(Function function, DType dtype, ValueRange operand
   })[0];
 }
 
+Number Arithmetic::sortsBefore(Value a, Value b, DType dtype, bool descending) {
+  if (descending)
+    std::swap(a, b);
+  return number(apply(Function::Lt, dtype, {a, b})) | (number(b).isNan() & !number(a).isNan());
+}
+
 Value Arithmetic::identity(Combiner combiner, DType dtype) {
   Type type = registerType(dtype);
   bool isMin = combiner == Combiner::Min;

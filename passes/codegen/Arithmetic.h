@@ -26,6 +26,9 @@ public:
   /// `dtype` is that of the last operand. An integer divided by zero gives an unspecified value.
   Value apply(Function function, DType dtype, mlir::ValueRange operands);
 
+  /// The order of `kiln.argsort`, in which NaN is the largest value.
+  Number sortsBefore(Value a, Value b, DType dtype, bool descending);
+
   Value identity(Combiner combiner, DType dtype);
   /// Combines the lanes of a vector.
   Value fold(Combiner combiner, DType dtype, Value vector);

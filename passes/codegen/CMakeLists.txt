@@ -1,4 +1,4 @@
 kiln_library(KilnCodegen
   SOURCES Approximations.cpp Arithmetic.cpp Conversions.cpp Emitter.cpp EmitterSizes.cpp
-          Evaluator.cpp Number.cpp
+          Evaluator.cpp HostProgram.cpp Number.cpp Programs.cpp
   LINK KilnKernels)

@@ -182,6 +182,13 @@ Value Emitter::addressOf(Type type, Value base, const Size &offset) {
   return LLVM::GEPOp::create(*this, shapedLike(pointerType(), index), type, base, index);
 }
 
+unsigned Emitter::alignmentAt(Type type, const Size &offset) const {
+  unsigned alignment = alignmentOf(type);
+  while (alignment < baseAlignment && mod(offset * alignmentOf(type), 2 * alignment) == 0)
+    alignment *= 2;
+  return alignment;
+}
+
 Value Emitter::maskOf(const Lanes &lanes) {
   return lanes.mask ? lanes.mask : integer(1, withLanes(getI1Type(), lanes.width));
 }
@@ -197,7 +204,7 @@ Value Emitter::load(Type type, Value base, const Size &offset, const Lanes &lane
                                        maskOf(lanes), zero(vector), alignmentOf(type));
   Value address = addressOf(type, base, first);
   if (!lanes.mask)
-    return LLVM::LoadOp::create(*this, vector, address, alignmentOf(type));
+    return LLVM::LoadOp::create(*this, vector, address, alignmentAt(type, first));
   return LLVM::MaskedLoadOp::create(*this, vector, address, lanes.mask, zero(vector),
                                     alignmentOf(type));
 }
@@ -214,16 +221,17 @@ void Emitter::store(Value value, Value base, const Size &offset, const Lanes &la
     LLVM::MaskedStoreOp::create(*this, value, addressOf(type, base, first), lanes.mask,
                                 alignmentOf(type));
   } else {
-    LLVM::StoreOp::create(*this, value, addressOf(type, base, first), alignmentOf(type));
+    LLVM::StoreOp::create(*this, value, addressOf(type, base, first),
+                          lanes.width > 1 ? alignmentAt(type, first) : alignmentOf(type));
   }
 }
 
 Value Emitter::callExternal(StringRef name, Type result, ValueRange arguments) {
-  auto module = getBlock()->getParentOp()->getParentOfType<ModuleOp>();
-  auto callee = module.lookupSymbol<LLVM::LLVMFuncOp>(name);
+  Operation *module = SymbolTable::getNearestSymbolTable(getBlock()->getParentOp());
+  auto callee = cast_if_present<LLVM::LLVMFuncOp>(SymbolTable::lookupSymbolIn(module, name));
   if (!callee) {
     InsertionGuard guard(*this);
-    setInsertionPointToStart(module.getBody());
+    setInsertionPointToStart(&module->getRegion(0).front());
     callee = LLVM::LLVMFuncOp::create(
         *this, name, LLVM::LLVMFunctionType::get(result, llvm::to_vector(arguments.getTypes())));
   }

@@ -90,6 +90,9 @@ public:
 
   //===-- Memory
 
+  /// The alignment of every base that vectors are accessed through, where it is known.
+  int64_t baseAlignment = 1;
+
   mlir::Type pointerType();
   Value advance(Value pointer, Value bytes);
   Value advance(Value pointer, const Size &bytes) { return advance(pointer, evaluate(bytes)); }
@@ -104,6 +107,7 @@ private:
   Value evaluate(const Atom &atom);
   Value divide(const Atom &atom, Value a, Value b);
   Value addressOf(mlir::Type type, Value base, const Size &offset);
+  unsigned alignmentAt(mlir::Type type, const Size &offset) const;
   Value maskOf(const Lanes &lanes);
   std::string newSymbol() { return "#" + std::to_string(symbolCount++); }
 

@@ -1,5 +1,7 @@
 #include "passes/codegen/Evaluator.h"
 
+#include "dialects/kiln/Functions.h"
+
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -32,6 +34,20 @@ void Evaluator::storeResult(const Index &index, Value element) {
   Value value = frame.kernel.value;
   frame.arithmetic.store(dtypeOf(value), at(value, index), frame.result,
                          frame.kernel.offsetOf(index), lanes);
+}
+
+void Evaluator::applyUpdate(ScatterOp op, const Index &index) {
+  DType dtype = dtypeOf(op);
+  Value update = at(op.getUpdates(), index);
+  auto [position, inRange] =
+      place(op, op.getIndices(), op.getDims(), op.getWrap(), shapeOf(op), index);
+  emitter.when(inRange, [&] {
+    Size offset = linearize(position, shapeOf(op));
+    if (std::optional<Combiner> combiner = op.getCombiner())
+      update = frame.arithmetic.apply(functionOf(*combiner), dtype,
+                                      {frame.arithmetic.load(dtype, frame.result, offset), update});
+    frame.arithmetic.store(dtype, update, frame.result, offset);
+  });
 }
 
 Value Evaluator::compute(Operation *op, const Index &index) {
@@ -151,9 +167,11 @@ Value Evaluator::zeroOf(Value tensor) {
 void Evaluator::fault(Operation *op, Value condition, ValueRange values) {
   Value failing = emitter.masked(condition, lanes);
   emitter.when(emitter.any(failing), [&] {
-    Value code = emitter.load(emitter.getI64Type(), frame.fault, 0);
-    emitter.when(frame.arithmetic.number(code).equals(0), [&] {
-      emitter.store(emitter.integer(frame.kernel.faultCode(op)), frame.fault, 0);
+    // On a GPU all threads share the fault, and only the first may describe it.
+    Value exchange = LLVM::AtomicCmpXchgOp::create(
+        emitter, frame.fault, emitter.integer(0), emitter.integer(frame.kernel.faultCode(op)),
+        LLVM::AtomicOrdering::monotonic, LLVM::AtomicOrdering::monotonic);
+    emitter.when(LLVM::ExtractValueOp::create(emitter, exchange, 1).getResult(), [&] {
       for (auto [slot, value] : llvm::enumerate(values)) {
         Value ofFailing =
             emitter.choose(failing, value, frame.arithmetic.identity(Combiner::Max, DType::I64));

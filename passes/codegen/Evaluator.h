@@ -33,6 +33,9 @@ public:
   /// Finishes element `index` of the kernel's value, given its anchor's, and stores it.
   void storeResult(const Index &index, Value anchorElement = nullptr);
 
+  /// Writes element `index` of the op's updates into the result, which holds its base.
+  void applyUpdate(ScatterOp op, const Index &index);
+
   /// The position that `indices` and `dims` give in `shape`, as `kiln.gather` defines it, and
   /// whether it is in range. Where it is not, `op` faults.
   std::pair<Index, Value> place(mlir::Operation *op, mlir::ValueRange indices,

@@ -1,6 +1,7 @@
 #include "passes/cpu/Contractions.h"
 
 #include "passes/graph/Views.h"
+#include "passes/kernels/Layout.h"
 
 using namespace mlir;
 
@@ -38,46 +39,6 @@ Value multiplyPacked(Graph &graph, Value lhs, Value rhs, const Target &target) {
   return PackedMatmulOp::create(graph.builder, graph.location,
                                 graph.type({shape[0], shapeOf(lhs)[1], shape[2]}, dtypeOf(lhs)),
                                 lhs, rhs);
-}
-
-SmallVector<int64_t> joined(ArrayRef<SmallVector<int64_t>> parts) {
-  SmallVector<int64_t> all;
-  for (const auto &part : parts)
-    all.append(part);
-  return all;
-}
-
-SmallVector<int64_t> range(int64_t first, int64_t count) {
-  return llvm::to_vector(llvm::seq(first, first + count));
-}
-
-/// `[N, output space..., window..., C]`.
-Value windowsOf(Graph &graph, ConvOp op, Value input) {
-  int64_t spatial = rankOf(input) - 2;
-  Shape padding(spatial + 2);
-  llvm::copy(op.getPadding(), padding.begin() + 1);
-  Value windows = graph.padWithZeros(input, padding, padding);
-  for (int64_t i = 0; i < spatial; ++i)
-    windows = graph.window(windows, i + 1, shapeOf(op)[i + 2], shapeOf(op.getFilter())[i + 2],
-                           op.getStrides()[i], op.getDilations()[i]);
-  return graph.permute(windows,
-                       joined({range(0, spatial + 1), range(spatial + 2, spatial), {spatial + 1}}));
-}
-
-/// `[window..., C / groups, F]`.
-Value tapsOf(Graph &graph, Value filter) {
-  return graph.permute(filter, joined({range(2, rankOf(filter) - 2), {1, 0}}));
-}
-
-/// With one channel to a group there is nothing to reuse in registers, so vectors run across
-/// channels instead.
-Value convolveDepthwise(Graph &graph, Value windows, Value filter) {
-  int64_t spatial = rankOf(filter) - 2;
-  Value taps = graph.cast(tapsOf(graph, filter), dtypeOf(windows));
-  Shape shape = shapeOf(windows);
-  taps = graph.broadcast(graph.reshape(taps, ArrayRef(shape).take_back(spatial + 1)), shape);
-  return graph.reduce(Combiner::Sum, graph.map(Function::Mul, {windows, taps}),
-                      range(spatial + 1, spatial));
 }
 
 /// The size of Winograd tile that makes a convolution quickest, if any does. Larger tiles save more
@@ -148,15 +109,14 @@ Value lowerMatmul(Graph &graph, MatmulOp op, const Target &target) {
 }
 
 Value lowerConv(Graph &graph, ConvOp op, Value input, const Target &target) {
-  Shape result = shapeOf(op);
-  std::rotate(result.begin() + 1, result.begin() + 2, result.end());
+  Shape result = channelsLastShape(op);
   if (std::optional<int64_t> tile = chooseWinogradTile(op, target))
     return convolveByWinograd(graph, op, input, result, *tile, target);
   Shape filter = shapeOf(op.getFilter());
   Size groups = op.getGroups();
   Value windows = windowsOf(graph, op, widen(graph, input));
-  if (groups != 1 && filter[0] == groups && filter[1] == 1)
-    return graph.reshape(convolveDepthwise(graph, windows, op.getFilter()), result);
+  if (isDepthwise(op))
+    return convolveDepthwise(graph, op, windows);
 
   Size pixels = product(ArrayRef(result).drop_back());
   Size taps = product(ArrayRef(filter).drop_front(2));

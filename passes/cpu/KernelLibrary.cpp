@@ -31,21 +31,18 @@ void emitTask(Task &task) {
 
 } // namespace
 
-const CompiledKernel &KernelLibrary::get(const Kernel &kernel) {
+CompiledKernel KernelLibrary::write(const Kernel &kernel) {
   func::FuncOp source = kernel.function;
-  CompiledKernel &result = compiled[source];
-  if (result.function)
-    return result;
-
+  CompiledKernel result;
   Emitter emitter(source.getLoc(), source.getContext());
   emitter.setInsertionPointToEnd(module.getBody());
   Type pointer = emitter.pointerType();
   Type integer = emitter.getI64Type();
-  result.function = func::FuncOp::create(
+  auto function = func::FuncOp::create(
       emitter, source.getName(), emitter.getFunctionType({pointer, integer, pointer, pointer}, {}));
-  result.function.setPrivate();
-  emitter.setInsertionPointToStart(result.function.addEntryBlock());
-  ValueRange parameters = result.function.getArguments();
+  function.setPrivate();
+  emitter.setInsertionPointToStart(function.addEntryBlock());
+  ValueRange parameters = function.getArguments();
 
   int64_t next = 0;
   auto takeArgument = [&](Type type) { return emitter.load(type, parameters[0], next++); };
@@ -63,8 +60,7 @@ const CompiledKernel &KernelLibrary::get(const Kernel &kernel) {
   Task task(frame, target, tiles, parameters[1], parameters[2]);
   emitTask(task);
   func::ReturnOp::create(emitter);
-  result.tasks = task.count;
-  result.scratchBytes = task.scratchBytes;
+  result.launches.push_back({function, task.count, task.scratchBytes});
   return result;
 }
 

@@ -1,30 +1,27 @@
 #pragma once
 
+#include "passes/codegen/KernelWriter.h"
 #include "passes/cpu/Tiles.h"
 
 namespace kiln::cpu {
 
-/// An `abi::Kernel`. Its arguments are a pointer per input, one to the result, then `symbols`.
-struct CompiledKernel {
-  mlir::func::FuncOp function;
-  std::vector<std::string> symbols;
-  Size tasks;
-  Size scratchBytes;
-};
-
-/// Writes kernels into a module, each when it is first asked for.
-class KernelLibrary {
+/// Writes kernels into a module, each as an `abi::Kernel`.
+class KernelLibrary final : public KernelWriter {
 public:
-  KernelLibrary(mlir::ModuleOp module, const Target &target)
-      : module(module), target(target), tiles(module, target) {}
+  KernelLibrary(mlir::ModuleOp module, Target cpu)
+      : module(module), target(std::move(cpu)), tiles(module, target) {}
 
-  const CompiledKernel &get(const Kernel &kernel);
+  /// For code that prepares weights, which runs on any CPU.
+  static std::unique_ptr<KernelWriter> forBaseline(mlir::ModuleOp module) {
+    return std::make_unique<KernelLibrary>(module, Target::baseline());
+  }
 
 private:
+  CompiledKernel write(const Kernel &kernel) override;
+
   mlir::ModuleOp module;
-  const Target &target;
+  Target target;
   TileLibrary tiles;
-  std::map<mlir::Operation *, CompiledKernel> compiled;
 };
 
 } // namespace kiln::cpu

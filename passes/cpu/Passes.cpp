@@ -34,14 +34,20 @@ void buildCpuPipeline(OpPassManager &passes, StringRef cpu) {
   passes.addPass(createFusePass());
   passes.addPass(createPlanMemoryPass());
   passes.addPass(createCpuCodegenPass());
+  lowerToLlvm(passes.nest<ModuleOp>());
+}
 
-  OpPassManager &code = passes.nest<ModuleOp>();
+void lowerLoopsToLlvm(OpPassManager &code) {
   code.addPass(createCSEPass());
   code.addPass(createConvertVectorToLLVMPass());
   code.addPass(createSCFToControlFlowPass());
   code.addPass(createConvertMathToLLVMPass());
   code.addPass(createArithToLLVMConversionPass());
   code.addPass(createUBToLLVMConversionPass());
+}
+
+void lowerToLlvm(OpPassManager &code) {
+  lowerLoopsToLlvm(code);
   code.addPass(createConvertControlFlowToLLVMPass());
   code.addPass(createConvertFuncToLLVMPass());
   code.addPass(createReconcileUnrealizedCastsPass());

@@ -37,12 +37,7 @@ int64_t Task::countGathers(Value value, const Index &index, const Size &position
   if (position.isConstant())
     return 0;
   const Size &extent = *position.asAtom()->extent;
-  int64_t width = std::max<int64_t>(widthFor(extent), 2);
-  Size lane = Emitter::laneNumber(width);
-  Size spread = Size::symbol("#vector") * width + lane;
-  return llvm::count_if(collectOffsets(value, index), [&](const Size &offset) {
-    return isScattered(offset.substitute(*position.symbolName(), spread), *lane.symbolName());
-  });
+  return kiln::countGathers(value, index, position, std::max<int64_t>(widthFor(extent), 2));
 }
 
 } // namespace kiln::cpu

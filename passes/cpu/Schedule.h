@@ -60,13 +60,4 @@ void emitScatter(Task &task, ScatterOp op);
 mlir::Value exponentiateRow(Task &task, mlir::Value row, const Size &length, DType dtype, bool safe,
                             llvm::function_ref<mlir::Value(const Size &, const Lanes &)> score);
 
-inline Index appended(Index index, llvm::ArrayRef<Size> more) {
-  llvm::append_range(index, more);
-  return index;
-}
-
-inline Shape leading(const Shape &shape, size_t dropped = 1) {
-  return Shape(llvm::ArrayRef(shape).drop_back(dropped));
-}
-
 } // namespace kiln::cpu

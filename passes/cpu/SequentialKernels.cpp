@@ -37,14 +37,6 @@ public:
   Value keys;
 
 private:
-  /// NaN is the largest value.
-  Number precedes(Value a, Value b) {
-    if (descending)
-      std::swap(a, b);
-    Number less = arithmetic.number(arithmetic.apply(Function::Lt, dtype, {a, b}));
-    return less | (arithmetic.number(b).isNan() & !arithmetic.number(a).isNan());
-  }
-
   void merge(Value from, Value to, const Size &start, const Size &middle, const Size &end) {
     Emitter::Values heads{emitter.evaluate(start), emitter.evaluate(middle)};
     emitter.loop(end - start, heads, [&](const Size &i, ValueRange next) {
@@ -61,7 +53,8 @@ private:
       Value b = positionAt(right);
       Number leftIsSpent = left.equals(arithmetic.number(emitter.evaluate(middle)));
       Number rightHasMore = right < arithmetic.number(emitter.evaluate(end));
-      Number takesRight = leftIsSpent | (rightHasMore & precedes(keyOf(b), keyOf(a)));
+      Number takesRight = leftIsSpent | (rightHasMore & arithmetic.sortsBefore(keyOf(b), keyOf(a),
+                                                                               dtype, descending));
       emitter.store(emitter.choose(takesRight, b, a), to, start + i);
       return Emitter::Values{takesRight.select(left, left + 1),
                              takesRight.select(right + 1, right)};
@@ -135,26 +128,13 @@ void emitArgsort(Task &task, ArgsortOp op) {
 }
 
 void emitScatter(Task &task, ScatterOp op) {
-  Shape shape = shapeOf(op);
-  DType dtype = dtypeOf(op);
-  forAll(task, shape, true, [&](const Index &index, const Lanes &lanes) {
+  forAll(task, shapeOf(op), true, [&](const Index &index, const Lanes &lanes) {
     Evaluator evaluator(task, lanes);
     evaluator.storeResult(index, evaluator.at(op.getBase(), index));
   });
   // One at a time, since two updates may land on one element.
-  forAll(task, shapeOf(op.getUpdates()), false, [&](const Index &index, const Lanes &) {
-    Evaluator evaluator(task);
-    Value update = evaluator.at(op.getUpdates(), index);
-    auto [position, inRange] =
-        evaluator.place(op, op.getIndices(), op.getDims(), op.getWrap(), shape, index);
-    task.emitter.when(inRange, [&] {
-      Size offset = linearize(position, shape);
-      if (std::optional<Combiner> combiner = op.getCombiner())
-        update = task.arithmetic.apply(functionOf(*combiner), dtype,
-                                       {task.arithmetic.load(dtype, task.result, offset), update});
-      task.arithmetic.store(dtype, update, task.result, offset);
-    });
-  });
+  forAll(task, shapeOf(op.getUpdates()), false,
+         [&](const Index &index, const Lanes &) { Evaluator(task).applyUpdate(op, index); });
 }
 
 } // namespace kiln::cpu

@@ -1,6 +1,7 @@
 #include "dialects/kiln/Diagnostics.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/Views.h"
+#include "passes/kernels/DirectReads.h"
 #include "passes/kernels/Indexing.h"
 #include "passes/kernels/Kernel.h"
 #include "passes/kernels/Outliner.h"
@@ -124,9 +125,17 @@ private:
   }
 
   void demandOperands(Operation *op, ArrayRef<Demand> own) {
-    if (auto matmul = dyn_cast<PackedMatmulOp>(op))
+    MutableArrayRef<OpOperand> operands = op->getOpOperands();
+    if (op->hasAttr(plan::kReadsViews)) {
+      // An attention's bias is in no product.
+      size_t copied = std::min<size_t>(operands.size(), 3);
+      for (OpOperand &operand : operands.take_front(copied))
+        store(furthestContiguousUse(operand));
+      operands = operands.drop_front(copied);
+    } else if (auto matmul = dyn_cast<PackedMatmulOp>(op)) {
       return placeOperands(matmul);
-    for (OpOperand &operand : op->getOpOperands())
+    }
+    for (OpOperand &operand : operands)
       for (Demand demand : own) {
         // A kernel can store its rows in any order, so a last permutation of them is no new path.
         auto permute = dyn_cast<PermuteOp>(op);

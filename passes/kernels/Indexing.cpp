@@ -153,6 +153,13 @@ bool isScattered(const Size &offset, StringRef lane) {
   return offset.uses(lane) && (offset - Size::symbol(lane)).uses(lane);
 }
 
+int64_t countGathers(Value value, const Index &index, const Size &position, int64_t width) {
+  Size spread = Size::symbol("#vector") * width + Size::index("#lane", width);
+  return llvm::count_if(collectOffsets(value, index), [&](const Size &offset) {
+    return isScattered(offset.substitute(*position.symbolName(), spread), "#lane");
+  });
+}
+
 bool isReadableAsRuns(Value lhs) {
   Index at = symbolicIndex("#", shapeOf(lhs));
   auto offset = [&](Index index) { return traceViews(lhs, std::move(index)).offset; };

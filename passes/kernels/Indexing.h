@@ -7,6 +7,15 @@ namespace kiln {
 
 using Index = Shape;
 
+inline Index appended(Index index, llvm::ArrayRef<Size> more) {
+  llvm::append_range(index, more);
+  return index;
+}
+
+inline Shape leading(const Shape &shape, size_t dropped = 1) {
+  return Shape(llvm::ArrayRef(shape).drop_back(dropped));
+}
+
 /// An index with a symbol `<prefix><dim>` per dimension.
 Index symbolicIndex(llvm::StringRef prefix, llvm::ArrayRef<Size> shape);
 
@@ -32,6 +41,10 @@ llvm::SmallVector<Size> collectOffsets(mlir::Value value, Index index);
 
 /// Whether `offset` neither stays the same nor goes up by one when the symbol `lane` does.
 bool isScattered(const Size &offset, llvm::StringRef lane);
+
+/// How many of `collectOffsets` are scattered, if vectors of `width` run along the symbol
+/// `position`.
+int64_t countGathers(mlir::Value value, const Index &index, const Size &position, int64_t width);
 
 /// `[B, M, T, R]` read through views from one tensor, where each run of `R` is contiguous and
 /// run `t` is the same distance from the start of every row.

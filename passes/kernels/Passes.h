@@ -17,6 +17,9 @@ namespace plan {
 inline constexpr llvm::StringLiteral kKernel = "kiln.kernel";
 /// On a function that prepares a weight.
 inline constexpr llvm::StringLiteral kPrepare = "kiln.prepare";
+/// On a matmul or an attention op whose kernel copies the operands of its products from memory,
+/// through views and padding.
+inline constexpr llvm::StringLiteral kReadsViews = "reads_views";
 /// On a launch: the message for each op of its kernel that can fault, in order.
 inline constexpr llvm::StringLiteral kFaults = "faults";
 /// On a planned function: the bytes in each slot of its arena.

@@ -1,6 +1,5 @@
-#include "passes/cpu/ChannelsLast.h"
+#include "passes/kernels/ChannelsLast.h"
 
-#include "passes/cpu/Contractions.h"
 #include "passes/graph/Rewrites.h"
 #include "passes/graph/Views.h"
 
@@ -8,7 +7,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 /// The dimensions of a tensor, from the outermost in memory to the innermost.
@@ -48,10 +47,10 @@ public:
   Sweep(Operation *op, const DenseMap<Value, Laid> &laid, Graph &graph)
       : op(op), laid(laid), graph(graph) {}
 
-  Laid convolve(ConvOp conv, const Target &target) {
+  Laid convolve(ConvOp conv, LowerConv lower) {
     order = llvm::to_vector(llvm::seq(rankOf(conv)));
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-    return {lowerConv(graph, conv, physical(conv.getInput()), target), order};
+    return {lower(graph, conv, physical(conv.getInput())), order};
   }
 
   /// The op done in the order of an operand, if one has an order and the op can follow it.
@@ -130,14 +129,14 @@ private:
 
 } // namespace
 
-void lowerConvolutions(func::FuncOp function, const Target &target) {
+void lowerConvolutions(func::FuncOp function, LowerConv lower) {
   DenseMap<Value, Laid> laid;
   function.walk([&](Operation *op) {
     OpBuilder builder(op);
     Graph graph(builder, op->getLoc());
     Sweep sweep(op, laid, graph);
     auto conv = dyn_cast<ConvOp>(op);
-    std::optional<Laid> result = conv ? sweep.convolve(conv, target) : sweep.follow();
+    std::optional<Laid> result = conv ? sweep.convolve(conv, lower) : sweep.follow();
     if (!result)
       return;
     Value logical = graph.permute(result->value, inverse(result->order));
@@ -148,4 +147,4 @@ void lowerConvolutions(func::FuncOp function, const Target &target) {
   });
 }
 
-} // namespace kiln::cpu
+} // namespace kiln

@@ -1,9 +1,10 @@
-#include "passes/cpu/HostProgram.h"
+#include "passes/codegen/HostProgram.h"
 
 #include "dialects/kiln/Diagnostics.h"
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Symbols.h"
 #include "lib/Runtime/Abi.h"
+#include "passes/codegen/Emitter.h"
 #include "passes/kernels/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -12,13 +13,13 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln {
 namespace {
 
 /// In the program, each tensor is a pointer and each symbol an `i64`.
 class HostProgram {
 public:
-  HostProgram(func::FuncOp source, ModuleOp module, KernelLibrary &kernels, ProgramTables &tables,
+  HostProgram(func::FuncOp source, ModuleOp module, KernelWriter &kernels, ProgramTables &tables,
               SymbolTable &symbols)
       : source(source), module(module), kernels(kernels), tables(tables), symbols(symbols),
         emitter(source.getLoc(), source.getContext()), pointer(emitter.pointerType()),
@@ -96,8 +97,12 @@ private:
 
   /// Copies `tensor` to `destination`, which may be where it is already.
   Value copy(Value tensor, Value destination) {
-    LLVM::MemmoveOp::create(emitter, destination, memory.lookup(tensor),
-                            emitter.evaluate(bytesOf(tensor.getType())), /*isVolatile=*/false);
+    Value from = memory.lookup(tensor);
+    Value bytes = emitter.evaluate(bytesOf(tensor.getType()));
+    if (kernels.isForGpu())
+      callHost(offsetof(abi::HostTable, copyOnGpu), integer, {destination, from, bytes});
+    else
+      LLVM::MemmoveOp::create(emitter, destination, from, bytes, /*isVolatile=*/false);
     return destination;
   }
 
@@ -164,14 +169,21 @@ private:
     arguments.push_back(result);
     for (const std::string &symbol : compiled.symbols)
       arguments.push_back(emitter.evaluate(Size::symbol(symbol)));
-    func::FuncOp function = compiled.function;
-    Value reference =
-        func::ConstantOp::create(emitter, function.getFunctionType(), function.getName());
-    Value address = UnrealizedConversionCastOp::create(emitter, pointer, reference).getResult(0);
-    callHost(offsetof(abi::HostTable, launch), integer,
-             {address, array(arguments), emitter.evaluate(compiled.tasks),
-              emitter.evaluate(compiled.scratchBytes), emitter.integer(std::ssize(tables.sites))});
+    size_t launcher = kernels.isForGpu() ? offsetof(abi::HostTable, launchOnGpu)
+                                         : offsetof(abi::HostTable, launch);
+    for (const KernelLaunch &launch : compiled.launches)
+      callHost(launcher, integer,
+               {std::visit([&](auto code) { return referTo(code); }, launch.code), array(arguments),
+                emitter.evaluate(launch.tasks), emitter.evaluate(launch.scratchBytes),
+                emitter.integer(std::ssize(tables.sites))});
     tables.sites.push_back(describe(op, kernel));
+  }
+
+  Value referTo(int64_t kernel) { return emitter.integer(kernel); }
+
+  Value referTo(func::FuncOp kernel) {
+    Value reference = func::ConstantOp::create(emitter, kernel.getFunctionType(), kernel.getName());
+    return UnrealizedConversionCastOp::create(emitter, pointer, reference).getResult(0);
   }
 
   Attribute describe(LaunchOp op, const Kernel &kernel) {
@@ -203,7 +215,13 @@ private:
   }
 
   void emit(BindOp op) {
-    emitter.bind(op.getSymbol(), emitter.load(integer, memory.lookup(op.getInput()), 0));
+    Value place = memory.lookup(op.getInput());
+    if (kernels.isForGpu()) {
+      callHost(offsetof(abi::HostTable, readFromGpu), integer,
+               {words, place, emitter.integer(sizeof(int64_t))});
+      place = words;
+    }
+    emitter.bind(op.getSymbol(), emitter.load(integer, place, 0));
   }
 
   /// A block that takes a value for each of `defines` and each of `tensors`.
@@ -319,7 +337,7 @@ private:
 
   func::FuncOp source;
   ModuleOp module;
-  KernelLibrary &kernels;
+  KernelWriter &kernels;
   ProgramTables &tables;
   SymbolTable &symbols;
   Emitter emitter;
@@ -340,8 +358,8 @@ private:
 } // namespace
 
 void emitHostProgram(func::FuncOp function, StringRef symbol, ModuleOp module,
-                     KernelLibrary &kernels, ProgramTables &tables, SymbolTable &symbols) {
+                     KernelWriter &kernels, ProgramTables &tables, SymbolTable &symbols) {
   HostProgram(function, module, kernels, tables, symbols).emit(symbol);
 }
 
-} // namespace kiln::cpu
+} // namespace kiln

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "passes/cpu/KernelLibrary.h"
+#include "passes/codegen/KernelWriter.h"
 
 #include "llvm/ADT/SetVector.h"
 
-namespace kiln::cpu {
+namespace kiln {
 
 /// The numbers by which host programs and the runtime refer to things.
 struct ProgramTables {
@@ -15,6 +15,6 @@ struct ProgramTables {
 
 /// Writes a planned function into `module` as the `abi::Entry` named `symbol`.
 void emitHostProgram(mlir::func::FuncOp function, llvm::StringRef symbol, mlir::ModuleOp module,
-                     KernelLibrary &kernels, ProgramTables &tables, mlir::SymbolTable &symbols);
+                     KernelWriter &kernels, ProgramTables &tables, mlir::SymbolTable &symbols);
 
-} // namespace kiln::cpu
+} // namespace kiln
