@@ -1,5 +1,7 @@
 #include "lib/Import/Parameters.h"
 
+#include "dialects/ts/Support.h"
+
 using namespace mlir;
 
 namespace kiln {
@@ -132,6 +134,8 @@ ParamOp Parameters::declare(const at::Tensor &tensor, const std::string &name, b
   last = ParamOp::create(builder, module.getLoc(), claimSymbol(name),
                          isNamed ? builder.getStrArrayAttr({name}) : builder.getStrArrayAttr({}),
                          view.data, isBuffer);
+  if (!tensor.is_contiguous())
+    last->setAttr(ts::kStrided, builder.getUnitAttr());
   if (!view.first)
     view.first = last;
   return last;

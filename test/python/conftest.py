@@ -15,13 +15,14 @@ sys.path.insert(0, str(BUILD / "python"))
 
 def pytest_addoption(parser):
     parser.addoption("--pretrained", action="store_true", help="also test published models")
+    parser.addoption("--exhaustive", action="store_true", help="run generated tests in full")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--pretrained"):
+    for flag in ("pretrained", "exhaustive"):
         for item in items:
-            if item.get_closest_marker("pretrained"):
-                item.add_marker(pytest.mark.skip(reason="needs --pretrained"))
+            if item.get_closest_marker(flag) and not config.getoption(f"--{flag}"):
+                item.add_marker(pytest.mark.skip(reason=f"needs --{flag}"))
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -37,3 +38,20 @@ def _isolated(tmp_path, monkeypatch):
     """Seeds each test, and keeps its files only if it fails."""
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def no_grad():
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def note(request, capsys):
+    """Prints a measured figure, whether or not the test goes on to pass."""
+
+    def show(text):
+        with capsys.disabled():
+            print(f"\n{request.node.name}: {text}", end=" ")
+
+    return show

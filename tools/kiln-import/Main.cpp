@@ -1,4 +1,5 @@
 #include "dialects/kiln/Diagnostics.h"
+#include "dialects/ts/Support.h"
 #include "lib/Import/IRFile.h"
 #include "lib/Import/Import.h"
 #include "lib/Support/CommandLine.h"
@@ -34,8 +35,7 @@ int main(int argc, char **argv) {
   kiln::DiagnosticPrinter printer(&context, llvm::errs());
   mlir::LogicalResult result = mlir::failure();
   if (describe) {
-    result =
-        kiln::describeModel(model, [](llvm::StringRef) { return true; }, context, llvm::outs());
+    result = kiln::describeModel(model, kiln::ts::isSupported, context, llvm::outs());
   } else if (auto module = kiln::importModel(model, *options, context)) {
     result = bytecode || llvm::StringRef(output).ends_with(".mlirbc")
                  ? kiln::writeBytecode(*module, output)

@@ -49,8 +49,9 @@ Datum Datum::list(std::vector<Datum> items) {
   return container(Kind::List, tuple(std::move(items)));
 }
 
-Datum Datum::rows(const Tensor &tensor, std::optional<Scalar::Kind> itemKind) {
-  return {Kind::Rows, {.tensor = tensor, .itemKind = itemKind}};
+Datum Datum::rows(const Tensor &tensor, std::optional<Scalar::Kind> itemKind,
+                  std::vector<Datum> extents) {
+  return {Kind::Rows, {.tensor = tensor, .parts = std::move(extents), .itemKind = itemKind}};
 }
 
 Datum Datum::choice(const Size &tag, std::vector<Datum> alternatives) {

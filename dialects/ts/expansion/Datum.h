@@ -51,8 +51,10 @@ public:
   /// with fields.
   static Datum container(Kind kind, const Datum &contents);
   static Datum list(std::vector<Datum> items);
-  /// `itemKind` is set where the items are Python scalars.
-  static Datum rows(const Tensor &tensor, std::optional<Scalar::Kind> itemKind);
+  /// `itemKind` is set where the items are Python scalars. Where they may differ in shape, they are
+  /// padded, and the one item of `extents` is an `i64` tensor with the sizes of each.
+  static Datum rows(const Tensor &tensor, std::optional<Scalar::Kind> itemKind,
+                    std::vector<Datum> extents = {});
   static Datum choice(const Size &tag, std::vector<Datum> alternatives);
 
   Kind kind() const { return valueKind; }
@@ -73,7 +75,7 @@ public:
   /// Replaces the items of a container.
   void assign(std::vector<Datum> items) const;
 
-  /// The items of a tuple, or the alternatives of a choice.
+  /// The items of a tuple, the alternatives of a choice, or the extents of rows.
   llvm::ArrayRef<Datum> parts() const;
   llvm::ArrayRef<std::string> fields() const;
   const Size &tag() const;
@@ -102,8 +104,6 @@ struct Cell {
   uint64_t birth;
   /// Whether another cell may stand for the same container, so that neither may change.
   bool frozen = false;
-  /// In a snapshot, the container that this one copies.
-  Datum original;
 };
 
 } // namespace kiln::ts

@@ -18,6 +18,9 @@ enum class Aliasing : uint8_t {
   IfViewable,
   /// As `contiguous`: the first argument if it is contiguous, else a copy.
   IfContiguous,
+  /// As `as_strided`: they may show any of the first argument's memory, which must be contiguous
+  /// from the start of its storage.
+  OfStorage,
   /// They may share memory with any argument.
   Unknown,
 };

@@ -238,9 +238,88 @@ void defineDicts(OperatorTable &table) {
                });
 }
 
+/// Joins tensors along their first dimension, after padding them to the largest sizes.
+Tensor joinPadded(const std::vector<Tensor> &parts) {
+  Shape largest = parts.front().shape();
+  for (const Tensor &part : parts)
+    for (auto [size, own] : llvm::zip_equal(largest, part.shape()))
+      size = max(size, own);
+  std::vector<Tensor> padded;
+  for (const Tensor &part : parts) {
+    Shape after = {0};
+    for (int64_t dim : llvm::seq<int64_t>(1, part.rank()))
+      after.push_back(largest[dim] - part.size(dim));
+    padded.emplace_back(graph().padWithZeros(part, Shape(after.size(), 0), after));
+  }
+  return concat(padded, 0);
+}
+
+Tensor extentsOf(const Tensor &rows) {
+  std::vector<Tensor> sizes = {full({0}, 0, DType::I64)};
+  for (int64_t dim : llvm::seq<int64_t>(1, rows.rank()))
+    sizes.push_back(tensorOf(rows.size(dim)).unsqueeze(0));
+  return concat(sizes, 0).expand({rows.size(0), rows.rank() - 1});
+}
+
+std::pair<Tensor, Tensor> rowsOf(const Items &items, DType dtype, Shape emptyShape) {
+  std::vector<Tensor> rows;
+  for (const Datum &item : items)
+    rows.push_back((item.isNumber() ? item.scalar().to(dtype) : item.tensor()).unsqueeze(0));
+  emptyShape.insert(emptyShape.begin(), 0);
+  if (rows.empty())
+    rows.push_back(full(emptyShape, 0, dtype));
+  return {joinPadded(rows), concat(llvm::map_to_vector(rows, extentsOf), 0)};
+}
+
+/// Requires at least one row, and no padding except along dimension `joined` of the items.
+void requireAlike(const Tensor &rows, const std::optional<Tensor> &extents, int64_t joined = -1) {
+  require(less(0, rows.size(0)), "expected at least one tensor");
+  if (!extents)
+    return;
+  Tensor differs = ne(*extents, extentsOf(rows)) & ne(iota(extents->shape(), 1), tensorOf(joined));
+  require(equal(bindCount(differs.to(DType::I64).sum({0, 1}, /*keepDims=*/false)), 0),
+          "the tensors in the list differ in shape");
+}
+
+Tensor catRows(const Tensor &rows, const std::optional<Tensor> &extents, int64_t dim) {
+  if (rows.rank() == 1)
+    reject("0-dim tensors cannot be concatenated");
+  dim = wrapDim(dim, rows.rank() - 1);
+  requireAlike(rows, extents, dim);
+  Tensor padded = rows.moveDim(0, dim).flatten(dim, dim + 1);
+  if (!extents)
+    return padded;
+  Tensor isReal = lt(arange(rows.size(dim + 1)), extents->slice(1, dim, 1));
+  return padded.take(dim, call("nonzero", isReal.flatten()).squeeze(1));
+}
+
+/// A list whose length is known only at run time is held as `Datum::rows`. Type inference turns
+/// the operators on such a list into these.
+void defineRows(OperatorTable &table) {
+  table.define("kiln::rows", rowsOf).aliases(Aliasing::Unknown);
+  table.define("kiln::join_rows", joinPadded).aliases(Aliasing::Unknown);
+  table.define("kiln::row_extents", extentsOf);
+  table
+      .define("kiln::row",
+              [](Tensor rows, std::optional<Tensor> extents, Size index) {
+                index = wrapIndex(index, rows.size(0));
+                Tensor item = rows.at(0, index);
+                for (int64_t dim : llvm::seq(extents ? item.rank() : 0))
+                  item = item.slice(dim, 0, bindCount(extents->at(0, index).at(0, dim)));
+                return item;
+              })
+      .aliases(Aliasing::Unknown);
+  table.define("kiln::stack_rows", [](Tensor rows, std::optional<Tensor> extents, int64_t dim) {
+    requireAlike(rows, extents);
+    return rows.moveDim(0, dim);
+  });
+  table.define("kiln::cat_rows", catRows);
+}
+
 } // namespace
 
 void defineContainers(OperatorTable &table) {
+  defineRows(table);
   defineListQueries(table);
   defineListChanges(table);
   defineDicts(table);

@@ -111,6 +111,9 @@ void defineNumbers(OperatorTable &table) {
     require(negate(equal(step, 0)), "the step of a range must not be zero");
     return max(ceilDiv(end - start, step), 0);
   });
+  // How inferred IR spells a boxed scalar, and how it names a long expression.
+  table.define("prim::NumToTensor", Datum::boxed);
+  table.define("kiln::name", [](Size value) { return bindInteger(tensorOf(value)); });
   table.define("__derive_index",
                [](Size index, Size start, Size step) { return start + index * step; });
 }

@@ -51,10 +51,11 @@ void defineQueries(OperatorTable &table) {
   table.define("prim::index", [](Ignored) { return Datum(); });
   table.define("prim::layout", [](Ignored) { return 0; });
   table.define("prim::is_cpu is_scripting", [](Rest) { return true; });
-  table.define("prim::is_{cuda,xpu,mps,meta,xla,nested,sparse,sparse_csr,quantized,mkldnn} "
+  table.define("prim::is_{cuda,xpu,mps,meta,xla,sparse,sparse_csr,quantized,mkldnn} "
                "prim::requires_grad is_complex is_grad_enabled is_autocast{,_cpu}_enabled "
                "has_torch_function",
                [](Rest) { return false; });
+  table.define("prim::is_nested", [](Datum self) { return self.is(Datum::Kind::Tuple); });
   table.define("set_grad_enabled", [](Ignored) {});
   table.define("requires_grad_", [](Datum self, Ignored) { return self; });
 }

@@ -1,0 +1,24 @@
+kiln_tablegen(KilnFrontendTables Passes.td Passes.h.inc -gen-pass-decls)
+
+kiln_library(KilnFrontend
+  SOURCES
+    Aliases.cpp
+    Calls.cpp
+    DedupParams.cpp
+    Functionalize.cpp
+    Passes.cpp
+    PromoteScalars.cpp
+    Stages.cpp
+    Strides.cpp
+    TsToCore.cpp
+    inference/ControlFlow.cpp
+    inference/Evaluator.cpp
+    inference/Facts.cpp
+    inference/Form.cpp
+    inference/InferTypes.cpp
+    inference/Operators.cpp
+    inference/Report.cpp
+    inference/RowLists.cpp
+    inference/State.cpp
+  LINK KilnOperators KilnWeights
+  DEPENDS KilnFrontendTables)

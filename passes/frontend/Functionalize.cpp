@@ -1,0 +1,393 @@
+#include "dialects/kiln/Signature.h"
+#include "passes/frontend/Aliases.h"
+#include "passes/frontend/Calls.h"
+#include "passes/frontend/Passes.h"
+#include "passes/frontend/Stages.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace kiln::ts {
+
+#define GEN_PASS_DEF_FUNCTIONALIZEPASS
+#include "passes/frontend/Passes.h.inc"
+
+namespace {
+
+/// Thrown once an error has been emitted.
+struct Refused {};
+
+/// The name of a `kiln.param` or `kiln.state` whose memory lasts from call to call.
+using Holder = StringAttr;
+
+/// What the methods do to the tensors that last.
+struct Lasting {
+  /// For each holder that is written in place, one such write.
+  llvm::MapVector<Holder, Location> written;
+  /// For each holder that may be left sharing memory with another, that other.
+  DenseMap<Holder, Holder> shared;
+};
+
+Holder holderOf(Value root) {
+  if (auto read = root.getDefiningOp<ReadOp>())
+    return read.getSymbolAttr().getAttr();
+  auto load = root.getDefiningOp<LoadOp>();
+  return load ? load.getSymbolAttr().getAttr() : nullptr;
+}
+
+/// Copies a method, with each tensor replaced by the value that it holds at that point.
+class Rewriter {
+public:
+  Rewriter(func::FuncOp method, const Aliases &aliases, SymbolTable &symbols, Lasting &lasting)
+      : method(method), aliases(aliases), symbols(symbols), lasting(lasting),
+        builder(method.getLoc(), method.getContext()) {}
+
+  void run() {
+    auto body = std::make_unique<Block>();
+    copyBlock(method.front(), *body);
+    SmallVector<Value> results = readAll(method.front().getTerminator()->getOperands());
+    SmallVector<DictionaryAttr> attributes;
+    method.getAllResultAttrs(attributes);
+    for (BlockArgument input : method.getArguments()) {
+      if (!hasChanged(input))
+        continue;
+      results.push_back(read(input));
+      attributes.push_back(builder.getDictionaryAttr(
+          {{signature::kWrites, builder.getI64IntegerAttr(input.getArgNumber())}}));
+    }
+    storeWrittenHolders();
+    func::ReturnOp::create(builder, results);
+    replaceBody(method, std::move(body));
+    method.setAllResultAttrs(attributes);
+  }
+
+private:
+  struct Version {
+    Value value;
+    unsigned time = 0;
+  };
+
+  struct Memory {
+    DenseMap<Value, Version> current;
+    /// When each root was last written.
+    DenseMap<Value, unsigned> writtenAt;
+    /// The roots whose contents are not known, each with the write that may have changed it.
+    DenseMap<Value, Operation *> uncertain;
+  };
+
+  bool hasChanged(Value root) const {
+    return memory.writtenAt.contains(root) || memory.uncertain.contains(root);
+  }
+
+  void define(ValueRange originals, ValueRange values) {
+    for (auto [original, value] : llvm::zip(originals, values)) {
+      memory.current[original] = {value, clock};
+      memory.uncertain.erase(original);
+    }
+  }
+
+  void assign(Value root, Value value) {
+    memory.current[root] = {value, ++clock};
+    memory.writtenAt[root] = clock;
+  }
+
+  [[noreturn]] void refuseUncertain(Operation *write) {
+    emitError(write->getLoc(), "cannot tell whether this write also changes another tensor, which "
+                               "may share its memory; clone one of them")
+            .attachNote(builder.getLoc())
+        << "the other is read here, or outlives the call";
+    throw Refused();
+  }
+
+  /// `a` where `condition` holds, else `b`, whose type both have.
+  Value choose(const Size &condition, Value a, Value b) {
+    auto op = BranchOp::create(builder, b.getType(), condition, builder.getArrayAttr({}));
+    OpBuilder::InsertionGuard guard(builder);
+    for (auto [region, value] : llvm::zip_equal(op->getRegions(), std::array{a, b})) {
+      builder.createBlock(&region);
+      YieldOp::create(builder, ValueRange(value));
+    }
+    return op.getResult(0);
+  }
+
+  Operation *copyWith(Operation *op, ValueRange operands) {
+    Operation *copy = op->cloneWithoutRegions();
+    copy->setOperands(operands);
+    return builder.insert(copy);
+  }
+
+  /// What `value` held when it was last read. Only its type can be relied on.
+  Value latest(Value value) {
+    if (Operation *op = value.getDefiningOp(); op && isLiteral(op))
+      return read(value);
+    return memory.current.lookup(value).value;
+  }
+
+  /// The arguments that take a view again. All but the first give only sizes.
+  SmallVector<Value> viewArguments(Operation *view) {
+    SmallVector<Value> arguments = {read(view->getOperand(0))};
+    for (Value argument : view->getOperands().drop_front())
+      arguments.push_back(latest(argument));
+    return arguments;
+  }
+
+  Value read(Value value) {
+    Operation *op = value.getDefiningOp();
+    if (op && isLiteral(op))
+      return copyWith(op, readAll(op->getOperands()))->getResult(0);
+    unsigned lastWrite = 0;
+    for (Value root : aliases.rootsOf(value)) {
+      if (Operation *write = memory.uncertain.lookup(root))
+        refuseUncertain(write);
+      lastWrite = std::max(lastWrite, memory.writtenAt.lookup(root));
+    }
+    Version version = memory.current.lookup(value);
+    if (version.time >= lastWrite)
+      return version.value;
+    if (aliases.parentOf(value)) {
+      define(op->getResults(), copyWith(op, viewArguments(op))->getResults());
+      return latest(value);
+    }
+    for (const Aliases::Link &link : aliases.linksOf(value))
+      version.value = choose(link.condition, read(link.source), version.value);
+    define(value, version.value);
+    return version.value;
+  }
+
+  SmallVector<Value> readAll(ValueRange values) {
+    return llvm::map_to_vector(values, [&](Value value) { return read(value); });
+  }
+
+  void markOverlapping(Value root, Operation *write) {
+    for (Value other : aliases.overlapping(root))
+      memory.uncertain.try_emplace(other, write);
+  }
+
+  void write(Value target, Value update, Operation *call) {
+    for (; aliases.parentOf(target); target = aliases.parentOf(target)) {
+      auto view = target.getDefiningOp<OperatorOp>();
+      if (!aliases.isWritable(target)) {
+        emitError(call->getLoc(), "no support for a write through a view that can show an element "
+                                  "more than once; clone it first")
+                .attachNote(view.getLoc())
+            << view.getCallee() << " makes the view";
+        throw Refused();
+      }
+      SmallVector<Value> arguments = viewArguments(view);
+      update = WriteBackOp::create(builder, arguments.front().getType(), update,
+                                   view.getCalleeAttr(), arguments,
+                                   builder.getI64IntegerAttr(cast<OpResult>(target).getResultNumber()),
+                                   view.getDecisionsAttr());
+    }
+    for (const Aliases::Link &link : aliases.linksOf(target))
+      write(link.source, choose(link.condition, update, read(link.source)), call);
+    assign(target, update);
+    markOverlapping(target, call);
+    if (Holder holder = holderOf(target))
+      lasting.written.insert({holder, call->getLoc()});
+  }
+
+  void copyWrite(OperatorOp op) {
+    auto plain = cast<OperatorOp>(copyWith(op, readAll(op.getOperands())));
+    plain.setCallee(calleeOf(op).functionalName);
+    if (failed(reportingRefusals(op, [&] { retype(plain); })))
+      throw Refused();
+    Value self = plain.getOperand(0);
+    Value update = plain.getResult(0);
+    if (update.getType() != self.getType())
+      update = builder.copy(self, update, /*inPlace=*/false);
+    write(op.getOperand(0), update, op);
+    define(op.getOperand(0), update);
+  }
+
+  /// Leaves the builder at the end of `target`, for the caller to add a terminator.
+  void copyBlock(Block &source, Block &target) {
+    builder.setInsertionPointToEnd(&target);
+    for (auto [index, argument] : llvm::enumerate(source.getArguments()))
+      define(argument, target.insertArgument(index, argument.getType(), argument.getLoc()));
+    for (Operation &op : source.without_terminator()) {
+      builder.setLoc(op.getLoc());
+      if (isWrite(&op))
+        copyWrite(cast<OperatorOp>(op));
+      else if (op.getNumRegions() > 0)
+        copyControlFlow(&op);
+      else if (!isLiteral(&op))
+        define(op.getResults(), copyWith(&op, readAll(op.getOperands()))->getResults());
+    }
+    builder.setLoc(source.getTerminator()->getLoc());
+  }
+
+  /// The roots from outside that a branch or a loop writes become further results of it.
+  void copyControlFlow(Operation *op) {
+    auto carried = llvm::filter_to_vector(aliases.writtenIn(op),
+                                          [&](Value root) { return memory.current.contains(root); });
+    OperationState state(op->getLoc(), op->getName(), readAll(op->getOperands()),
+                         op->getResultTypes(), op->getAttrs());
+    for (Value root : carried) {
+      state.addTypes(root.getType());
+      if (isa<WhileOp>(op))
+        state.addOperands(latest(root));
+    }
+    // A write late in one iteration comes before a read early in the next.
+    if (isa<WhileOp>(op))
+      op->walk([&](Operation *nested) {
+        if (isWrite(nested))
+          for (Value root : aliases.rootsOf(nested->getOperand(0)))
+            markOverlapping(root, nested);
+      });
+
+    DenseMap<Value, Operation *> uncertain;
+    for (Region &region : op->getRegions()) {
+      OpBuilder::InsertionGuard guard(builder);
+      llvm::SaveAndRestore outside(memory);
+      Block &block = state.addRegion()->emplaceBlock();
+      if (isa<WhileOp>(op))
+        assignAll(carried, llvm::map_to_vector(carried, [&](Value root) -> Value {
+                    return block.addArgument(root.getType(), root.getLoc());
+                  }));
+      copyBlock(region.front(), block);
+      Operation *yield = region.front().getTerminator();
+      SmallVector<Value> yielded = readAll(yield->getOperands());
+      for (Value root : carried)
+        yielded.push_back(latest(root));
+      copyWith(yield, yielded);
+      uncertain.insert_range(memory.uncertain);
+    }
+    Operation *copy = builder.OpBuilder::create(state);
+    memory.uncertain = std::move(uncertain);
+    assignAll(carried, copy->getResults().take_back(carried.size()));
+    define(op->getResults(), copy->getResults());
+  }
+
+  /// A root with links is left older than the write, so that its next read follows them.
+  void assignAll(ArrayRef<Value> roots, ValueRange values) {
+    for (auto [root, value] : llvm::zip_equal(roots, values)) {
+      assign(root, value);
+      if (!aliases.linksOf(root).empty())
+        memory.current[root].time = 0;
+    }
+  }
+
+  /// A constant is made anew by each call, so a write to it does not last.
+  bool isConstant(Holder holder) {
+    auto param = symbols.lookup<ParamOp>(holder);
+    return param && param.getNames().empty() && !param.getBuffer();
+  }
+
+  void storeWrittenHolders() {
+    DenseSet<Holder> replaced;
+    for (StoreOp store : method.getOps<StoreOp>())
+      replaced.insert(store.getSymbolAttr().getAttr());
+    for (Operation &op : method.front()) {
+      Value root = op.getNumResults() == 1 ? op.getResult(0) : nullptr;
+      Holder holder = root ? holderOf(root) : nullptr;
+      if (!holder || !hasChanged(root))
+        continue;
+      if (isConstant(holder))
+        lasting.written.erase(holder);
+      else if (!replaced.contains(holder))
+        StoreOp::create(builder, holder, read(root));
+    }
+  }
+
+  func::FuncOp method;
+  const Aliases &aliases;
+  SymbolTable &symbols;
+  Lasting &lasting;
+  CallBuilder builder;
+  Memory memory;
+  unsigned clock = 0;
+};
+
+/// Notes the holders that `method` may leave with the same memory.
+void findSharing(func::FuncOp method, const Aliases &aliases, Lasting &lasting) {
+  llvm::MapVector<Holder, Value> kept;
+  for (Operation &op : method.front())
+    if (isa<ReadOp, LoadOp>(op))
+      kept[holderOf(op.getResult(0))] = op.getResult(0);
+  for (StoreOp store : method.getOps<StoreOp>())
+    kept[store.getSymbolAttr().getAttr()] = store.getValue();
+  for (StoreOp store : method.getOps<StoreOp>())
+    for (auto [holder, value] : kept)
+      if (holder != store.getSymbolAttr().getAttr() && aliases.mayShare(store.getValue(), value)) {
+        lasting.shared[holder] = store.getSymbolAttr().getAttr();
+        lasting.shared[store.getSymbolAttr().getAttr()] = holder;
+      }
+}
+
+/// Notes the states that start as a parameter which has another use.
+void findInitialSharing(ModuleOp module, Lasting &lasting) {
+  DenseMap<Holder, Holder> users;
+  module.walk([&](ReadOp read) { users[read.getSymbolAttr().getAttr()] = read.getSymbolAttr().getAttr(); });
+  for (kiln::StateOp state : module.getOps<kiln::StateOp>()) {
+    Holder holder = state.getSymNameAttr();
+    auto [other, isFirst] = users.try_emplace(state.getInitialAttr().getAttr(), holder);
+    if (!isFirst) {
+      lasting.shared[holder] = other->second;
+      lasting.shared[other->second] = holder;
+    }
+  }
+}
+
+/// Makes a state of a parameter that is written, under the parameter's name.
+void makeState(ModuleOp module, ParamOp param, SymbolTable &symbols) {
+  StringAttr name = param.getSymNameAttr();
+  symbols.remove(param);
+  param.setSymName((name.getValue() + ".initial").str());
+  symbols.insert(param);
+  OpBuilder builder(param->getNextNode());
+  symbols.insert(kiln::StateOp::create(builder, param.getLoc(), name, param.getSymName()));
+  module.walk([&](ReadOp read) {
+    if (read.getSymbolAttr().getAttr() != name)
+      return;
+    builder.setInsertionPoint(read);
+    read.replaceAllUsesWith(
+        LoadOp::create(builder, read.getLoc(), read.getType(), name).getResult());
+    read.erase();
+  });
+}
+
+LogicalResult functionalize(ModuleOp module) {
+  mergeTiedParameters(module);
+  SymbolTable symbols(module);
+  Lasting lasting;
+  findInitialSharing(module, lasting);
+  for (func::FuncOp method : methodsOf(module)) {
+    method.walk([](OperatorOp op) {
+      if (isWrite(op) && op.getNumResults() == 1 && op.getNumOperands() > 0)
+        op.getResult(0).replaceAllUsesWith(op.getOperand(0));
+    });
+    Aliases aliases;
+    if (failed(aliases.analyze(method)))
+      return failure();
+    findSharing(method, aliases, lasting);
+    try {
+      Rewriter(method, aliases, symbols, lasting).run();
+    } catch (const Refused &) {
+      return failure();
+    }
+    eraseUnusedLiterals(method);
+  }
+  for (auto [holder, location] : lasting.written) {
+    if (Holder other = lasting.shared.lookup(holder))
+      return emitError(location) << "cannot write in place to '" << holder.getValue()
+                                 << "', which may share memory with '" << other.getValue()
+                                 << "' from call to call; clone one of them";
+    if (auto param = symbols.lookup<ParamOp>(holder))
+      makeState(module, param, symbols);
+  }
+  return success();
+}
+
+struct FunctionalizePass : impl::FunctionalizePassBase<FunctionalizePass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(requireInferred(module, getArgument())) ||
+        (llvm::any_of(methodsOf(module), dependsOnAliasing) && failed(functionalize(module))))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace kiln::ts

@@ -1,0 +1,188 @@
+// How the evaluator runs an operator's definition.
+
+#include "passes/frontend/inference/Evaluator.h"
+#include "passes/frontend/inference/RowLists.h"
+
+using namespace mlir;
+
+namespace kiln::ts {
+namespace {
+
+using Kind = Datum::Kind;
+
+/// An int whose expression is longer than this gets a name, so that it cannot grow exponentially.
+constexpr size_t kLongestExpression = 2000;
+
+/// Thrown where a definition asks what only the running program can tell.
+struct Fork {
+  Size condition;
+};
+
+/// Thrown where a definition meets a value that depends on something unsupported.
+struct Poison {};
+
+} // namespace
+
+/// One run of a definition, whose core ops are thrown away.
+class Evaluator::Trial : public Expansion {
+public:
+  Trial(Evaluator &evaluator, Scratch &scratch)
+      : Expansion(scratch.builder, evaluator.builder.getLoc(), evaluator.setting.defaultDType),
+        scratch(scratch), evaluator(evaluator) {}
+
+  Value import(Value value) override { return scratch.standIn(value); }
+
+  std::string freshSymbol(bool nonNegative) override {
+    return binds.emplace_back(evaluator.freshSymbol(nonNegative));
+  }
+
+  bool decide(const Size &condition) override {
+    std::optional<bool> known = evaluator.knowledge.facts.evaluate(condition);
+    if (!known)
+      fork(condition);
+    return decisions.emplace_back(*known);
+  }
+
+  Datum resolve(const Datum &given) override {
+    Datum datum = evaluator.narrow(given);
+    if (datum.is(Kind::Unknown))
+      throw Poison();
+    if (datum.is(Kind::Choice))
+      for (auto [index, alternative] : llvm::enumerate(datum.parts()))
+        if (!alternative.is(Kind::Undefined))
+          fork(equal(datum.tag(), index));
+    if (!datum.isNumber() || datum.scalar().isFloat() || datum.scalar().constant())
+      return datum;
+    Size value = evaluator.knowledge.facts.simplify(datum.scalar().toInt());
+    Scalar scalar = datum.scalar().kind() == Scalar::Kind::Int ? Scalar::integer(value)
+                                                               : Scalar::boolean(value);
+    return datum.is(Kind::Boxed) ? Datum::boxed(scalar) : Datum(scalar);
+  }
+
+  /// A copy of `given` with every part resolved.
+  Datum settle(const Datum &given) {
+    Datum datum = resolve(given);
+    if (datum.isContainer())
+      return Datum::container(datum.kind(), settle(datum.cell()->contents));
+    if (!datum.is(Kind::Tuple))
+      return datum;
+    Datums items;
+    for (const Datum &item : datum.parts())
+      items.push_back(settle(item));
+    return Datum::tuple(std::move(items), datum.fields().vec());
+  }
+
+  void write(const std::shared_ptr<Cell> &cell, const Datum &contents) override {
+    evaluator.write(cell, contents);
+    hasWritten = true;
+  }
+
+  void note(const Twine &text) override { evaluator.setting.report.note(text, evaluator.current); }
+
+  Scratch &scratch;
+  SmallVector<std::string> binds;
+  SmallVector<bool> decisions;
+  bool hasWritten = false;
+
+private:
+  [[noreturn]] void fork(const Size &condition) const {
+    if (hasWritten || llvm::any_of(binds, [&](StringRef name) { return condition.uses(name); }))
+      unsupported("a choice that depends on what the operator itself computes");
+    if (evaluator.inKeptLoop)
+      unsupported("a choice that unrolling would settle");
+    throw Fork{condition};
+  }
+
+  Evaluator &evaluator;
+};
+
+Datum Evaluator::attempt(function_ref<Datum(Trial &)> body) {
+  Size condition;
+  try {
+    Scratch scratch(builder.getContext());
+    Trial trial(*this, scratch);
+    return body(trial);
+  } catch (const Fork &fork) {
+    condition = fork.condition;
+  } catch (const Poison &) {
+    return Kind::Unknown;
+  } catch (const Refusal &refusal) {
+    if (refusal.kind == Refusal::Kind::Unsupported)
+      throw;
+    throw Failure{refusal, builder.getLoc()};
+  }
+  return branch(condition, [&](bool) { return attempt(body); });
+}
+
+Datum Evaluator::inspect(function_ref<Datum()> body) {
+  return attempt([&](Trial &) { return body(); });
+}
+
+Datum Evaluator::call(StringRef name, ArrayRef<Datum> arguments) {
+  if (std::optional<Datum> result = callOnRows(*this, name, arguments, [&](auto &cell, auto &rows) {
+        write(cell, rows);
+      }))
+    return *result;
+  Callee callee = *OperatorTable::get().lookup(name);
+  Datum result = attempt([&](Trial &trial) {
+    trial.name = name;
+    return expand(trial, callee, arguments);
+  });
+  if (result.is(Kind::Scalar) && result.scalar().kind() == Scalar::Kind::Int &&
+      !result.scalar().constant() && result.scalar().toInt().str().size() > kLongestExpression)
+    return call("kiln::name", result);
+  return result;
+}
+
+Datum Evaluator::expand(Trial &trial, const Callee &callee, ArrayRef<Datum> arguments) {
+  uint64_t firstCell = Cell::now();
+  Datum result = callee.expand(arguments);
+  SmallVector<Type> types;
+  replaceFresh(result, firstCell, [&](Value core, bool isFloat) {
+    types.push_back(isFloat ? Type(builder.getType<FloatType>())
+                            : TensorType::get(builder.getContext(), shapeOf(core), dtypeOf(core)));
+    return core;
+  });
+  if (types.empty() && trial.binds.empty()) {
+    for (CheckOp check : trial.scratch.block.getOps<CheckOp>())
+      if (knowledge.facts.evaluate(check.getCondition()) != true)
+        builder.clone(*check);
+    return result;
+  }
+  if (trial.hasWritten)
+    unsupported("changing a list or a dict at a position that a tensor gives");
+
+  Datums settled = trial.settle(Datum::tuple(arguments.vec())).parts();
+  bool changesTarget = callee.inPlace && settled.front().is(Kind::Tensor);
+  bool isView = callee.functional->aliasing() == Aliasing::View;
+  OperatorOp op =
+      builder.call(changesTarget && !isView ? trial.name : callee.functionalName, settled, types);
+  if (!trial.binds.empty())
+    op.setBindsAttr(builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(trial.binds)));
+  if (!trial.decisions.empty())
+    op.setDecisions(trial.decisions);
+  ++callCount;
+
+  if (changesTarget && isView)
+    reshapeInPlace(op.getOperand(0), op.getResult(0));
+  if (changesTarget)
+    return settled.front();
+  unsigned next = 0;
+  return replaceFresh(result, firstCell, [&](Value, bool) { return op.getResult(next++); });
+}
+
+// Every name for the tensor sees the new shape, so it must be plain which names those are.
+void Evaluator::reshapeInPlace(Value tensor, Value view) {
+  auto mayPassOn = [](Operation *op) {
+    auto call = dyn_cast<OperatorOp>(op);
+    return call ? calleeOf(call).functional->aliasing() > Aliasing::View : !isLiteral(op);
+  };
+  Operation *maker = tensor.getDefiningOp();
+  bool isPlain = maker ? !mayPassOn(maker) : openBlocks.size() == 1;
+  if (!isPlain || tensor.getParentBlock() != builder.getBlock() ||
+      llvm::any_of(tensor.getUsers(), mayPassOn))
+    unsupported("changing in place the shape of a tensor that may have other names");
+  knowledge.reshaped[tensor] = view;
+}
+
+} // namespace kiln::ts
