@@ -1,4 +1,4 @@
-"""Times Kiln beside eager PyTorch, frozen TorchScript and ONNX Runtime."""
+"""Times Kiln beside eager PyTorch, frozen TorchScript, ONNX Runtime and other peers."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ import sys
 
 from bench import report, tools, workloads
 from bench.measure import Options, measure
-from bench.runtimes import KILN_VARIANTS, PEERS
+from bench.runtimes import KILN_VARIANTS, ONNX_PEERS, PEERS, QUICK_PEERS
 from bench.worker import BenchError
 
 
@@ -29,9 +29,9 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--runtimes",
-        default=",".join(["kiln", *PEERS]),
-        help=f"a list from {', '.join([*KILN_VARIANTS, *PEERS])}; times are relative to the first "
-        "(default: %(default)s)",
+        default=",".join(["kiln", *QUICK_PEERS]),
+        help=f"`all` for Kiln and every peer, or a list from {', '.join([*KILN_VARIANTS, *PEERS])}; "
+        "times are relative to the first (default: %(default)s)",
     )
     cores = len(os.sched_getaffinity(0))
     parser.add_argument("--threads", type=positive, default=cores, help="(default: %(default)s)")
@@ -56,7 +56,7 @@ def make_parser() -> argparse.ArgumentParser:
 def main() -> int:
     parser = make_parser()
     args = parser.parse_args()
-    runtimes = args.runtimes.split(",")
+    runtimes = ["kiln", *PEERS] if args.runtimes == "all" else args.runtimes.split(",")
     if unknown := [name for name in runtimes if name not in [*KILN_VARIANTS, *PEERS]]:
         parser.error(f"no runtime named {unknown[0]}")
     try:
@@ -74,7 +74,7 @@ def main() -> int:
     for workload in chosen:
         try:
             if args.export_only:
-                tools.export(workload, with_onnx="onnxruntime" in runtimes)
+                tools.export(workload, with_onnx=not ONNX_PEERS.isdisjoint(runtimes))
                 print(workload.folder)
                 continue
             results.append(result := measure(workload, options))

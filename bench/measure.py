@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import tools
-from bench.runtimes import KILN_VARIANTS, KilnVariant, peer_settings
+from bench.runtimes import KILN_VARIANTS, ONNX_PEERS, KilnVariant, peer_settings
 from bench.worker import BenchError, Worker
 from bench.workloads import Workload
 
@@ -82,7 +82,7 @@ def _start_fastest(
 
 
 def measure(workload: Workload, options: Options) -> Result:
-    facts = tools.export(workload, with_onnx="onnxruntime" in options.runtimes)
+    facts = tools.export(workload, with_onnx=not ONNX_PEERS.isdisjoint(options.runtimes))
     result = Result(workload, facts["flops"])
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -1,5 +1,7 @@
 """How each runtime loads a workload. A loader imports only what its own runtime needs."""
 
+import subprocess
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,13 +26,22 @@ KILN_VARIANTS = {
     "kiln-named": KilnVariant(named_sizes=True),
     "kiln-1-thread": KilnVariant(one_thread=True),
 }
-PEERS = ["eager", "torchscript", "onnxruntime"]
+QUICK_PEERS = ["eager", "torchscript", "onnxruntime", "openvino"]
+# These two take minutes to compile a model.
+PEERS = [*QUICK_PEERS, "inductor", "iree"]
+ONNX_PEERS = {"onnxruntime", "openvino", "iree"}
 
 
 def peer_settings(peer: str, workload: Workload) -> list[str]:
     """The ways to run a peer, of which the benchmark keeps the fastest."""
     if peer == "onnxruntime":
         return sorted(path.stem for path in workload.folder.glob("*.onnx"))
+    if peer == "openvino":
+        return ["from_onnx", "from_pytorch"]
+    if peer == "iree":
+        return ["data_tiling"]
+    if peer == "inductor":
+        return ["freezing"]
     layouts = ["contiguous", "channels_last"] if workload.takes_images else ["contiguous"]
     return layouts if peer == "eager" else [*layouts, "optimize_for_inference"]
 
@@ -51,10 +62,10 @@ def _load_torch(runtime: str, setting: str, workload: Workload, threads: int) ->
     warnings.simplefilter("ignore")
     torch.set_num_threads(threads)
     module: Any
-    if runtime == "eager":
-        module = networks.build(workload).module
-    else:
+    if runtime == "torchscript":
         module = torch.jit.load(workload.folder / "model.pt").eval()
+    else:
+        module = networks.build(workload).module
     inputs = [torch.from_numpy(array) for array in workload.arrays("inputs").values()]
     if setting == "channels_last":
         module = module.to(memory_format=torch.channels_last)
@@ -63,6 +74,10 @@ def _load_torch(runtime: str, setting: str, workload: Workload, threads: int) ->
         module = torch.jit.freeze(module)
     if setting == "optimize_for_inference":
         module = torch.jit.optimize_for_inference(module)
+    if runtime == "inductor":
+        # Freezing also picks the layout of convolutions, and packs weights.
+        module = torch.compile(module, dynamic=False, options={"freezing": True})
+        return torch.no_grad()(lambda: module(*inputs))
     return torch.inference_mode()(lambda: module(*inputs))
 
 
@@ -84,10 +99,60 @@ def _load_onnxruntime(graph: str, workload: Workload, threads: int) -> Runner:
     return lambda: session.run(None, feed)
 
 
+def _load_openvino(source: str, workload: Workload, threads: int) -> Runner:
+    # Without its telemetry package, OpenVINO reports nothing to anyone.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    inputs = list(workload.arrays("inputs").values())
+    if source == "from_onnx":
+        model = openvino.Core().read_model(workload.folder / "plain.onnx")
+    else:
+        import torch
+
+        warnings.simplefilter("ignore")
+        module = torch.jit.load(workload.folder / "model.pt").eval()
+        examples = [torch.from_numpy(array) for array in inputs]
+        shapes = [array.shape for array in inputs]
+        model = openvino.convert_model(module, example_input=examples, input=shapes)
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+    }
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return lambda: list(request.infer(inputs, share_inputs=True, share_outputs=True).values())
+
+
+def _load_iree(workload: Workload, threads: int) -> Runner:
+    import iree.runtime
+
+    binary = workload.folder / "model.vmfb"
+    if not binary.exists():
+        source = workload.folder / "iree.mlir"
+        importing = ["iree-import-onnx", workload.folder / "plain.onnx", "--opset-version=20"]
+        subprocess.run([*importing, "-o", source], check=True)
+        target = [
+            "--iree-hal-target-device=local",
+            "--iree-hal-local-target-device-backends=llvm-cpu",
+        ]
+        tuning = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-opt-data-tiling"]
+        subprocess.run(["iree-compile", source, *target, *tuning, "-o", binary], check=True)
+        source.unlink()
+    iree.runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+    main = iree.runtime.load_vm_flatbuffer_file(str(binary), driver="local-task").main_graph
+    inputs = list(workload.arrays("inputs").values())
+    return lambda: main(*inputs)
+
+
 def load(runtime: str, setting: str, workload: Workload, threads: int) -> Runner:
     """For Kiln, `setting` is the path of the artifact."""
     if runtime in KILN_VARIANTS:
         return _load_kiln(setting, workload, 1 if KILN_VARIANTS[runtime].one_thread else threads)
     if runtime == "onnxruntime":
         return _load_onnxruntime(setting, workload, threads)
+    if runtime == "openvino":
+        return _load_openvino(setting, workload, threads)
+    if runtime == "iree":
+        return _load_iree(workload, threads)
     return _load_torch(runtime, setting, workload, threads)
