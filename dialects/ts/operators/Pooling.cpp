@@ -76,16 +76,17 @@ Tensor spatialIndices(const Tensor &input, int64_t dims) {
 TensorPair maximumAndIndex(const Tensor &windows, const Tensor &indices, int64_t dims) {
   Ints taps = dimRange(windows.rank() - dims, windows.rank());
   Tensor best = windows.reduce(Combiner::Max, taps);
-  Tensor keys =
-      where(isNan(windows), ~indices, where(eq(windows, best), indices, highest(DType::I64)));
+  Tensor last = indices.reduce(Combiner::Max, taps);
+  Tensor keys = where(isNan(windows), ~indices, where(eq(windows, best), indices, last));
   Tensor least = keys.reduce(Combiner::Min, taps, false);
   return {best.reshape(least.shape()), where(lt(least, 0), ~least, least)};
 }
 
 TensorPair maxPool(int64_t dims, const Tensor &input, llvm::ArrayRef<Sweep> sweeps) {
   requireNotBool(input);
-  return maximumAndIndex(windowsOf(input, sweeps, lowest(input.dtype())),
-                         windowsOf(spatialIndices(input, dims), sweeps, highest(DType::I64)), dims);
+  return maximumAndIndex(
+      windowsOf(input, sweeps, lowest(input.dtype())),
+      windowsOf(spatialIndices(input, dims), sweeps, tensorOf(product(input.shape()))), dims);
 }
 
 Tensor unpool(int64_t dims, const Tensor &input, const Tensor &indices, const Shape &sizes) {

@@ -75,8 +75,8 @@ TensorPair extremeAndIndex(Combiner combiner, const Tensor &self, int64_t dim, b
   if (self.rank() == 0)
     return {best, tensorOf(0)};
   Tensor wins = isFloat(self.dtype()) ? eq(self, best) | isNan(self) : eq(self, best);
-  Tensor first =
-      where(wins, iota(self.shape(), dim), highest(DType::I64)).reduce(Combiner::Min, {dim}, keep);
+  Tensor first = where(wins, iota(self.shape(), dim), tensorOf(self.size(dim)))
+                     .reduce(Combiner::Min, {dim}, keep);
   return {keep ? best : best.squeeze(dim), first};
 }
 
