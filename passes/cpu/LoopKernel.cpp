@@ -49,11 +49,7 @@ void forEachVector(Task &task, Value value, function_ref<void(const Index &, con
 
 void emitInsertion(Task &task, InsertOp op) {
   forEachVector(task, op.getUpdate(), [&](const Index &index, const Lanes &lanes) {
-    Index place;
-    for (auto [position, start, step] : llvm::zip_equal(index, op.getStarts(), op.getSteps()))
-      place.push_back(start + position * step);
-    task.arithmetic.store(dtypeOf(op), Evaluator(task, lanes).at(op.getUpdate(), index),
-                          task.result, task.kernel.offsetOf(place), lanes);
+    Evaluator(task, lanes).applyUpdate(op, index);
   });
 }
 

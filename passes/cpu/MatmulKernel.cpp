@@ -1,6 +1,6 @@
-// A task multiplies a block of rows by one panel. The panel is taken in slabs that fit the cache,
-// and each slab is prefetched while the one before is in use, so that weights stream from memory
-// behind the arithmetic.
+// A task multiplies a block of rows by a group of panels. The weights are taken in slabs that fit
+// the cache: a group of shallow panels, or a share of a deep one. Each slab is prefetched while the
+// one before is in use, so that weights stream from memory behind the arithmetic.
 
 #include "passes/cpu/Tiles.h"
 
@@ -10,7 +10,9 @@ namespace kiln::cpu {
 namespace {
 
 /// Enough tasks for threads to even out their loads.
-constexpr int64_t kWantedTasks = 4;
+constexpr int64_t kWantedTasks = 16;
+/// A shorter task is not worth handing out. A step is one row of a panel against one tile.
+constexpr int64_t kLeastSteps = 1024;
 
 class Matmul {
 public:
@@ -18,15 +20,17 @@ public:
       : task(task), emitter(task.emitter), op(op), lhs(shapeOf(op.getLhs())),
         rhs(shapeOf(op.getRhs())), kind{dtypeOf(op), dtypeOf(op.getRhs()), rhs[3].constantTerm()},
         tiling(lhs[1], task.target.tileRows(kind.width / task.target.lanes(kind.dtype))),
-        panelRowBytes(kind.width * byteWidth(kind.panelType)) {
-    planBlocks();
+        panelRowBytes(kind.width * byteWidth(kind.panelType)),
+        slabSteps(task.target.cacheBytes / 8 / (kind.width * byteWidth(kind.dtype))) {
     planSlabs();
+    planTasks();
   }
 
   void emit() {
-    Index at = task.spreadOver({lhs[0], blocks, rhs[1]});
+    Index at = task.spreadOver({lhs[0], blocks, groups});
     batch = at[0];
-    panel = at[2];
+    firstPanel = at[2] * groupSize;
+    panels = mod(rhs[1], groupSize) == 0 ? groupSize : named(min(rhs[1] - firstPanel, groupSize));
     firstTile = named(floorDiv(at[1] * tiling.count, blocks));
     tiles = blocks == 1 ? tiling.count
                         : named(floorDiv((at[1] + 1) * tiling.count, blocks) - firstTile);
@@ -34,7 +38,7 @@ public:
     rows = task.allocate(tiling.tallest * 8);
     runs = task.allocate(runsPerSlab * 8);
     // With one slab, a tile is finished before the next begins, so they share their memory.
-    sums = task.allocate((slabs == 1 ? tiling.tallest : mostRows) * kind.width *
+    sums = task.allocate((slabs == 1 ? tiling.tallest : mostRows) * sumsPitch() *
                          byteWidth(kind.dtype));
 
     emitter.loop(slabs, [&](const Size &slab) { multiplySlab(slab); });
@@ -46,25 +50,39 @@ private:
     return size.isConstant() ? size : emitter.define(emitter.evaluate(size), INT64_MAX);
   }
 
-  /// Weights that stay in cache can be used again cheaply, so the blocks are short and their rows
-  /// stay in cache too. Other weights should be read as few times as possible.
-  void planBlocks() {
-    int64_t weightBytes = (rhs[1] * rhs[2] * panelRowBytes).estimate();
-    int64_t mostTiles = weightBytes <= task.target.cacheBytes / 2 ? 8 : 48;
-    Size forThreads = min(ceilDiv(kWantedTasks, lhs[0] * rhs[1]), ceilDiv(tiling.count, 2));
-    blocks = max(ceilDiv(tiling.count, mostTiles), forThreads);
-  }
+  int64_t sumsPitch() const { return groupSize * kind.width; }
 
   /// A slab is several whole runs, or an even share of a long one.
   void planSlabs() {
-    int64_t mostSteps = task.target.cacheBytes / 8 / (kind.width * byteWidth(kind.dtype));
     const Size &run = lhs[3];
     kind.unroll = unrollFor(run);
-    pieces = max(ceilDiv(run, mostSteps), 1);
+    pieces = max(ceilDiv(run, slabSteps), 1);
     pieceLength = ceilDiv(ceilDiv(run, pieces), kind.unroll) * kind.unroll;
-    runsPerSlab = max(min(floorDiv(mostSteps, max(run, 1)), lhs[2]), 1);
+    runsPerSlab = max(min(floorDiv(slabSteps, max(run, 1)), lhs[2]), 1);
     runGroups = max(ceilDiv(lhs[2], runsPerSlab), 1);
     slabs = runGroups * pieces;
+  }
+
+  /// Weights that stay in cache can be used again cheaply, so the blocks are short and their rows
+  /// stay in cache too. Other weights should be read as few times as possible.
+  void planTasks() {
+    auto guess = [](const Size &size) { return std::max<int64_t>(size.estimate(), 1); };
+    int64_t depth = guess(rhs[2]);
+    int64_t panelCount = guess(rhs[1]);
+    bool staysInCache = panelCount * depth * panelRowBytes <= task.target.cacheBytes / 2;
+    int64_t mostTiles = staysInCache ? std::max<int64_t>(8, kLeastSteps / depth / panelCount) : 48;
+    blocks = ceilDiv(tiling.count, mostTiles);
+
+    if (slabs == 1 && depth <= slabSteps && rhs[1].isConstant()) {
+      int64_t forThreads = panelCount * guess(lhs[0] * blocks) / kWantedTasks;
+      int64_t forWork = kLeastSteps / depth / std::min(guess(tiling.count), mostTiles);
+      int64_t most = std::clamp<int64_t>(std::max(forThreads, forWork), 1, slabSteps / depth);
+      groupSize = llvm::divideCeil(panelCount, llvm::divideCeil(panelCount, most));
+    }
+    groups = ceilDiv(rhs[1], groupSize);
+    int64_t leastTiles = std::max<int64_t>(kLeastSteps / depth / groupSize, staysInCache ? 2 : 6);
+    blocks = max(blocks, min(ceilDiv(kWantedTasks, max(lhs[0] * groups, 1)),
+                             floorDiv(tiling.count, leastTiles)));
   }
 
   Size lhsOffset(const Index &index) { return traceViews(op.getLhs(), index).offset; }
@@ -76,7 +94,7 @@ private:
     Index part = delinearize(slab, {runGroups, pieces});
     Size firstRun = named(part[0] * runsPerSlab);
     Size firstStep = named(part[1] * pieceLength);
-    TileOperands operands{.rows = rows, .runs = runs, .sumsPitch = kind.width};
+    TileOperands operands{.rows = rows, .runs = runs, .sumsPitch = sumsPitch()};
     operands.runCount = named(min(runsPerSlab, lhs[2] - part[0] * runsPerSlab));
     operands.runLength = named(max(min(pieceLength, lhs[3] - part[1] * pieceLength), 0));
     operands.accumulate = less(0, slab);
@@ -85,43 +103,54 @@ private:
       Size offset = lhsOffset({0, 0, run, 0}) - lhsOffset({0, 0, 0, 0}) + firstStep;
       emitter.store(emitter.evaluate(offset), runs, i);
     });
-    Size panelRow = (batch * rhs[1] + panel) * rhs[2] + firstRun * lhs[3] + firstStep;
-    operands.panel = emitter.advance(argument(op.getRhs()), panelRow * panelRowBytes);
+    Size panelRow = (batch * rhs[1] + firstPanel) * rhs[2] + firstRun * lhs[3] + firstStep;
+    Value weights = emitter.advance(argument(op.getRhs()), panelRow * panelRowBytes);
 
     // The next slab follows this one in memory. Each tile prefetches its share of it.
     Size steps = operands.runCount * operands.runLength;
     operands.upcomingStep = named(ceilDiv(panelRowBytes * kind.unroll, tiles));
-    emitter.loop(tiles, [&](const Size &i) {
-      Size share = floorDiv(steps, kind.unroll) * operands.upcomingStep;
-      operands.upcoming = emitter.advance(operands.panel, steps * panelRowBytes + i * share);
-      multiplyTile(i, operands, equal(slab, slabs - 1));
+    Size share = floorDiv(steps, kind.unroll) * operands.upcomingStep;
+    emitter.loop(tiles, [&](const Size &tile) {
+      Size start = named(tiling.start(firstTile + tile));
+      Size height = named(tiling.start(firstTile + tile + 1) - start);
+      locateRows(start, height);
+      Size sumsRow = slabs == 1 ? 0 : tile * tiling.tallest;
+      Value tileSums = emitter.advance(sums, sumsRow * sumsPitch() * byteWidth(kind.dtype));
+      emitter.loop(panels, [&](const Size &panel) {
+        operands.panel = emitter.advance(weights, panel * steps * panelRowBytes);
+        operands.upcoming = emitter.advance(weights, panels * steps * panelRowBytes +
+                                                         (tile * panels + panel) * share);
+        operands.sums = emitter.advance(tileSums, panel * kind.width * byteWidth(kind.dtype));
+        callTile(height, operands);
+      });
+      emitter.when(equal(slab, slabs - 1), [&] { finishRows(start, height, tileSums); });
     });
   }
 
-  void multiplyTile(const Size &tile, TileOperands operands, const Size &isLast) {
-    Size start = named(tiling.start(firstTile + tile));
-    Size height = named(tiling.start(firstTile + tile + 1) - start);
-    auto rowAt = [&](const Size &i) { return emitter.define(emitter.evaluate(start + i), lhs[1]); };
-    Value source = argument(traceViews(op.getLhs(), {0, 0, 0, 0}).tensor);
+  void forEachRow(const Size &start, const Size &height,
+                  function_ref<void(const Size &, const Size &)> body) {
     emitter.loop(height, [&](const Size &i) {
-      Size offset = lhsOffset({batch, rowAt(i), 0, 0});
+      body(i, emitter.define(emitter.evaluate(start + i), lhs[1]));
+    });
+  }
+
+  void locateRows(const Size &start, const Size &height) {
+    Value source = argument(traceViews(op.getLhs(), {0, 0, 0, 0}).tensor);
+    forEachRow(start, height, [&](const Size &i, const Size &row) {
+      Size offset = lhsOffset({batch, row, 0, 0});
       emitter.store(emitter.advance(source, offset * byteWidth(kind.dtype)), rows, i);
     });
-    Size sumsRow = slabs == 1 ? 0 : tile * tiling.tallest;
-    operands.sums = emitter.advance(sums, sumsRow * kind.width * byteWidth(kind.dtype));
-    callTile(height, operands);
+  }
 
+  void finishRows(const Size &start, const Size &height, Value tileSums) {
     Size columns = shapeOf(op).back();
-    Size firstColumn = panel * kind.width;
-    Emitter::Span span(columns, firstColumn, min(columns - firstColumn, kind.width));
-    emitter.when(isLast, [&] {
-      emitter.loop(height, [&](const Size &i) {
-        Size row = rowAt(i);
-        emitter.vectorLoop(span, task.target.lanes(kind.dtype), [&](auto &&column, auto &&lanes) {
-          Value sum = task.arithmetic.load(kind.dtype, operands.sums,
-                                           i * kind.width + column - firstColumn, lanes);
-          Evaluator(task, lanes).storeResult({batch, row, column}, sum);
-        });
+    Size firstColumn = firstPanel * kind.width;
+    Emitter::Span span(columns, firstColumn, min(columns - firstColumn, sumsPitch()));
+    forEachRow(start, height, [&](const Size &i, const Size &row) {
+      emitter.vectorLoop(span, task.target.lanes(kind.dtype), [&](auto &&column, auto &&lanes) {
+        Value sum = task.arithmetic.load(kind.dtype, tileSums,
+                                         i * sumsPitch() + column - firstColumn, lanes);
+        Evaluator(task, lanes).storeResult({batch, row, column}, sum);
       });
     });
   }
@@ -151,12 +180,14 @@ private:
   TileKind kind;
   RowTiling tiling;
   int64_t panelRowBytes;
+  int64_t slabSteps;
 
-  Size blocks;
   Size pieces, pieceLength, runsPerSlab, runGroups, slabs;
+  Size blocks, groups;
+  int64_t groupSize = 1;
 
   // This task's.
-  Size batch, panel, firstTile, tiles;
+  Size batch, firstPanel, panels, firstTile, tiles;
   Value rows, runs, sums;
 };
 

@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kLongestSingleSum = 1024;
 /// Windows up to this size are written out without loops.
 constexpr int64_t kLargestUnrolledWindow = 25;
+constexpr int64_t kWidestSlidingWindow = 11;
 
 class Reduction {
 public:
@@ -29,8 +30,10 @@ public:
   void emit() {
     std::optional<int64_t> kept = lastWideDim(false);
     std::optional<int64_t> reduced = lastWideDim(true);
-    if (kept && (!reduced || timeAlong(*kept) < timeAlong(*reduced)))
-      return emitAcross(*kept);
+    if (kept && (!reduced || timeAlong(*kept) < timeAlong(*reduced))) {
+      std::optional<int64_t> sliding = slidingDimBefore(*kept);
+      return sliding ? emitStrips(*sliding, *kept) : emitAcross(*kept);
+    }
     task.forEach(result, terms, [&](const Index &index) {
       Value sum = reduced ? sumAlong(*reduced, index) : sumAll(index, {});
       finish(index, sum, {});
@@ -67,6 +70,73 @@ private:
         index[dim] = position;
         finish(index, sumAll(index, lanes), lanes);
       });
+    });
+  }
+
+  /// The nearest dimension to `dim` along which neighbouring results may share their inputs.
+  std::optional<int64_t> slidingDimBefore(int64_t dim) {
+    const Size &width = input[op.getDims().back()];
+    // With less overlap, strips save few loads, and read memory in a worse order.
+    bool overlaps = llvm::any_of(op->getBlock()->getOps<WindowOp>(), [](WindowOp window) {
+      return less(window.getStride() + 1, shapeOf(window).back()) == 1;
+    });
+    if (!overlaps || !terms.isConstant() || terms == 0 ||
+        width.constantTerm() > kWidestSlidingWindow)
+      return std::nullopt;
+    while (dim-- > 0)
+      if (result[dim] != 1)
+        return dim;
+    return std::nullopt;
+  }
+
+  /// As `emitAcross`, for strips of results along `sliding`, which load each input only once.
+  void emitStrips(int64_t sliding, int64_t dim) {
+    const Size &extent = result[sliding];
+    // Half of the registers hold sums, and half hold inputs.
+    int64_t length = std::min<int64_t>(task.target.vectorRegisters / 2 - 1, 8);
+    if (extent.isConstant())
+      length = ceilDiv(extent, ceilDiv(extent, length)).constantTerm();
+    auto emitStrip = [&](Index index, const Size &first, int64_t count) {
+      emitter.vectorLoop(result[dim], task.widthFor(result[dim]), [&](auto &&i, auto &&lanes) {
+        index[dim] = i;
+        index[sliding] = first;
+        for (Value sum : sumStrip(index, sliding, count, lanes)) {
+          finish(index, sum, lanes);
+          index[sliding] += 1;
+        }
+      });
+    };
+    Shape lines = result;
+    lines[sliding] = lines[dim] = 1;
+    task.forEach(lines, ceilDiv(result[dim], 8) * extent * terms, [&](const Index &index) {
+      emitter.when(less(extent, length),
+                   [&] { emitter.loop(extent, [&](const Size &i) { emitStrip(index, i, 1); }); });
+      emitter.when(lessOrEqual(length, extent), [&] {
+        emitter.loop(ceilDiv(extent, length), [&](const Size &strip) {
+          // The last strip overlaps the one before.
+          Value first = emitter.evaluate(min(strip * length, extent - length));
+          emitStrip(index, emitter.define(first, extent - length + 1), length);
+        });
+      });
+    });
+  }
+
+  Emitter::Values sumStrip(const Index &first, int64_t sliding, int64_t count, const Lanes &lanes) {
+    ArrayRef<int64_t> dims = op.getDims();
+    auto outer = llvm::map_to_vector(dims.drop_back(), [&](int64_t dim) { return input[dim]; });
+    Emitter::Values initial(count, start(lanes.width));
+    return emitter.loop(product(outer), initial, [&](const Size &line, Emitter::Values sums) {
+      Index index = first;
+      for (auto [dim, position] : llvm::zip(dims, delinearize(line, outer)))
+        index[dim] = position;
+      Evaluator evaluator(task, lanes);
+      for (int64_t tap = 0; tap < input[dims.back()].constantTerm(); ++tap)
+        for (auto [i, sum] : llvm::enumerate(sums)) {
+          index[dims.back()] = tap;
+          index[sliding] = first[sliding] + i;
+          sum = add(evaluator, index, sum);
+        }
+      return sums;
     });
   }
 
@@ -114,6 +184,10 @@ private:
 
   Value add(const Index &index, Value sum, const Lanes &lanes) {
     Evaluator evaluator(task, lanes);
+    return add(evaluator, index, sum);
+  }
+
+  Value add(Evaluator &evaluator, const Index &index, Value sum) {
     Arithmetic &arithmetic = task.arithmetic;
     MapOp times = mapOf(op.getInput(), Function::Mul);
     if (times && op.getCombiner() == Combiner::Sum && sumType == dtypeOf(op) && isFloat(sumType)) {

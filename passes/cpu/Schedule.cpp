@@ -13,6 +13,25 @@ Index Task::spreadOver(const Shape &grid) {
 }
 
 void Task::forEach(const Shape &shape, const Size &work, function_ref<void(const Index &)> body) {
+  // An inner loop spares most elements the divisions that find their index.
+  const Size *last =
+      llvm::find_if(llvm::reverse(shape), [](auto &size) { return size != 1; }).base();
+  if (last != shape.begin() && (*--last * work).constant().value_or(INT64_MAX) <= kTaskWork) {
+    Shape outer = shape;
+    Size extent = std::exchange(outer[last - shape.begin()], 1);
+    if (product(outer) != 1 && extent != 0)
+      return forEachDivided(outer, work * extent, [&](Index index) {
+        emitter.loop(extent, [&](const Size &i) {
+          index[last - shape.begin()] = i;
+          body(index);
+        });
+      });
+  }
+  forEachDivided(shape, work, body);
+}
+
+void Task::forEachDivided(const Shape &shape, const Size &work,
+                          function_ref<void(const Index &)> body) {
   Size total = product(shape);
   Size perTask = max(floorDiv(kTaskWork, max(work, 1)), 1);
   Size first = spreadOver({ceilDiv(total, perTask)})[0] * perTask;

@@ -35,6 +35,9 @@ public:
   Size scratchBytes;
 
 private:
+  void forEachDivided(const Shape &shape, const Size &work,
+                      llvm::function_ref<void(const Index &)> body);
+
   mlir::Value number;
   mlir::Value scratch;
 };

@@ -78,13 +78,14 @@ int64_t Target::tileRows(int64_t vectors) const {
 int64_t Target::panelWidth(const Size &columns, DType dtype) const {
   int64_t best = 0;
   double leastTime = INFINITY;
-  for (int64_t vectors = vectorRegisters / 8; vectors > 0; --vectors) {
+  for (int64_t vectors = vectorRegisters > 16 ? 4 : 3; vectors > 0; --vectors) {
     int64_t width = vectors * lanes(dtype);
     auto rows = static_cast<double>(tileRows(vectors));
-    // A multiply-add takes a unit of time, and a load a fraction of one.
-    double loadsPerSum = 1 / rows + 1 / static_cast<double>(vectors);
+    // A multiply-add takes a unit of time, and a load a fraction of one. The panel's loads come
+    // from further away than the rows'.
+    double loadsPerSum = 2.2 / rows + 1 / static_cast<double>(vectors);
     double time =
-        static_cast<double>(llvm::alignTo(columns.estimate(), width)) * (1 + 0.3 * loadsPerSum);
+        static_cast<double>(llvm::alignTo(columns.estimate(), width)) * (1 + 0.2 * loadsPerSum);
     if (time < leastTime) {
       leastTime = time;
       best = width;

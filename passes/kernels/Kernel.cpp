@@ -35,8 +35,18 @@ Size Kernel::flops() const { return anchor ? contractionFlops(anchor) : 0; }
 
 Size Kernel::bytes() const {
   Size total = bytesOf(value.getType());
-  for (Type type : func::FuncOp(function).getArgumentTypes())
-    total += bytesOf(type);
+  for (Value argument : func::FuncOp(function).getArguments()) {
+    // A gather or a slice reads only a part.
+    Size elements = product(shapeOf(argument));
+    for (Value part = argument; part.hasOneUse();) {
+      Operation *user = *part.user_begin();
+      if (!user->hasTrait<trait::View>() && !isa<GatherOp>(user))
+        break;
+      part = user->getResult(0);
+      elements = min(elements, product(shapeOf(part)));
+    }
+    total += elements * byteWidth(dtypeOf(argument));
+  }
   return total;
 }
 
