@@ -1,10 +1,12 @@
 #include "lib/Compiler/Compiler.h"
 
 #include "dialects/ts/Ops.h"
+#include "lib/Compiler/GpuCode.h"
 #include "lib/Compiler/MachineCode.h"
 #include "lib/Compiler/Packaging.h"
 #include "lib/Import/IRFile.h"
 #include "passes/cpu/Passes.h"
+#include "passes/cuda/Passes.h"
 #include "passes/frontend/Passes.h"
 #include "passes/graph/Passes.h"
 #include "passes/linalg/Passes.h"
@@ -33,20 +35,25 @@ ModuleOp codeOf(ModuleOp module, StringRef role) {
   return nullptr;
 }
 
-LogicalResult writeCpuCode(ModuleOp module, const cpu::Target &target, CodeForm form,
-                           StringRef path) {
-  FailureOr<std::string> code = generateCode(codeOf(module, program::kCode), target, form);
-  if (failed(code))
-    return failure();
-  if (form != CodeForm::SharedObject)
-    return writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
-      out << *code;
-      return success();
-    });
+LogicalResult writeCode(ModuleOp module, const FailureOr<std::string> &code, StringRef path) {
+  return failed(code) ? failure()
+                      : writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
+                          out << *code;
+                          return success();
+                        });
+}
+
+/// `cpu` runs the host programs.
+LogicalResult linkArtifact(ModuleOp module, const cpu::Target &cpu, StringRef path,
+                           std::unique_ptr<manifest::GpuT> gpu = nullptr) {
+  FailureOr<std::string> code =
+      generateCode(codeOf(module, program::kCode), cpu, CodeForm::SharedObject);
   FailureOr<std::string> prepareCode = std::string();
   if (ModuleOp prepare = codeOf(module, program::kPrepareCode))
-    prepareCode = generateCode(prepare, cpu::Target::baseline(), form);
-  return failed(prepareCode) ? failure() : writeArtifact(module, target, *code, *prepareCode, path);
+    prepareCode = generateCode(prepare, cpu::Target::baseline(), CodeForm::SharedObject);
+  if (failed(code) || failed(prepareCode))
+    return failure();
+  return writeArtifact(module, cpu, *code, *prepareCode, std::move(gpu), path);
 }
 
 LogicalResult writeLinalg(ModuleOp module, StringRef path) {
@@ -65,10 +72,28 @@ LogicalResult compileForCpu(ModuleOp module, const CompileOptions &options, Stri
     return emitError(UnknownLoc::get(module.getContext()), toString(target.takeError()));
   if (failed(runPasses(module, [&](auto &passes) { buildCpuPipeline(passes, options.cpu); })))
     return failure();
-  CodeForm form = options.emit == Emit::Llvm       ? CodeForm::LlvmIr
-                  : options.emit == Emit::Assembly ? CodeForm::Assembly
-                                                   : CodeForm::SharedObject;
-  return writeCpuCode(module, *target, form, path);
+  if (options.emit == Emit::Artifact)
+    return linkArtifact(module, *target, path);
+  CodeForm form = options.emit == Emit::Llvm ? CodeForm::LlvmIr : CodeForm::Assembly;
+  return writeCode(module, generateCode(codeOf(module, program::kCode), *target, form), path);
+}
+
+/// The text that is asked for is that of the kernels.
+LogicalResult compileForGpu(ModuleOp module, const CompileOptions &options, StringRef path) {
+  bool isSimulated = options.target == TargetKind::CudaSim;
+  llvm::Expected<cpu::Target> cpu =
+      isSimulated ? cpu::Target::named(options.cpu) : cpu::Target::baseline();
+  if (!cpu)
+    return emitError(UnknownLoc::get(module.getContext()), toString(cpu.takeError()));
+  if (failed(runPasses(module, [&](OpPassManager &passes) {
+        buildCudaPipeline(passes, options.gpuArch, options.allowsTF32);
+      })))
+    return failure();
+  if (options.emit != Emit::Artifact)
+    return writeCode(
+        module, options.emit == Emit::Llvm ? generateGpuIr(module) : generatePtx(module), path);
+  std::unique_ptr<manifest::GpuT> gpu = packageGpuCode(module, isSimulated ? &*cpu : nullptr);
+  return gpu ? linkArtifact(module, *cpu, path, std::move(gpu)) : failure();
 }
 
 } // namespace
@@ -77,6 +102,7 @@ void registerCompilerDialects(DialectRegistry &registry) {
   registry.insert<KilnDialect, ts::TsDialect, func::FuncDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
+  registerGpuTranslations(registry);
 }
 
 LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef path) {
@@ -92,7 +118,8 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
     return writeText(module, path, "model");
   if (options.emit == Emit::Linalg)
     return writeLinalg(module, path);
-  return compileForCpu(module, options, path);
+  return options.target == TargetKind::Cpu ? compileForCpu(module, options, path)
+                                           : compileForGpu(module, options, path);
 }
 
 } // namespace kiln

@@ -9,12 +9,16 @@
 
 namespace kiln {
 
-enum class Emit : uint8_t { Artifact, Kiln, Linalg, Llvm, Assembly };
+enum class Emit : uint8_t { Artifact, Kiln, Linalg, Llvm, Assembly, Ptx };
+enum class TargetKind : uint8_t { Cpu, Cuda, CudaSim };
 
 struct CompileOptions {
   std::string cpu = "native";
   Emit emit = Emit::Artifact;
   PrecisionOptions precision;
+  TargetKind target = TargetKind::Cpu;
+  std::string gpuArch = "sm_80";
+  bool allowsTF32 = false;
 };
 
 /// The dialects and translations that `compile` needs.

@@ -19,9 +19,11 @@ constexpr int64_t kKeptBytes = int64_t{16} * 1024;
 
 class Package {
 public:
-  Package(ModuleOp module, const cpu::Target &target) : module(module), symbols(module) {
+  Package(ModuleOp module, const cpu::Target &target, std::unique_ptr<manifest::GpuT> gpu)
+      : module(module), symbols(module) {
     manifest.compiler_version = kVersion;
-    manifest.target = "cpu";
+    manifest.target = !gpu ? "cpu" : gpu->ptx.empty() ? "cuda-sim" : "cuda";
+    manifest.gpu = std::move(gpu);
     manifest.architecture = "x86_64";
     manifest.cpu = target.level;
     manifest.cpu_features = target.features;
@@ -142,8 +144,9 @@ private:
 } // namespace
 
 LogicalResult writeArtifact(ModuleOp module, const cpu::Target &target, StringRef code,
-                            StringRef prepareCode, StringRef path) {
-  return Package(module, target).write(code, prepareCode, path);
+                            StringRef prepareCode, std::unique_ptr<manifest::GpuT> gpu,
+                            StringRef path) {
+  return Package(module, target, std::move(gpu)).write(code, prepareCode, path);
 }
 
 } // namespace kiln

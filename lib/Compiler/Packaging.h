@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lib/Runtime/Manifest_generated.h"
 #include "passes/cpu/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -7,9 +8,9 @@
 namespace kiln {
 
 /// Describes a module that code generation has been through, prepares its weights, and writes the
-/// artifact.
+/// artifact. `gpu` is null in one for a CPU.
 mlir::LogicalResult writeArtifact(mlir::ModuleOp module, const cpu::Target &target,
                                   llvm::StringRef code, llvm::StringRef prepareCode,
-                                  llvm::StringRef path);
+                                  std::unique_ptr<manifest::GpuT> gpu, llvm::StringRef path);
 
 } // namespace kiln

@@ -36,6 +36,14 @@ void Evaluator::storeResult(const Index &index, Value element) {
                          frame.kernel.offsetOf(index), lanes);
 }
 
+void Evaluator::applyUpdate(InsertOp op, const Index &index) {
+  Index place;
+  for (auto [position, start, step] : llvm::zip_equal(index, op.getStarts(), op.getSteps()))
+    place.push_back(start + position * step);
+  frame.arithmetic.store(dtypeOf(op), at(op.getUpdate(), index), frame.result,
+                         frame.kernel.offsetOf(place), lanes);
+}
+
 void Evaluator::applyUpdate(ScatterOp op, const Index &index) {
   DType dtype = dtypeOf(op);
   Value update = at(op.getUpdates(), index);

@@ -34,6 +34,7 @@ public:
   void storeResult(const Index &index, Value anchorElement = nullptr);
 
   /// Writes element `index` of the op's updates into the result, which holds its base.
+  void applyUpdate(InsertOp op, const Index &index);
   void applyUpdate(ScatterOp op, const Index &index);
 
   /// The position that `indices` and `dims` give in `shape`, as `kiln.gather` defines it, and

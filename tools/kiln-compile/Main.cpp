@@ -3,6 +3,7 @@
 #include "lib/Import/Import.h"
 #include "lib/Support/CommandLine.h"
 #include "passes/cpu/Target.h"
+#include "passes/cuda/Target.h"
 #include "tools/kiln-compile/Verify.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -11,10 +12,9 @@
 
 namespace cl = llvm::cl;
 using kiln::Emit;
+using kiln::TargetKind;
 
 namespace {
-
-enum class Target : uint8_t { Cpu };
 
 struct Flags {
   cl::OptionCategory category{"Kiln options"};
@@ -26,8 +26,18 @@ struct Flags {
   kiln::PrecisionFlags precision{category};
   cl::opt<bool> verify{"verify", cl::cat(category),
                        cl::desc("Compare with LibTorch, on --example-inputs or on random ones")};
-  cl::opt<Target> target{"target", cl::cat(category), cl::desc("What the model will run on"),
-                         cl::values(clEnumValN(Target::Cpu, "cpu", "A CPU (default)"))};
+  cl::opt<TargetKind> target{
+      "target", cl::cat(category), cl::desc("What the model will run on"),
+      cl::values(clEnumValN(TargetKind::Cpu, "cpu", "A CPU (default)"),
+                 clEnumValN(TargetKind::Cuda, "cuda", "An NVIDIA GPU"),
+                 clEnumValN(TargetKind::CudaSim, "cuda-sim",
+                            "That GPU's kernels, simulated and checked on a CPU"))};
+  cl::opt<std::string> gpuArch{"gpu-arch", cl::init("sm_80"), cl::cat(category),
+                               cl::value_desc("sm_NN"),
+                               cl::desc("The oldest GPU architecture to run on (default: sm_80)")};
+  cl::opt<bool> tf32{
+      "tf32", cl::cat(category),
+      cl::desc("On a GPU, round the operands of f32 matmuls and convolutions to TF32")};
   cl::opt<std::string> cpu{"cpu", cl::init("native"), cl::cat(category), cl::value_desc("name"),
                            cl::desc("x86-64-v2, -v3, -v4 or a CPU's name (default: this CPU)")};
   cl::opt<Emit> emit{
@@ -36,7 +46,19 @@ struct Flags {
                  clEnumValN(Emit::Kiln, "kiln", "The graph, in the kiln dialect"),
                  clEnumValN(Emit::Linalg, "linalg", "The graph, in MLIR's own dialects"),
                  clEnumValN(Emit::Llvm, "llvm", "Optimised LLVM IR"),
-                 clEnumValN(Emit::Assembly, "asm", "Assembly"))};
+                 clEnumValN(Emit::Assembly, "asm", "Assembly"),
+                 clEnumValN(Emit::Ptx, "ptx", "The GPU's kernels; implies --target cuda"))};
+
+  llvm::Error readTarget(kiln::CompileOptions &options) const {
+    bool isImplied = emit == Emit::Ptx && target.getNumOccurrences() == 0;
+    options.target = isImplied ? TargetKind::Cuda : target;
+    options.gpuArch = gpuArch;
+    options.allowsTF32 = tf32;
+    if (options.target == TargetKind::Cpu && (emit == Emit::Ptx || tf32))
+      return llvm::createStringError(llvm::Twine(tf32 ? "--tf32" : "--emit=ptx") +
+                                     " needs --target cuda or cuda-sim");
+    return kiln::cuda::Target::named(gpuArch).takeError();
+  }
 
   std::string outputPath() const {
     if (!output.empty() || emit != Emit::Artifact)
@@ -65,6 +87,8 @@ int main(int argc, char **argv) {
   kiln::CompileOptions options{.cpu = flags.cpu, .emit = flags.emit};
   if (llvm::Error error = flags.precision.read(flags.verify).moveInto(options.precision))
     return kiln::reportBadUsage(toString(std::move(error)));
+  if (llvm::Error error = flags.readTarget(options))
+    return kiln::reportBadUsage(toString(std::move(error)));
   if (flags.verify && flags.emit != Emit::Artifact)
     return kiln::reportBadUsage("--verify runs an artifact, so it cannot go with --emit");
 
@@ -78,6 +102,10 @@ int main(int argc, char **argv) {
                                      : kiln::compile(*module, options, output)))
     return kiln::kExitBadInput;
   if (flags.emit == Emit::Artifact)
-    llvm::errs() << "wrote " << output << ", which needs an " << cpu->level << " CPU\n";
+    llvm::errs() << "wrote " << output << ", which needs an "
+                 << (options.target == TargetKind::Cuda
+                         ? "NVIDIA GPU of " + options.gpuArch + " or later"
+                         : cpu->level + " CPU")
+                 << "\n";
   return 0;
 }

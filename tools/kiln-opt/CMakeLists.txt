@@ -1,2 +1,2 @@
 kiln_tool(kiln-opt SOURCES Driver.cpp Main.cpp
-  LINK KilnLinalg KilnPrecision KilnCpu KilnFrontend KilnImportBase)
+  LINK KilnLinalg KilnPrecision KilnCuda KilnFrontend KilnImportBase)

@@ -1,6 +1,7 @@
 #include "dialects/kiln/Ops.h"
 #include "dialects/ts/Ops.h"
 #include "passes/cpu/Passes.h"
+#include "passes/cuda/Passes.h"
 #include "passes/frontend/Passes.h"
 #include "passes/graph/Passes.h"
 #include "passes/kernels/Passes.h"
@@ -24,5 +25,6 @@ int main(int argc, char **argv) {
   kiln::registerKernelPasses();
   kiln::registerLinalgPasses();
   kiln::registerCpuPasses();
+  kiln::registerCudaPasses();
   return kiln::runOptimizer(argc, argv, registry);
 }

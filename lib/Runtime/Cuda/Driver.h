@@ -1,5 +1,5 @@
 // The part of the CUDA driver API that Kiln calls. Nothing links against the driver, and building
-// needs no CUDA header: test/Cuda/StandInDriver.cpp checks these declarations against NVIDIA's.
+// needs no CUDA header: test/Cuda/HeaderCheck.cpp checks these declarations against NVIDIA's.
 #pragma once
 
 #include <cstddef>

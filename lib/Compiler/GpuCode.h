@@ -1,0 +1,22 @@
+// From the kernels that `--kiln-to-cuda` leaves to what a GPU, or the simulator, loads.
+#pragma once
+
+#include "lib/Runtime/Manifest_generated.h"
+#include "passes/cpu/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace kiln {
+
+void registerGpuTranslations(mlir::DialectRegistry &registry);
+
+/// The optimised LLVM IR that both the NVPTX back end and the simulator start from.
+mlir::FailureOr<std::string> generateGpuIr(mlir::ModuleOp module);
+
+mlir::FailureOr<std::string> generatePtx(mlir::ModuleOp module);
+
+/// With `simulatedOn`, the kernels are compiled for that CPU. Null on failure.
+std::unique_ptr<manifest::GpuT> packageGpuCode(mlir::ModuleOp module,
+                                               const cpu::Target *simulatedOn);
+
+} // namespace kiln

@@ -1,0 +1,158 @@
+// Matmuls, and convolutions whose windows are gathered as they are copied. A block streams slabs
+// of both operands through a ring in shared memory, with copies running several slabs ahead of the
+// arithmetic. Its sums then pass through shared memory, so that the epilogue sees whole rows.
+
+#include "passes/cuda/Schedules.h"
+#include "passes/cuda/WarpProduct.h"
+
+using namespace mlir;
+
+namespace kiln::cuda {
+namespace {
+
+struct Tiling {
+  int64_t rows, columns, depthBytes;
+  /// Where a tile has too few results for four warps, they share its depth instead.
+  int64_t warpsDown, warpsAcross, warpsDeep;
+  int64_t stages;
+};
+
+constexpr Tiling kTilings[] = {
+    {128, 128, 128, 2, 4, 1, 3}, {128, 64, 128, 2, 2, 1, 3}, {64, 64, 128, 2, 2, 1, 4},
+    {64, 32, 256, 2, 1, 2, 3},   {32, 32, 256, 1, 1, 4, 4},  {16, 32, 256, 1, 1, 4, 4},
+};
+
+/// Round figures for one multiprocessor, per cycle, and the cycles that a slab's barrier costs.
+constexpr double kTensorCoreProducts = 1024, kLaneProducts = 64, kCopiedBytes = 32;
+constexpr double kSlabCycles = 100;
+/// A number of rows that is not known is planned for twice: as this, and as many.
+constexpr int64_t kFewRows = 128;
+
+class Matmul {
+public:
+  Matmul(PackedMatmulOp op, const Target &target)
+      : op(op), target(target), dtype(dtypeOf(op.getLhs())), batch(shapeOf(op)[0]),
+        rows(shapeOf(op)[1]), columns(shapeOf(op)[2]), depth(shapeOf(op.getRhs())[2]),
+        usesTensorCores(isHalf(dtype) || (dtype == DType::F32 && target.allowsTF32)) {}
+
+  /// With sizes chosen at run time there may be two steps, of which one has no blocks.
+  Steps schedule() const {
+    const Tiling &large = choose(batch.estimate(), rows.estimate());
+    const Tiling &small =
+        choose(batch.estimate(1), rows.isConstant() ? rows.constantTerm() : kFewRows);
+    auto step = [&](const Tiling &tiling, const Size &isChosen) -> Step {
+      return [*this, &tiling, isChosen](Block &block) {
+        emit(block, tiling);
+        block.count *= isChosen;
+      };
+    };
+    if (&large == &small)
+      return {step(large, 1)};
+    Size fillsGpu = lessOrEqual(target.multiprocessors, product(gridOf(large)));
+    return {step(small, negate(fillsGpu)), step(large, fillsGpu)};
+  }
+
+private:
+  Shape gridOf(const Tiling &tiling) const {
+    return {batch, ceilDiv(rows, tiling.rows), ceilDiv(columns, tiling.columns)};
+  }
+
+  const Tiling &choose(int64_t batches, int64_t rowCount) const {
+    auto cycles = [&](const Tiling &tiling) {
+      int64_t blocks =
+          batches * llvm::divideCeilSigned(rowCount, tiling.rows) * gridOf(tiling)[2].estimate();
+      int64_t slabDepth = tiling.depthBytes / byteWidth(dtype);
+      double slab =
+          static_cast<double>(tiling.rows * tiling.columns * slabDepth) /
+              (usesTensorCores ? kTensorCoreProducts : kLaneProducts) +
+          static_cast<double>((tiling.rows + tiling.columns) * tiling.depthBytes) / kCopiedBytes;
+      return static_cast<double>(llvm::divideCeilSigned(blocks, target.multiprocessors)) *
+             static_cast<double>(ceilDiv(depth, slabDepth).estimate()) * (slab + kSlabCycles);
+    };
+    // Other dtypes need more registers or more code for each sum.
+    ArrayRef<Tiling> usable(kTilings);
+    if (widened(dtype) != DType::F32)
+      usable = usable.take_back();
+    return *llvm::min_element(llvm::reverse(usable),
+                              [&](auto &&a, auto &&b) { return cycles(a) < cycles(b); });
+  }
+
+  /// Blocks that run together share the larger operand's tile.
+  Index placeBlock(Block &block, const Tiling &tiling, int64_t warps) const {
+    Shape grid = gridOf(tiling);
+    bool goesDown = rows.estimate() < columns.estimate();
+    if (goesDown)
+      std::swap(grid[1], grid[2]);
+    Index at = block.spreadOver(grid, warps * kWarpSize);
+    if (goesDown)
+      std::swap(at[1], at[2]);
+    return {at[0], at[1] * tiling.rows, at[2] * tiling.columns};
+  }
+
+  void emit(Block &block, const Tiling &tiling) const {
+    Emitter &emitter = block.emitter;
+    PackedMatmulOp matmul = op;
+    Shape warps{tiling.warpsDeep, tiling.warpsDown, tiling.warpsAcross};
+    Index corner = placeBlock(block, tiling, product(warps).constantTerm());
+    Index warp = delinearize(floorDiv(block.thread, kWarpSize), warps);
+    int64_t warpRows = tiling.rows / tiling.warpsDown;
+    int64_t warpColumns = tiling.columns / tiling.warpsAcross;
+    WarpProduct part(block, dtype, usesTensorCores, warpRows, warpColumns, warp[1] * warpRows,
+                     warp[2] * warpColumns);
+
+    int64_t slabDepth = tiling.depthBytes / byteWidth(dtype);
+    Size slabs = ceilDiv(depth, slabDepth);
+    int64_t stages = std::clamp<int64_t>(slabs.upperBound().value_or(INT64_MAX), 2, tiling.stages);
+    OperandTile left(block, dtype, tiling.rows, slabDepth, stages);
+    OperandTile right(block, dtype, tiling.columns, slabDepth, stages);
+    auto inLhs = [&](const Size &row, const Size &k) {
+      return appended({corner[0], row},
+                      delinearize(k, ArrayRef(shapeOf(matmul.getLhs())).take_back(2)));
+    };
+    auto inRhs = [&](const Size &column, const Size &k) { return Index{corner[0], column, k, 0}; };
+    auto fetch = [&](const Size &number) {
+      emitter.when(less(number, slabs), [&] {
+        Size slab = block.named(number, slabs);
+        Size stage = mod(slab, stages);
+        left.stage(stage).fill(matmul.getLhs(), {rows, depth, corner[1], slab * slabDepth, inLhs});
+        right.stage(stage).fill(matmul.getRhs(),
+                                {columns, depth, corner[2], slab * slabDepth, inRhs});
+      });
+      commitCopies(emitter);
+    };
+
+    emitter.loop(stages - 1, fetch);
+    int64_t chunks = left.chunks() / tiling.warpsDeep;
+    Emitter::Values sums = emitter.loop(slabs, part.zeros(), [&](auto &&slab, ValueRange carried) {
+      waitForCopies(emitter, stages - 2);
+      // This also says that every warp has left the stage that is filled next.
+      barrier(emitter);
+      fetch(slab + (stages - 1));
+      Size stage = mod(slab, stages);
+      return part.multiply(carried, left.stage(stage), right.stage(stage), warp[0] * chunks,
+                           chunks);
+    });
+
+    block.recycleShared();
+    SumTile result(block, sumTypeOf(dtype), tiling.rows, tiling.columns, tiling.warpsDeep);
+    part.store(sums, result, warp[0]);
+    barrier(emitter);
+    result.finish({rows, columns, corner[1], corner[2], [&](const Size &row, const Size &column) {
+                     return Index{corner[0], row, column};
+                   }});
+  }
+
+  PackedMatmulOp op;
+  const Target &target;
+  DType dtype;
+  Size batch, rows, columns, depth;
+  bool usesTensorCores;
+};
+
+} // namespace
+
+Steps scheduleMatmul(PackedMatmulOp op, const Target &target) {
+  return Matmul(op, target).schedule();
+}
+
+} // namespace kiln::cuda
