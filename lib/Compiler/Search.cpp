@@ -26,7 +26,8 @@ void PrecisionSearch::findCosts(unsigned first, unsigned last, double bound) {
 
 llvm::BitVector PrecisionSearch::largestSetWithin(double bound) const {
   auto order = llvm::to_vector(llvm::seq<unsigned>(costs.size()));
-  llvm::sort(order, [&](unsigned a, unsigned b) { return std::tie(costs[a], a) < std::tie(costs[b], b); });
+  llvm::sort(order,
+             [&](unsigned a, unsigned b) { return std::tie(costs[a], a) < std::tie(costs[b], b); });
   auto cheapest = [&](size_t count) {
     llvm::BitVector low(costs.size());
     for (unsigned op : llvm::ArrayRef(order).take_front(count))

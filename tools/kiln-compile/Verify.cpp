@@ -139,12 +139,13 @@ private:
           return "the first module that diverges is " + path + ", by " + formatError(error);
       return "no submodule's result diverges, so the cause is in the method's own code, or builds "
              "up gradually";
-    } catch (const std::exception &) {
-      return ""; // The mismatch itself is still reported.
+    } catch (const std::exception &error) {
+      return std::string("cannot tell which module diverges: ") + error.what();
     }
   }
 
-  StringRef modelPath;
+  /// A copy, since the linker resets the command line's options.
+  std::string modelPath;
   const ImportOptions &importOptions;
   const CompileOptions &options;
   MLIRContext &context;

@@ -1,0 +1,50 @@
+"""kiln-compile --verify."""
+
+from typing import Dict, List, Tuple
+
+import torch
+from oracle import check, compile_program, refuses
+from safetensors.torch import save_file
+from torch import nn
+
+
+class Nested(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(9, 4)
+
+    def forward(
+        self, pair: Tuple[torch.Tensor, List[torch.Tensor]], batch: Dict[str, torch.Tensor], n: int
+    ):
+        return {"sum": pair[0] + pair[1][0] * n, "rows": self.embed(batch["ids"])}, n + 1
+
+
+def test_a_model_that_agrees():
+    inputs = ["a:4", "b:4", "ids=batch.ids:batch,seq:i64", "n::i64"]
+    flags = ["--verify", *(f"--input={spec}" for spec in inputs)]
+    compiled = compile_program(Nested(), script=True, flags=flags)
+    assert "verified against LibTorch" in compiled.log and compiled.path.exists()
+
+
+def test_the_first_module_that_diverges_is_named(tmp_path):
+    inner = nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8), nn.ReLU())
+    inner[0].weight.data *= 5000
+    module, x = nn.Sequential(nn.Linear(8, 8), inner, nn.Linear(8, 2)), torch.randn(3, 8) * 500
+    save_file({"input": x}, tmp_path / "example")
+    flags = ["--verify", "--example-inputs", tmp_path / "example"]
+    pattern = r"output0 of 'forward' differs.*\n.*the first module that diverges is 1\.1,"
+    refuses(pattern, module, x, precision="fp16", flags=flags)
+
+
+def test_a_scalar_that_reloading_changes_is_only_a_warning():
+    log = check(lambda i: i * 0.5, torch.tensor([1, 2]), flags=["--verify"]).log
+    assert "warning: output0 of 'forward' is f32[2], as in the traced program, but f64[2]" in log
+
+
+def test_random_inputs_that_the_model_refuses():
+    def strict(x):
+        assert bool((x > 100).all()), "too small"
+        return x
+
+    pattern = "give --example-inputs: .*too small"
+    refuses(pattern, strict, torch.ones(2), script=True, flags=["--verify"])
