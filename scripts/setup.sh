@@ -6,6 +6,7 @@ requirements=$root/scripts/requirements.txt
 python_version=3.11
 torch_version=2.13.0
 torchvision_version=0.28.0
+cuda_version=13.0.88
 system_packages=(
   ca-certificates ccache clang-22 clang-format-22 clang-tidy-22 cmake flatbuffers-compiler git
   libflatbuffers-dev liblld-22-dev libmlir-22-dev libxxhash-dev libzstd-dev lld-22 llvm-22-dev
@@ -101,6 +102,30 @@ install_python_packages() (
   "$python" -m pip install -q --root-user-action=ignore -r "$requirements"
   echo "$wanted" >"$stamp"
 )
+
+# Sets CUDA_HOME to a toolkit that is installed, or else to NVIDIA's wheels of ptxas and libdevice.
+# Only --target cuda needs them, so a failure is a warning.
+find_cuda() {
+  local home=$cache/cuda-$cuda_version ptxas
+  [[ -n ${CUDA_HOME:-} ]] && return
+  if ptxas=$(command -v ptxas || command -v /usr/local/cuda/bin/ptxas); then
+    PATH=$PATH:$(dirname "$ptxas")
+    return
+  fi
+  if [[ ! -d $home ]]; then
+    echo "dev: installing ptxas and libdevice in $home"
+    local partial=$home.$$
+    if ! "$python" -m pip install -q --root-user-action=ignore --retries 1 --no-deps \
+      --target "$partial" "nvidia-cuda-nvcc==$cuda_version" "nvidia-nvvm==$cuda_version"; then
+      echo "dev: warning: without them, --target cuda will not work"
+    else
+      # Another ./dev may have finished first.
+      mv -T "$partial" "$home" 2>/dev/null || true
+    fi
+    rm -rf "$partial"
+  fi
+  [[ ! -d $home ]] || export CUDA_HOME=$home/nvidia/cu13
+}
 
 # The folder with LibTorch's include/ and lib/: conda's root, or the torch package itself.
 libtorch_prefix() {

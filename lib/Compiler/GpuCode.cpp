@@ -13,6 +13,7 @@
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -36,6 +37,8 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const cuda::Target &target) {
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
+  // Addresses in shared memory then take one register. The back end has no other switch for it.
+  llvm::cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "nvptx-short-ptr", "true");
   llvm::Triple triple("nvptx64-nvidia-cuda");
   std::string error;
   return std::unique_ptr<llvm::TargetMachine>(

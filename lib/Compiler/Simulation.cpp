@@ -187,6 +187,8 @@ private:
 } // namespace
 
 Error retargetToSimulator(Module &module) {
+  // Pointers of every address space now have 64 bits.
+  module.setDataLayout("");
   auto globals = map_to_vector(module.globals(), [](Constant &global) { return &global; });
   convertUsersOfConstantsToInstructions(globals);
   for (Function *function : to_vector(make_pointer_range(module)))

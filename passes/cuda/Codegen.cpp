@@ -6,8 +6,6 @@
 #include "passes/cuda/Schedules.h"
 #include "passes/graph/Passes.h"
 
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 using namespace mlir;
@@ -150,9 +148,6 @@ struct CudaCodegenPass : impl::CudaCodegenPassBase<CudaCodegenPass> {
     registry.insert<arith::ArithDialect, LLVM::LLVMDialect, math::MathDialect, scf::SCFDialect,
                     vector::VectorDialect>();
     cuda::registerInstructions(registry);
-    // The lowering to NVVM finds its patterns through these.
-    arith::registerConvertArithToLLVMInterface(registry);
-    cf::registerConvertControlFlowToLLVMInterface(registry);
   }
 
   void runOnOperation() override {

@@ -19,7 +19,8 @@ void barrier(Emitter &emitter);
 /// The scalar `value` of the lane whose number differs from this one's by the bits of `distance`.
 mlir::Value shuffleXor(Emitter &emitter, mlir::Value value, int64_t distance);
 
-/// Starts to copy 4, 8 or 16 bytes from global to shared memory: zeros unless `isInside`.
+/// Starts to copy 4, 8 or 16 bytes from global to shared memory. Unless `isInside`, they are
+/// zeros, and `from` is not read.
 void copyAsync(Emitter &emitter, mlir::Value to, mlir::Value from, int64_t bytes,
                mlir::Value isInside);
 /// Makes a group of the copies that this thread has started since the last.

@@ -110,10 +110,9 @@ private:
                       delinearize(k, ArrayRef(shapeOf(matmul.getLhs())).take_back(2)));
     };
     auto inRhs = [&](const Size &column, const Size &k) { return Index{corner[0], column, k, 0}; };
-    auto fetch = [&](const Size &number) {
+    auto fetch = [&](const Size &number, const Size &stage) {
       emitter.when(less(number, slabs), [&] {
         Size slab = block.named(number, slabs);
-        Size stage = mod(slab, stages);
         left.stage(stage).fill(matmul.getLhs(), {rows, depth, corner[1], slab * slabDepth, inLhs});
         right.stage(stage).fill(matmul.getRhs(),
                                 {columns, depth, corner[2], slab * slabDepth, inRhs});
@@ -121,21 +120,28 @@ private:
       commitCopies(emitter);
     };
 
-    emitter.loop(stages - 1, fetch);
+    emitter.loop(stages - 1, [&](const Size &slab) { fetch(slab, slab); });
     int64_t chunks = left.chunks() / tiling.warpsDeep;
-    Emitter::Values sums = emitter.loop(slabs, part.zeros(), [&](auto &&slab, ValueRange carried) {
+    // Beside its sums, a thread carries the stage to multiply and the one to fill.
+    Emitter::Values start{emitter.integer(0), emitter.integer(stages - 1)};
+    start.append(part.zeros());
+    Emitter::Values end = emitter.loop(slabs, start, [&](auto &&slab, ValueRange carried) {
       waitForCopies(emitter, stages - 2);
       // This also says that every warp has left the stage that is filled next.
       barrier(emitter);
-      fetch(slab + (stages - 1));
-      Size stage = mod(slab, stages);
-      return part.multiply(carried, left.stage(stage), right.stage(stage), warp[0] * chunks,
-                           chunks);
+      fetch(slab + (stages - 1), emitter.define(carried[1], stages));
+      Number following = block.number(carried[0]) + 1;
+      Emitter::Values next{following.equals(stages).select(following.like(0), following),
+                           carried[0]};
+      Size stage = emitter.define(carried[0], stages);
+      next.append(part.multiply(carried.drop_front(2), left.stage(stage), right.stage(stage),
+                                warp[0] * chunks, chunks));
+      return next;
     });
 
     block.recycleShared();
     SumTile result(block, sumTypeOf(dtype), tiling.rows, tiling.columns, tiling.warpsDeep);
-    part.store(sums, result, warp[0]);
+    part.store(ArrayRef(end).drop_front(2), result, warp[0]);
     barrier(emitter);
     result.finish({rows, columns, corner[1], corner[2], [&](const Size &row, const Size &column) {
                      return Index{corner[0], row, column};

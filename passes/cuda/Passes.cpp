@@ -3,7 +3,6 @@
 #include "passes/cpu/Passes.h"
 #include "passes/kernels/Passes.h"
 
-#include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
 
 using namespace mlir;
@@ -33,7 +32,7 @@ void buildCudaPipeline(OpPassManager &passes, StringRef arch, bool allowsTF32) {
 
   OpPassManager &kernels = passes.nest("gpu.module");
   lowerLoopsToLlvm(kernels);
-  kernels.addPass(createConvertGpuOpsToNVVMOps({.allowedDialects = {"arith", "cf"}}));
+  kernels.addPass(createGpuToNvvmPass());
   kernels.addPass(createReconcileUnrealizedCastsPass());
 }
 

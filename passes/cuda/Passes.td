@@ -32,3 +32,11 @@ def CudaCodegenPass : Pass<"kiln-cuda-codegen", "::mlir::ModuleOp"> {
            "Round the operands of f32 matmuls and convolutions to TF32, for the tensor cores">
   ];
 }
+
+def GpuToNvvmPass : Pass<"kiln-gpu-to-nvvm"> {
+  let summary = "Lower the `gpu` and `cf` dialects to `nvvm` and `llvm`";
+  let description = [{
+    Unlike `--convert-gpu-to-nvvm`, it leaves LLVM's square root and rounding as they are. Each is
+    one instruction, and needs no libdevice.
+  }];
+}

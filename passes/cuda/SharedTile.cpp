@@ -97,12 +97,14 @@ bool OperandTile::copy(Value tensor, const Placement &placement, int64_t width) 
                       block.number(emitter.holds(less(vector, vectors)));
     for (const Size &condition : any->conditions)
       isInside = isInside & block.number(emitter.holds(here(condition)));
-    Value offset = emitter.choose(isInside, emitter.evaluate(here(any->offset) * byteWidth(dtype)),
-                                  emitter.integer(0));
+    // The first part stays the same as a tile moves along its rows.
+    Size ofRow = any->offset.substitute("#vector", 0);
+    Value from = emitter.advance(emitter.advance(source, here(ofRow) * byteWidth(dtype)),
+                                 here(any->offset - ofRow) * byteWidth(dtype));
     Size byte = mod(i, perRow) * bytes;
     Value to = emitter.advance(address(floorDiv(i, perRow), floorDiv(byte, kVectorBytes)),
                                mod(byte, kVectorBytes));
-    copyAsync(emitter, to, emitter.advance(source, offset), bytes, isInside);
+    copyAsync(emitter, to, from, bytes, isInside);
   });
   return true;
 }

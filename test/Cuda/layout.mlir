@@ -1,0 +1,66 @@
+// RUN: kiln-opt %s --kiln-cuda-layout | FileCheck %s
+// RUN: kiln-opt %s --kiln-cuda-layout --kiln-hoist-weights --kiln-cuda-host-layout --kiln-fuse \
+// RUN:   | FileCheck %s --check-prefix=FUSED
+
+// CHECK: kiln.gpu = "sm_80"
+kiln.param @a names ["a"] = dense<1.0> : tensor<8x8xf32>
+kiln.param @b names ["b"] = dense<2.0> : tensor<8x16xf32>
+
+// CHECK-LABEL: @image
+// CHECK: kiln.packed_matmul {{.*}} {reads_views} : (tensor<1x25x9x4xf16>, tensor<1x16x36x1xf16>) -> tensor<1x25x16xf32>
+func.func @image(%x: tensor<1x3x5x5xf16>, %w: tensor<16x3x3x3xf16>) -> tensor<1x16x5x5xf32> {
+  %0 = kiln.conv %x, %w strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
+      : (tensor<1x3x5x5xf16>, tensor<16x3x3x3xf16>) -> tensor<1x16x5x5xf32>
+  return %0 : tensor<1x16x5x5xf32>
+}
+
+// CHECK-LABEL: @siblings
+// CHECK: kiln.packed_matmul {{.*}} -> tensor<1x2x24xf32>
+// CHECK-NEXT: kiln.map tanh
+// CHECK-NOT: kiln.packed_matmul
+func.func @siblings(%x: tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x16xf32>) {
+  %a = kiln.read @a : tensor<8x8xf32>
+  %0 = kiln.matmul %x, %a : (tensor<2x8xf32>, tensor<8x8xf32>) -> tensor<2x8xf32>
+  %1 = kiln.map tanh %0 : (tensor<2x8xf32>) -> tensor<2x8xf32>
+  %b = kiln.read @b : tensor<8x16xf32>
+  %2 = kiln.matmul %x, %b : (tensor<2x8xf32>, tensor<8x16xf32>) -> tensor<2x16xf32>
+  %3 = kiln.map tanh %2 : (tensor<2x16xf32>) -> tensor<2x16xf32>
+  return %1, %3 : tensor<2x8xf32>, tensor<2x16xf32>
+}
+
+// CHECK-LABEL: @unlike_epilogues
+// CHECK-COUNT-2: kiln.packed_matmul
+func.func @unlike_epilogues(%x: tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x16xf32>) {
+  %a = kiln.read @a : tensor<8x8xf32>
+  %0 = kiln.matmul %x, %a : (tensor<2x8xf32>, tensor<8x8xf32>) -> tensor<2x8xf32>
+  %1 = kiln.map tanh %0 : (tensor<2x8xf32>) -> tensor<2x8xf32>
+  %b = kiln.read @b : tensor<8x16xf32>
+  %2 = kiln.matmul %x, %b : (tensor<2x8xf32>, tensor<8x16xf32>) -> tensor<2x16xf32>
+  %3 = kiln.map exp %2 : (tensor<2x16xf32>) -> tensor<2x16xf32>
+  return %1, %3 : tensor<2x8xf32>, tensor<2x16xf32>
+}
+
+// CHECK-LABEL: @heads
+// CHECK: kiln.attention {{.*}} {reads_views}
+// CHECK-NOT: kiln.attention
+// CHECK: kiln.softmax
+func.func @heads(%x: tensor<4x64xf32>, %y: tensor<4x999xf32>) -> (tensor<4x64xf32>, tensor<4x999xf32>) {
+  %0 = kiln.attention %x, %x, %x scale 0.5 : (tensor<4x64xf32>, tensor<4x64xf32>, tensor<4x64xf32>) -> tensor<4x64xf32>
+  %1 = kiln.attention %y, %y, %y scale 0.5 : (tensor<4x999xf32>, tensor<4x999xf32>, tensor<4x999xf32>) -> tensor<4x999xf32>
+  return %0, %1 : tensor<4x64xf32>, tensor<4x999xf32>
+}
+
+func.func @of_weights() -> tensor<8x16xf32> {
+  %a = kiln.read @a : tensor<8x8xf32>
+  %b = kiln.read @b : tensor<8x16xf32>
+  %0 = kiln.matmul %a, %b : (tensor<8x8xf32>, tensor<8x16xf32>) -> tensor<8x16xf32>
+  return %0 : tensor<8x16xf32>
+}
+
+// The convolution's kernel pads, and gathers its windows, from a channels-last copy.
+// FUSED: func.func private @packed_matmul_0(%arg0: tensor<1x5x5x4xf16>
+// FUSED: kiln.insert
+// FUSED: kiln.window
+// FUSED: kiln.packed_matmul
+// The host multiplies the weights, in panels of its own.
+// FUSED: kiln.packed_matmul %{{[a-z0-9]+}}, %{{[a-z0-9]+}} : (tensor<1x8x1x8xf32>
