@@ -53,9 +53,14 @@ llvm::Expected<Target> Target::named(llvm::StringRef name) {
     return llvm::createStringError("unknown CPU '" + name +
                                    "': use native, x86-64-v2, x86-64-v3, x86-64-v4, or a name "
                                    "that LLVM knows, such as znver3");
-  llvm::SmallVector<llvm::StringRef> features;
-  llvm::X86::getFeaturesForCPU(name, features);
-  return highestLevel(name, [&](auto f) { return llvm::is_contained(features, f); });
+  llvm::SmallVector<llvm::StringRef> listed;
+  llvm::X86::getFeaturesForCPU(name, listed);
+  llvm::StringMap<bool> features;
+  for (llvm::StringRef feature : listed) {
+    features[feature] = true;
+    llvm::X86::updateImpliedFeatures(feature, /*Enabled=*/true, features);
+  }
+  return highestLevel(name, [&](auto f) { return features.lookup(f); });
 }
 
 Target Target::baseline() {

@@ -275,10 +275,15 @@ private:
         shape, [](const Size &size) { return size.constant().value_or(ShapedType::kDynamic); }));
     if (from == to && to.getNumDynamicDims() <= 1)
       return input;
-    if (to.getRank() == 0)
-      return filled({}, extract(input, Index(from.getRank(), 0)));
-    Value sizes = tensor::FromElementsOp::create(emitter, indices(shape));
-    return tensor::ReshapeOp::create(emitter, to, input, sizes);
+    if (from.getRank() == 0 || to.getRank() == 0)
+      return filled(shape, extract(input, Index(from.getRank(), 0)));
+    auto whole = [](int64_t rank) {
+      return SmallVector<ReassociationIndices>(1, llvm::to_vector<2>(llvm::seq(rank)));
+    };
+    Value flat = emitter.createOrFold<tensor::CollapseShapeOp>(input, whole(from.getRank()));
+    flat = emitter.createOrFold<tensor::CastOp>(
+        to.clone(to.hasStaticShape() ? to.getNumElements() : ShapedType::kDynamic), flat);
+    return emitter.createOrFold<tensor::ExpandShapeOp>(to, flat, whole(to.getRank()), mixed(shape));
   }
 
   /// Loops that `output` does not use are reductions. `body` gets the output's element last.

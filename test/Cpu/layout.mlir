@@ -1,0 +1,46 @@
+// RUN: kiln-opt %s --kiln-cpu-layout=cpu=x86-64-v3 | FileCheck %s --check-prefixes=CHECK,V3
+// RUN: kiln-opt %s --kiln-cpu-layout=cpu=x86-64-v4 | FileCheck %s --check-prefixes=CHECK,V4
+
+// CHECK-LABEL: @panels
+// V3: kiln.packed_matmul {{.*}} tensor<1x8x20x16xf32>) -> tensor<1x5x125xf32>
+// V4: kiln.packed_matmul {{.*}} tensor<1x2x20x64xf32>) -> tensor<1x5x125xf32>
+// CHECK-NEXT: kiln.map tanh {{.*}} -> tensor<1x5x125xf32>
+func.func @panels(%x: tensor<5x20xf32>, %w: tensor<20x125xf32>) -> tensor<5x125xf32> {
+  %0 = kiln.matmul %x, %w : (tensor<5x20xf32>, tensor<20x125xf32>) -> tensor<5x125xf32>
+  %1 = kiln.map tanh %0 : (tensor<5x125xf32>) -> tensor<5x125xf32>
+  return %1 : tensor<5x125xf32>
+}
+
+!x = tensor<1x8x5x6xf32>
+
+// Data stays channels-last from one convolution to the next.
+// CHECK-LABEL: @channels_last
+// CHECK: kiln.permute %arg0 [0, 2, 3, 1]
+// CHECK: kiln.packed_matmul
+// CHECK-NOT: tensor<1x8x5x6xf32>
+// CHECK: kiln.reduce sum
+// CHECK: kiln.permute {{.*}} [0, 3, 1, 2]
+func.func @channels_last(%x: !x, %w: tensor<8x8x1x1xf32>, %d: tensor<8x1x3x3xf32>) -> !x {
+  %0 = kiln.conv %x, %w strides [1, 1] padding [0, 0] dilations [1, 1] groups 1
+      : (!x, tensor<8x8x1x1xf32>) -> !x
+  %1 = kiln.map tanh %0 : (!x) -> !x
+  %2 = kiln.conv %1, %d strides [1, 1] padding [1, 1] dilations [1, 1] groups 8
+      : (!x, tensor<8x1x3x3xf32>) -> !x
+  return %2 : !x
+}
+
+!large = tensor<1x128x30x30xf32>
+!filter = tensor<128x128x3x3xf32>
+kiln.param @filter names ["filter"] = dense<1.0> : !filter
+
+// CHECK-LABEL: @winograd
+// CHECK: kiln.to_winograd {{.*}} tile 4 : (tensor<1x34x34x128xf32>) -> tensor<64x36x128xf32>
+// CHECK: kiln.to_winograd filter
+// CHECK: kiln.packed_matmul
+// CHECK: kiln.from_winograd {{.*}} -> tensor<1x30x30x128xf32>
+func.func @winograd(%x: !large) -> !large {
+  %filter = kiln.read @filter : !filter
+  %0 = kiln.conv %x, %filter strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
+      : (!large, !filter) -> !large
+  return %0 : !large
+}

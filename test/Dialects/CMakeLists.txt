@@ -1,0 +1,1 @@
+kiln_tool(kiln-test-sizes SOURCES SizeTest.cpp LINK KilnDialect)

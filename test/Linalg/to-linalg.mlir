@@ -1,0 +1,31 @@
+// RUN: kiln-opt %s --kiln-to-linalg --split-input-file --verify-diagnostics \
+// RUN:   | FileCheck %s --implicit-check-not=kiln.
+
+!x = tensor<?x4xf32, #kiln.shape<"n", 4>>
+kiln.param @w names ["w"] = dense<2.0> : tensor<4x4xf32>
+
+// CHECK-LABEL: func.func @forward(%arg0: tensor<?x4xf32>) -> tensor<?x4xi8>
+// CHECK: tensor.dim %arg0
+// CHECK: cf.assert %{{.*}}, "n is too long"
+// CHECK: arith.constant dense<2.0{{.*}}> : tensor<4x4xf32>
+// CHECK: linalg.matmul
+// CHECK: math.exp
+func.func @forward(%x: !x {kiln.name = "x"}) -> tensor<?x4xui8, #kiln.shape<"n", 4>> {
+  kiln.check <"lt(n, 9)"> else "{0} is too long" <"n">
+  %w = kiln.read @w : tensor<4x4xf32>
+  %0 = kiln.matmul %x, %w : (!x, tensor<4x4xf32>) -> !x
+  %1 = kiln.softmax %0 : (!x) -> !x
+  %2 = kiln.cast %1 : (!x) -> tensor<?x4xui8, #kiln.shape<"n", 4>>
+  return %2 : tensor<?x4xui8, #kiln.shape<"n", 4>>
+}
+
+// -----
+
+kiln.param @zero names [] = dense<0.0> : tensor<f32>
+kiln.state @total = @zero
+
+func.func @forward(%x: tensor<f32>) {
+  // expected-error @below {{a model with state cannot be written as linalg}}
+  kiln.write_state @total = %x : tensor<f32>
+  return
+}
