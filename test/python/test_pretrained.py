@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from bench.networks import TextModel, enliven_batch_norms
 
-pytestmark = pytest.mark.pretrained
+pytestmark = [pytest.mark.pretrained, pytest.mark.usefixtures("no_grad")]
 
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
@@ -42,23 +42,6 @@ SENTENCES = [
     "Her second novel tells the story of a soldier who returns home after the war.",
     "Add the eggs to the flour and stir until the mixture is smooth.",
 ]
-
-
-@pytest.fixture(autouse=True)
-def _no_grad():
-    with torch.no_grad():
-        yield
-
-
-@pytest.fixture
-def note(request, capsys):
-    """Prints a measured figure, whether or not the test goes on to pass."""
-
-    def show(text):
-        with capsys.disabled():
-            print(f"\n{request.node.name}: {text}", end=" ")
-
-    return show
 
 
 def tokenize(name, sentences):

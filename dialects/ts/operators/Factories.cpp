@@ -41,6 +41,12 @@ void defineFills(OperatorTable &table) {
   table.defineDense("new_full", [](Tensor self, Shape shape, Scalar value, Options options) {
     return filled(shape, value, options.dtype.value_or(self.dtype()));
   });
+  table.define("empty_{strided,permuted}", [](Shape shape, Ignored /*layout*/, Options options) {
+    return filled(shape, Scalar(), options.dtype.value_or(defaultDType()));
+  });
+  table.define("new_empty_strided", [](Tensor self, Shape shape, Ignored, Options options) {
+    return filled(shape, Scalar(), options.dtype.value_or(self.dtype()));
+  });
   table.define("scalar_tensor", [](Scalar value, Options options) {
     return value.toChecked(options.dtype.value_or(defaultDType()));
   });
@@ -69,6 +75,10 @@ Tensor range(Scalar start, Scalar end, Scalar step, const Options &options) {
   DType dtype = options.dtype.value_or(anyFloat ? defaultDType() : DType::I64);
   if (dtype == DType::Bool)
     reject("not defined for bool tensors");
+  // Only for this dtype does PyTorch count the elements in integers.
+  if (dtype == DType::I64)
+    for (Scalar *bound : {&start, &end, &step})
+      *bound = Scalar::integer(bound->toInt());
   Tensor steps = arange(rangeLength(start, end, step));
   DType computation = anyFloat && isFloat(dtype) ? DType::F64 : DType::I64;
   steps = steps.to(computation);

@@ -146,7 +146,62 @@ Tensor crossEntropy(const Operand &input, const Tensor &target, const OptionalTe
   return reduced(-(task.scores * shares * task.weights).sum({-1}, false), reduction);
 }
 
+/// `[batch, 2 * longest + 1]`: each target, with blanks before, between and after its labels.
+Tensor interleaveBlanks(const Tensor &targets, const Tensor &lengths, const Tensor &blank) {
+  Size longest = bindCount(maximum(lengths.reduce(Combiner::Max, {0}, false), 0));
+  Tensor starts = scan(Combiner::Sum, lengths, 0) - lengths;
+  if (targets.rank() == 2) {
+    require(lessOrEqual(longest, targets.size(1)), "a target's length exceeds {0}",
+            {targets.size(1)});
+    starts = arange(lengths.size(0)) * tensorOf(targets.size(1));
+  }
+  Tensor places = arange(2 * longest + 1);
+  Tensor isLabel = eq(places % 2, 1) & lt(places / 2, lengths.unsqueeze(1));
+  return padAlong(targets.flatten().to(DType::I64), 0, 1, 0, blank)
+      .take(0, where(isLabel, starts.unsqueeze(1) + places / 2 + 1, 0));
+}
+
+/// Connectionist temporal classification, by the forward recursion in logarithms.
+Tensor temporalLoss(const Operand &input, const Tensor &targets, const Datum &inputLengths,
+                    const Datum &targetLengths, const Size &blank, int64_t reduction,
+                    bool zeroesInfinity) {
+  Tensor scores = input.rank() == 2 ? input.unsqueeze(1) : Tensor(input);
+  requireRank(scores, 3, "the input");
+  requireIndexDType(targets);
+  auto perSample = [&](const Datum &given) {
+    Tensor x = call("as_tensor", given, codeOf(DType::I64), Datum()).flatten();
+    requireAll(ge(x, 0), "a length is negative");
+    return withShape(x, {scores.size(1)}, "a list of lengths");
+  };
+  Tensor durations = perSample(inputLengths);
+  Tensor lengths = perSample(targetLengths);
+  requireAll(le(durations, tensorOf(scores.size(0))), "an input's length exceeds its steps");
+  Tensor labels = interleaveBlanks(targets, lengths, tensorOf(blank));
+  Tensor never = lowest(scores.dtype());
+  auto shifted = [](const Tensor &x, int by, const Tensor &fill) {
+    return padAlong(x, 1, by, 0, fill).slice(1, 0, x.size(1));
+  };
+  auto either = [](const Tensor &a, const Tensor &b) { return call("logaddexp", a, b); };
+  Tensor maySkip = ne(labels, shifted(labels, 2, tensorOf(blank)));
+  auto step = [&](const Size &time, const Tensors &paths) -> Tensors {
+    Tensor arriving = either(either(paths[0], shifted(paths[0], 1, never)),
+                             where(maySkip, shifted(paths[0], 2, never), never));
+    return {where(lt(tensorOf(time), durations).unsqueeze(1),
+                  arriving + takeAlong(scores.at(0, time), 1, labels), paths[0])};
+  };
+  Tensor paths =
+      iterate(scores.size(0), {where(eq(iota(labels.shape(), 1), 0), 0, never)}, step)[0];
+  Tensor ends = either(paths, shifted(paths, 1, never));
+  Tensor losses = -takeAlong(ends, 1, (2 * lengths).unsqueeze(1)).squeeze(1);
+  if (zeroesInfinity)
+    losses = where(eq(losses, INFINITY), 0, losses);
+  if (reduction == kMean)
+    losses = losses / maximum(lengths, 1).to(losses.dtype());
+  return reduced(input.rank() == 2 ? losses.squeeze(0) : losses, reduction);
+}
+
 void defineClassification(OperatorTable &table) {
+  table.define("ctc_loss.{Tensor,IntList}", Promotion::Arithmetic, temporalLoss);
   table.define("binary_cross_entropy", Promotion::Arithmetic, binaryCrossEntropy);
   table.define("binary_cross_entropy_with_logits", Promotion::Arithmetic,
                binaryCrossEntropyOfLogits);

@@ -24,6 +24,16 @@ Tensor padWithConstant(Tensor self, const Shape &amounts, const Scalar &value) {
   return graph().pad(self, before, after, value.toChecked(self.dtype()));
 }
 
+/// Reflects or replicates by position, which also serves where an amount is negative.
+Tensor padByPosition(const Tensor &self, int64_t dim, const Size &before, const Size &after,
+                     bool reflects) {
+  Size length = before + self.size(dim) + after;
+  require(less(0, length), "the padding leaves no elements");
+  Tensor positions = arange(length) - tensorOf(before);
+  Tensor last = tensorOf(self.size(dim) - 1);
+  return self.take(dim, reflects ? last - abs(last - abs(positions)) : clamp(positions, 0, last));
+}
+
 /// Pads one dimension with elements of its own.
 Tensor padFromInside(const Tensor &self, int64_t dim, const Size &before, const Size &after,
                      llvm::StringRef mode) {
@@ -31,14 +41,16 @@ Tensor padFromInside(const Tensor &self, int64_t dim, const Size &before, const 
   Size first = max(before, 0);
   Size last = max(after, 0);
   Size kept = extent + (before - first) + (after - last);
-  require(less(0, kept), "cannot pad a dimension that has no elements left");
-  Tensor middle = self.slice(dim, first - before, kept);
-  if (mode == "reflect") {
+  if (mode == "reflect")
     require(less(max(first, last), extent), "cannot reflect {0} elements of {1}",
             {max(first, last), extent});
+  if (kept != extent && mode != "circular")
+    return padByPosition(self, dim, before, after, mode == "reflect");
+  require(less(0, kept), "cannot pad a dimension that has no elements left");
+  Tensor middle = self.slice(dim, first - before, kept);
+  if (mode == "reflect")
     return concat(
         {self.slice(dim, first, first, -1), middle, self.slice(dim, extent - 2, last, -1)}, dim);
-  }
   if (mode == "circular") {
     require(lessOrEqual(max(first, last), kept), "cannot wrap round more than once");
     return concat({middle.slice(dim, kept - first, first), middle, middle.slice(dim, 0, last)},

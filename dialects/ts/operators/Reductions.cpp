@@ -57,7 +57,7 @@ Datum sumToShape(const Tensor &self, const Shape &shape) {
   for (int64_t dim : llvm::seq(self.rank()))
     if (dim < leading || !decide(equal(shape[dim - leading], self.size(dim))))
       dims.push_back(dim);
-  if (dims.empty())
+  if (dims.empty() && !shape.empty())
     return Datum::itself(self);
   return total(Combiner::Sum, self, dims, true, {}).reshape(shape);
 }

@@ -29,7 +29,7 @@ Tensor digamma(const Tensor &x) {
     series = (series + kBernoulli[k - 1] / (2.0 * k)) / (far * far);
   Tensor value = log(far) - 0.5 / far - series - (1 / successors(positive)).sum({-1}, false);
   Tensor reflected = where(isPole(x), NAN, value - pi / map(Tan, pi * (x - map(Trunc, x))));
-  return where(lt(x, 0), reflected, value);
+  return where(lt(x, 0), reflected, where(eq(x, 0), -1 / x, value));
 }
 
 /// Hurwitz's zeta function for a positive `q`, by the Euler-Maclaurin formula.

@@ -1,0 +1,1 @@
+kiln_tool(kiln-list-operators SOURCES ListOperators.cpp LINK KilnOperators)

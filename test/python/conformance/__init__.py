@@ -1,0 +1,1 @@
+"""Runs PyTorch's OpInfo samples through Kiln: `./dev python test/python/conformance`."""

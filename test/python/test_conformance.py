@@ -1,0 +1,29 @@
+"""A slice of the OpInfo run. `./dev python test/python/conformance` runs all of it."""
+
+import pytest
+import torch
+from conformance.results import expected_refusals, measure, problems
+from conformance.samples import DTYPES, entries, samples_of
+
+
+def test_a_sample_of_each_entry():
+    others = [name for name in DTYPES if name != "f32"]
+    cases = [(name, "f32") for name in entries()]
+    cases += [(name, others[i % 3]) for i, name in enumerate(list(entries())[::5])]
+    records = [record for batch in measure(cases, limit=1) for record in batch]
+    assert not problems(records, is_complete=False)
+    assert sum(record["matched"] for record in records) > 500
+
+
+def test_listed_refusals_name_entries():
+    assert {name for name, _ in expected_refusals()} <= set(entries())
+
+
+@pytest.mark.parametrize("name", ["add", "topk"])
+def test_a_wrong_result_is_noticed(name):
+    sample = max(samples_of(name, "f32"), key=lambda sample: sample.expected[-1].numel())
+    *others, last = sample.expected
+    assert sample.difference([*others, last]) is None
+    assert sample.difference([*others, last + 1])
+    assert sample.difference([*others, last.to(torch.float64)])
+    assert sample.difference([*others, last[None]])
