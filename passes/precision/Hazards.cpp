@@ -133,8 +133,9 @@ private:
       [[fallthrough]];
     case Function::Add:
     case Function::Max:
-    case Function::Select:
       return applySum();
+    case Function::Select:
+      return guardsExponential() ? end() : applySum();
     case Function::Mul:
       return applyProduct();
     case Function::Div:
@@ -155,6 +156,20 @@ private:
     default:
       return;
     }
+  }
+
+  /// Whether this selection tests the exponent of its hazard, as ELU does.
+  bool guardsExponential() const {
+    auto test = op->getOperand(0).getDefiningOp<MapOp>();
+    if (result.hazard != Hazard::Exponential || !test)
+      return false;
+    Value exponent = result.source->getOperand(0);
+    MapOp scaling = mapOf(exponent, Function::Mul);
+    return llvm::any_of(test.getInputs(),
+                        [&](Value x) {
+                          return x == exponent || (scaling && x == scaling.getInputs()[0]);
+                        }) &&
+           llvm::any_of(test.getInputs(), [](Value x) { return floatConstantOf(x) == 0.0; });
   }
 
   void applySum() {

@@ -71,6 +71,13 @@ test_fp16 = as_tests(hazardous_cases(), precision="fp16")
 test_bf16 = as_tests(hazardous_cases(), precision="bf16")
 
 
+def test_usual_layers_raise_no_false_alarm():
+    layers = [nn.ELU(), nn.CELU(2), nn.Softplus(), nn.GELU("tanh"), nn.LocalResponseNorm(3)]
+    layers += [nn.Upsample(scale_factor=2.0, mode="bilinear"), nn.AdaptiveAvgPool2d(1)]
+    module = nn.Sequential(*(each for layer in layers for each in (layer, nn.Conv2d(4, 4, 1))))
+    assert "kept in fp32" not in check(module, torch.randn(1, 4, 6, 6), precision="fp16").log
+
+
 def test_a_tied_table_is_stored_once_in_half():
     module = Tied()
     compiled = check(module, torch.tensor([[3, 1999, 0]]), precision="fp16")
