@@ -19,3 +19,4 @@ tool_folders = [build / "bin", config.llvm_tools_dir, Path(config.python_executa
 config.environment["PATH"] = os.pathsep.join([*map(str, tool_folders), os.environ["PATH"]])
 config.environment["PYTHONPATH"] = os.pathsep.join([str(build / "python"), str(source / "python")])
 config.substitutions.append(("%python", config.python_executable))
+config.substitutions.append(("%build", str(build)))
