@@ -64,8 +64,10 @@ def check(build: Path, sources: list[str]) -> bool:
             if not marker.exists():
                 pending[entry["file"]] = marker
 
+    plugins = [f"--load={path}" for path in build.glob("lib/libKilnTidyScope.so")]
+
     def is_clean(source: str) -> bool:
-        command = [CLANG_TIDY, "--quiet", "-p", str(build), source]
+        command = [CLANG_TIDY, "--quiet", *plugins, "-p", str(build), source]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode == 0:
             pending[source].touch()

@@ -35,6 +35,8 @@ def fixed_cases():
         "groups of panels": linear(301, 9, 650),
         "several slabs": linear(13, 2101, 37),
         "several blocks": linear(666, 300, 521),
+        "half": Case(nn.Linear(1100, 40).half(), randn(61, 1100).half()),
+        "bfloat16": Case(nn.Linear(30, 200).bfloat16(), randn(5, 30).bfloat16()),
         "no depth": Case(torch.mm, randn(3, 0), randn(0, 5)),
         "batched": Case(torch.bmm, randn(3, 7, 11), randn(3, 11, 25)),
         "f64": Case(torch.mm, randn(9, 13).double(), randn(13, 19).double()),
@@ -67,6 +69,7 @@ def named_cases():
 
     return {
         "rows": at_sizes(nn.Linear(33, 50), "n,33", lambda n: randn(n, 33)),
+        "half": at_sizes(nn.Linear(33, 50).half(), "n,33", lambda n: randn(n, 33).half()),
         "every size": at_sizes(lambda x: x @ x.t() / 8, "n,n", lambda n: randn(n, n)),
         "attention": at_sizes(
             lambda x: F.scaled_dot_product_attention(x, x, x), "2,n,12", lambda n: randn(2, n, 12)

@@ -70,7 +70,8 @@ def with_main(text, x, expected):
         %result = call @forward(%argument) : ({argument}) -> {result}
         %actual = tensor.cast %result : {result} to {flat}
         %zero = arith.constant dense<0.0> : tensor<f32>
-        %errors = linalg.sub ins(%actual, %expected : {flat}, {flat}) outs(%actual : {flat}) -> {flat}
+        %errors = linalg.sub ins(%actual, %expected : {flat}, {flat})
+          outs(%actual : {flat}) -> {flat}
         %worst = linalg.reduce ins(%errors : {flat}) outs(%zero : tensor<f32>) dimensions = [0]
           (%error: f32, %so_far: f32) {{
             %size = math.absf %error : f32
