@@ -76,6 +76,12 @@ HostTensor switchesFor(const BitVector &low) {
   return HostTensor::copyOf({manifest::DType::I64, {low.size()}, values.data()});
 }
 
+/// Overwrites the present line of a terminal.
+void showProgress(const Twine &text) {
+  if (llvm::errs().is_displayed())
+    llvm::errs() << "\r\033[K" << text;
+}
+
 class Calibration {
 public:
   Calibration(ModuleOp module, Plan plan, const PrecisionOptions &options, CompileForHost compile)
@@ -92,7 +98,13 @@ public:
     BitVector all(plan.leaders.size(), true);
     BitVector none(plan.leaders.size());
     reference = resultsOf(*switched, &none);
-    auto measure = [&](const BitVector &low) { return errorOf(*switched, &low); };
+    int runs = 0;
+    auto measure = [&](const BitVector &low) {
+      showProgress("calibrating: trial " + Twine(++runs));
+      double error = errorOf(*switched, &low);
+      showProgress("");
+      return error;
+    };
 
     FailureOr<double> error = measure(all);
     if (*error <= bound)
