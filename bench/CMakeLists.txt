@@ -1,8 +1,6 @@
-find_package(Threads REQUIRED)
+add_executable(kiln-fma-peak FmaPeak.cpp)
+target_link_libraries(kiln-fma-peak PRIVATE KilnLimits)
 
-add_executable(kiln-fma-peak FmaPeak.c)
-target_link_libraries(kiln-fma-peak PRIVATE Threads::Threads)
-target_compile_options(kiln-fma-peak PRIVATE -O2 -ffp-contract=fast)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-  target_compile_options(kiln-fma-peak PRIVATE -march=native -mprefer-vector-width=512)
-endif()
+add_executable(kiln-torch-once TorchOnce.cpp)
+target_link_libraries(kiln-torch-once PRIVATE KilnRuntimeCore Kiln::Torch)
+target_compile_options(kiln-torch-once PRIVATE -O0)

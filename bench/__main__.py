@@ -4,8 +4,9 @@ import argparse
 import os
 import shlex
 import sys
+from pathlib import Path
 
-from bench import report, tools, workloads
+from bench import chart, report, tools, workloads
 from bench.measure import Options, measure
 from bench.runtimes import KILN_VARIANTS, ONNX_PEERS, PEERS, QUICK_PEERS
 from bench.worker import BenchError
@@ -50,6 +51,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--export-only", action="store_true", help="write the model files and print their folders"
     )
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the speeds")
     return parser
 
 
@@ -86,6 +88,8 @@ def main() -> int:
         if result.footprints:
             print(report.footprints(result), flush=True)
     print(report.summary(results), end="")
+    if args.chart and results:
+        args.chart.write_text(chart.draw(results))
     return status
 
 

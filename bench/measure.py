@@ -13,6 +13,7 @@ from bench.workloads import Workload
 
 MAX_ERRORS = {"original": 1e-3, "fp16": 1e-2, "bf16": 1e-1}
 AUDITION_ROUNDS = 3
+START_UP_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Footprint:
     artifact_bytes: int
     compiling: tools.Cost
     first_run: tools.Cost
+    libtorch_first_run: tools.Cost
 
 
 @dataclass
@@ -81,6 +83,15 @@ def _start_fastest(
     return fastest
 
 
+def _first_runs(workload: Workload, artifact: Path, threads: int) -> tuple[tools.Cost, tools.Cost]:
+    """Kiln's and LibTorch's, in the round with the median ratio."""
+    rounds = [
+        (tools.run_once(workload, artifact, threads), tools.run_libtorch_once(workload, threads))
+        for _ in range(START_UP_ROUNDS)
+    ]
+    return sorted(rounds, key=lambda pair: pair[0].seconds / pair[1].seconds)[len(rounds) // 2]
+
+
 def measure(workload: Workload, options: Options) -> Result:
     facts = tools.export(workload, with_onnx=not ONNX_PEERS.isdisjoint(options.runtimes))
     result = Result(workload, facts["flops"])
@@ -98,16 +109,16 @@ def measure(workload: Workload, options: Options) -> Result:
                         (workload.folder / "model.pt").stat().st_size,
                         artifact.stat().st_size,
                         compiling,
-                        tools.run_once(workload, artifact, options.threads),
+                        *_first_runs(workload, artifact, options.threads),
                     )
                 settings = [str(artifact)]
             else:
                 settings = peer_settings(runtime, workload)
             workers.append(_start_fastest(runtime, settings, workload, options, stack))
 
-        peaks = [tools.fma_peak(options.threads) for _ in range(3)]
+        peaks = [tools.fma_peak(options.threads) for _ in range(2)]
         medians = _interleave(workers, options.rounds, options.round_seconds)
-        peaks += [tools.fma_peak(options.threads) for _ in range(3)]
+        peaks += [tools.fma_peak(options.threads) for _ in range(2)]
 
     result.peak = max(peaks)
     for worker, rounds in zip(workers, medians, strict=True):

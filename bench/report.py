@@ -57,7 +57,8 @@ def footprints(result: Result) -> str:
                 megabytes(footprint.artifact_bytes),
                 f"{footprint.compiling.seconds:.1f} s",
                 f"{megabytes(memory)} ({memory / footprint.source_bytes:.2f} x source)",
-                f"{footprint.first_run.seconds * 1e3:.0f} ms",
+                f"{footprint.first_run.seconds * 1e3:.0f} ms "
+                f"(LibTorch: {footprint.libtorch_first_run.seconds * 1e3:.0f} ms)",
                 megabytes(footprint.first_run.peak_bytes),
             ]
         )

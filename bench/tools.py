@@ -76,6 +76,13 @@ def run_once(workload: Workload, artifact: Path, threads: int) -> Cost:
     return run("kiln-run", artifact, f"--threads={threads}", *files)
 
 
+def run_libtorch_once(workload: Workload, threads: int) -> Cost:
+    """The same for a C++ program on LibTorch."""
+    files = [workload.folder / "model.pt", workload.folder / "inputs.safetensors"]
+    names = workload.arrays("inputs")
+    return run("env", f"OMP_NUM_THREADS={threads}", "kiln-torch-once", *files, *names)
+
+
 def fma_peak(threads: int) -> float:
     """In FLOP/s."""
     return float(subprocess.check_output(["kiln-fma-peak", str(threads)])) * 1e9

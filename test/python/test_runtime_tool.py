@@ -136,8 +136,9 @@ def test_weights():
 
 def test_profile():
     report = run(*RUN, "--profile").stdout
-    assert re.search(r"% +1 +- +-  gather, net\.embed\n", report)
-    assert re.search(r"% +1 +[\d.]+ +[\d.]+  combine, net\.mix\n", report)
+    assert re.search(r"limits on \d+ threads: [1-9][\d.]* GFLOP/s, [\d.]+ GB/s", report)
+    assert re.search(r"% +1 +- +- +-  gather, net\.embed\n", report)
+    assert re.search(r"% +1 +[\d.]+ +[\d.]+ +\d+%  combine, net\.mix\n", report)
     assert re.search(r"100\.0% +2 .* total\n$", report) and "fold" not in report
 
 

@@ -1,5 +1,7 @@
 #include "tools/kiln-run/Timing.h"
 
+#include "tools/kiln-run/Limits.h"
+
 #include <algorithm>
 #include <chrono>
 #include <map>
@@ -73,10 +75,20 @@ void bench(const Workload &workload, std::FILE *stream) {
 }
 
 void profile(const Workload &workload, std::FILE *stream) {
+  bool isOnCpu = workload.context.manifest().target == "cpu";
+  int threads = workload.context.threads();
+  double peak = isOnCpu ? measureArithmetic(threads) : 0;
   workload.context.setProfiling(true);
   std::vector<double> times = timeRuns(workload);
   workload.context.setProfiling(false);
   double wallTime = std::accumulate(times.begin(), times.end(), 0.0);
+  double bandwidth = 0;
+  if (isOnCpu) {
+    peak = std::max(peak, measureArithmetic(threads));
+    bandwidth = measureBandwidth(threads);
+    std::fprintf(stream, "limits on %d threads: %.1f GFLOP/s, %.1f GB/s from memory\n", threads,
+                 peak, bandwidth);
+  }
 
   auto printRow = [&](const Cost &cost, const std::string &label) {
     std::fprintf(stream, "%10.4f %6.1f%% %8g",
@@ -88,14 +100,21 @@ void profile(const Workload &workload, std::FILE *stream) {
       else
         std::fprintf(stream, " %8s", "-");
     }
+    if (isOnCpu && cost.flops + cost.bytes > 0)
+      std::fprintf(stream, " %7.0f%%",
+                   100 * std::max(cost.flops / peak, cost.bytes / bandwidth) / cost.nanoseconds);
+    else
+      std::fprintf(stream, " %8s", "-");
     std::fprintf(stream, "  %s\n", label.c_str());
   };
 
-  std::fprintf(stream, "%10s %7s %8s %8s %8s  %s\n", "ms", "share", "launches", "GFLOP/s", "GB/s",
-               "kernel, module");
-  Cost total;
+  std::fprintf(stream, "%10s %7s %8s %8s %8s %8s  %s\n", "ms", "share", "launches", "GFLOP/s",
+               "GB/s", "of limit", "kernel, module");
+  Cost total, matmuls;
   for (const KernelCost &kernel : groupByKernel(workload.context)) {
     total += kernel.total;
+    if (kernel.name.starts_with("packed_matmul"))
+      matmuls += kernel.total;
     if (kernel.sites.size() == 1) {
       printRow(kernel.total, kernel.name + ", " + kernel.sites.front().first);
       continue;
@@ -104,6 +123,8 @@ void profile(const Workload &workload, std::FILE *stream) {
     for (const auto &[module, cost] : kernel.sites)
       printRow(cost, "  " + module);
   }
+  if (matmuls.launches > 0)
+    printRow(matmuls, "(all matmuls)");
   printRow({wallTime - total.nanoseconds}, "(outside kernels)");
   total.nanoseconds = wallTime;
   printRow(total, "total");
