@@ -31,7 +31,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--runtimes",
         default=",".join(["kiln", *QUICK_PEERS]),
-        help=f"`all` for Kiln and every peer, or a list from {', '.join([*KILN_VARIANTS, *PEERS])}; "
+        help=f"`all` for every peer, or a list from {', '.join([*KILN_VARIANTS, *PEERS])}; "
         "times are relative to the first (default: %(default)s)",
     )
     cores = len(os.sched_getaffinity(0))
