@@ -38,7 +38,7 @@ function(kiln_targets_under result type)
 endfunction()
 
 if(KILN_BUILD_COMPILER)
-  set(folders dialects passes lib/Compiler lib/Import lib/Support)
+  set(folders dialects passes lib/Compiler lib/Import lib/Plugin lib/Support)
   kiln_targets_under(libraries SHARED_LIBRARY ${folders})
   kiln_targets_under(tools EXECUTABLE tools)
   list(REMOVE_ITEM tools kiln-run)
@@ -55,11 +55,16 @@ if(KILN_BUILD_COMPILER)
     set_target_properties(${library} PROPERTIES EXPORT_NAME ${name})
     target_compile_features(${library} INTERFACE cxx_std_20)
     target_include_directories(${library} SYSTEM INTERFACE
-      $<INSTALL_INTERFACE:include/kiln/compiler> "$<INSTALL_INTERFACE:${MLIR_INCLUDE_DIRS}>")
+      $<INSTALL_INTERFACE:include> $<INSTALL_INTERFACE:include/kiln/compiler>
+      "$<INSTALL_INTERFACE:${MLIR_INCLUDE_DIRS}>")
   endforeach()
   install(TARGETS ${tools} DESTINATION bin COMPONENT compiler)
   install(TARGETS ${libraries} EXPORT KilnCompilerTargets
     DESTINATION ${private_libraries} COMPONENT compiler)
+  install(PROGRAMS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mlir-pdll
+    DESTINATION ${private_libraries} COMPONENT compiler)
+  install(DIRECTORY include/kiln ${PROJECT_BINARY_DIR}/kiln DESTINATION include COMPONENT compiler
+    PATTERN runtime.h EXCLUDE)
   install(EXPORT KilnCompilerTargets NAMESPACE Kiln:: DESTINATION ${package_dir} COMPONENT compiler)
   install(DIRECTORY dialects passes lib ${PROJECT_BINARY_DIR}/dialects ${PROJECT_BINARY_DIR}/passes
     DESTINATION include/kiln/compiler COMPONENT compiler

@@ -6,3 +6,6 @@ add_subdirectory(codegen)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
 add_subdirectory(linalg)
+
+kiln_library(KilnPasses SOURCES Registration.cpp
+  LINK KilnCuda KilnFrontend KilnLinalg KilnPrecision)

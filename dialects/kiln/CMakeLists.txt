@@ -7,7 +7,7 @@ kiln_tablegen(KilnDialectTables Ops.td
 
 kiln_library(KilnDialect
   SOURCES DType.cpp Diagnostics.cpp Functions.cpp Graph.cpp Ops.cpp Size.cpp SizeFunctions.cpp
-          SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp
+          SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp Version.cpp
   DEPENDS KilnDialectTables)
 
 kiln_library(KilnWeights SOURCES Weights.cpp LINK KilnDialect)

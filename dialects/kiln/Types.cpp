@@ -1,4 +1,5 @@
 #include "dialects/kiln/Ops.h"
+#include "dialects/kiln/Version.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -46,6 +47,7 @@ void printSize(AsmPrinter &printer, const Size &size) {
 
 void KilnDialect::initialize() {
   addAttributes<SizeAttr, ShapeAttr>();
+  addInterfaces<VersionedBytecode>();
   addOperations<
 #define GET_OP_LIST
 #include "dialects/kiln/Ops.cpp.inc"

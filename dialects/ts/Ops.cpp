@@ -1,6 +1,7 @@
 #include "dialects/ts/Ops.h"
 
 #include "dialects/kiln/Ops.h"
+#include "dialects/kiln/Version.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -77,6 +78,7 @@ LogicalResult verifyState(Operation *user, FlatSymbolRefAttr name, SymbolTableCo
 } // namespace
 
 void TsDialect::initialize() {
+  addInterfaces<VersionedBytecode>();
   addTypes<
 #define GET_TYPEDEF_LIST
 #include "dialects/ts/Types.cpp.inc"

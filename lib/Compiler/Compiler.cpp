@@ -5,13 +5,16 @@
 #include "lib/Compiler/MachineCode.h"
 #include "lib/Compiler/Packaging.h"
 #include "lib/Import/IRFile.h"
+#include "lib/Plugin/Plugins.h"
+#include "lib/Support/Progress.h"
 #include "passes/cpu/Passes.h"
 #include "passes/cuda/Passes.h"
 #include "passes/frontend/Passes.h"
-#include "passes/graph/Passes.h"
+#include "passes/graph/Drawing.h"
 #include "passes/linalg/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -21,8 +24,27 @@ using namespace mlir;
 namespace kiln {
 namespace {
 
-LogicalResult runPasses(ModuleOp module, function_ref<void(OpPassManager &)> build) {
+struct ReportPasses : PassInstrumentation {
+  void runBeforePass(Pass *pass, Operation *) override {
+    if (!pass->getArgument().empty())
+      reportStep("running " + pass->getArgument());
+  }
+};
+
+struct DrawAfterFusion : PassInstrumentation {
+  explicit DrawAfterFusion(std::string &drawing) : out(drawing) {}
+
+  void runAfterPass(Pass *pass, Operation *module) override {
+    if (pass->getArgument() == "kiln-fuse")
+      draw(cast<ModuleOp>(module), out);
+  }
+
+  llvm::raw_string_ostream out;
+};
+
+LogicalResult runPasses(ModuleOp module, function_ref<void(PassManager &)> build) {
   PassManager passes(module->getName());
+  passes.addInstrumentation(std::make_unique<ReportPasses>());
   build(passes);
   return passes.run(module);
 }
@@ -46,6 +68,7 @@ LogicalResult writeCode(ModuleOp module, const FailureOr<std::string> &code, Str
 /// `cpu` runs the host programs.
 LogicalResult linkArtifact(ModuleOp module, const cpu::Target &cpu, StringRef path,
                            std::unique_ptr<manifest::GpuT> gpu = nullptr) {
+  reportStep("generating machine code");
   FailureOr<std::string> code =
       generateCode(codeOf(module, program::kCode), cpu, CodeForm::SharedObject);
   FailureOr<std::string> prepareCode = std::string();
@@ -53,6 +76,7 @@ LogicalResult linkArtifact(ModuleOp module, const cpu::Target &cpu, StringRef pa
     prepareCode = generateCode(prepare, cpu::Target::baseline(), CodeForm::SharedObject);
   if (failed(code) || failed(prepareCode))
     return failure();
+  reportStep("preparing and writing the weights");
   return writeArtifact(module, cpu, *code, *prepareCode, std::move(gpu), path);
 }
 
@@ -63,6 +87,19 @@ LogicalResult writeLinalg(ModuleOp module, StringRef path) {
     module.print(out);
     return success();
   });
+}
+
+LogicalResult writeDrawing(ModuleOp module, const CompileOptions &options, StringRef path) {
+  std::string drawing;
+  if (failed(runPasses(module, [&](PassManager &passes) {
+        passes.addInstrumentation(std::make_unique<DrawAfterFusion>(drawing));
+        if (options.target == TargetKind::Cpu)
+          buildCpuPipeline(passes, options.cpu);
+        else
+          buildCudaPipeline(passes, options.gpuArch, options.allowsTF32);
+      })))
+    return failure();
+  return writeCode(module, std::move(drawing), path);
 }
 
 /// Takes a graph of core ops to machine code.
@@ -106,9 +143,10 @@ void registerCompilerDialects(DialectRegistry &registry) {
 }
 
 LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef path) {
-  if (failed(runPasses(module, [](OpPassManager &passes) {
+  if (failed(runPasses(module, [&](OpPassManager &passes) {
         buildFrontendPipeline(passes);
-        passes.addPass(createSimplifyPass());
+        passes.addPass(createSimplifyPass(options.rewrites));
+        appendAddedPasses(passes);
       })))
     return failure();
   auto forHost = [](ModuleOp trial, StringRef file) { return compileForCpu(trial, {}, file); };
@@ -118,6 +156,8 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
     return writeText(module, path, "model");
   if (options.emit == Emit::Linalg)
     return writeLinalg(module, path);
+  if (options.emit == Emit::Dot)
+    return writeDrawing(module, options, path);
   return options.target == TargetKind::Cpu ? compileForCpu(module, options, path)
                                            : compileForGpu(module, options, path);
 }

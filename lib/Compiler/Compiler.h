@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/Compiler/Precision.h"
+#include "passes/graph/Passes.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -9,7 +10,7 @@
 
 namespace kiln {
 
-enum class Emit : uint8_t { Artifact, Kiln, Linalg, Llvm, Assembly, Ptx };
+enum class Emit : uint8_t { Artifact, Kiln, Linalg, Llvm, Assembly, Ptx, Dot };
 enum class TargetKind : uint8_t { Cpu, Cuda, CudaSim };
 
 struct CompileOptions {
@@ -19,6 +20,7 @@ struct CompileOptions {
   TargetKind target = TargetKind::Cpu;
   std::string gpuArch = "sm_80";
   bool allowsTF32 = false;
+  SimplifyPassOptions rewrites;
 };
 
 /// The dialects and translations that `compile` needs.

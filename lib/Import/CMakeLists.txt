@@ -10,6 +10,7 @@ target_link_libraries(KilnImportBase PRIVATE KilnRuntimeCore ZLIB::ZLIB)
 add_library(KilnImport SHARED
   Arguments.cpp
   Describe.cpp
+  Extensions.cpp
   Import.cpp
   Literals.cpp
   Locations.cpp
@@ -21,7 +22,7 @@ add_library(KilnImport SHARED
   Translator.cpp
   Values.cpp)
 target_precompile_headers(KilnImport PRIVATE Torch.h)
-target_link_libraries(KilnImport PUBLIC KilnImportBase PRIVATE KilnRuntimeCore Kiln::Torch)
+target_link_libraries(KilnImport PUBLIC KilnImportBase KilnPlugin PRIVATE KilnRuntimeCore Kiln::Torch)
 set_target_properties(KilnImport PROPERTIES OPTIMIZE_DEPENDENCIES ON)
 # LibTorch's headers take long to optimise, and the importer's time goes to LibTorch itself.
 if(NOT CMAKE_BUILD_TYPE)

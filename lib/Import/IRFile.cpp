@@ -1,9 +1,11 @@
 #include "lib/Import/IRFile.h"
 
+#include "dialects/kiln/Version.h"
 #include "dialects/kiln/Weights.h"
 #include "dialects/ts/Ops.h"
 #include "lib/Runtime/AtomicFile.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
@@ -71,9 +73,13 @@ std::unique_ptr<llvm::MemoryBuffer> withoutByteOrderMark(std::unique_ptr<llvm::M
 OwningOpRef<ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file, MLIRContext &context) {
   context.loadDialect<func::FuncDialect, KilnDialect, ts::TsDialect>();
   std::string path = file->getBufferIdentifier().str();
+  file = withoutByteOrderMark(std::move(file));
+  if (!isBytecode(*file) &&
+      failed(checkVersionOfText(file->getBuffer(), FileLineColLoc::get(&context, path, 0, 0))))
+    return nullptr;
   // With shared ownership, the weights in bytecode stay mapped and are not copied.
   auto sources = std::make_shared<llvm::SourceMgr>();
-  sources->AddNewSourceBuffer(withoutByteOrderMark(std::move(file)), SMLoc());
+  sources->AddNewSourceBuffer(std::move(file), SMLoc());
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, ParserConfig(&context));
   if (module)
     findWeightsBeside(*module, path);
@@ -81,12 +87,17 @@ OwningOpRef<ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file, MLIRConte
 }
 
 LogicalResult writeBytecode(ModuleOp module, StringRef path) {
+  stampVersion(module);
+  BytecodeWriterConfig config("Kiln");
+  config.setDesiredBytecodeVersion(kBytecodeFormat);
   return writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
-    return success(succeeded(embedWeights(module)) && succeeded(writeBytecodeToFile(module, out)));
+    return success(succeeded(embedWeights(module)) &&
+                   succeeded(writeBytecodeToFile(module, out, config)));
   });
 }
 
 LogicalResult writeText(ModuleOp module, StringRef path, StringRef modelPath) {
+  stampVersion(module);
   bool isStream = path == "-" || path == "/dev/stdout" ||
                   (llvm::sys::fs::exists(path) && !llvm::sys::fs::is_regular_file(path));
   llvm::SmallString<128> weights = isStream ? llvm::sys::path::filename(modelPath) : path;

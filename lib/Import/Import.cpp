@@ -69,8 +69,8 @@ void applyBounds(ModuleOp module, const ImportOptions &options) {
     module->setAttr(signature::kBounds, all.getDictionary(module.getContext()));
 }
 
-OwningOpRef<ModuleOp> importTorchScript(StringRef path, ModelFile file,
-                                        const ImportOptions &options, MLIRContext &context) {
+OwningOpRef<ModuleOp> importFile(StringRef path, ModelFile file, const ImportOptions &options,
+                                 MLIRContext &context) {
   TorchModel model = loadTorchScript(path, std::move(file));
   auto [module, isTraced] = translate(model, bindMethods(model, options, context),
                                       FileLineColLoc::get(&context, path, 0, 0));
@@ -124,14 +124,14 @@ Result reportingErrors(MLIRContext &context, function_ref<Result()> work) {
 OwningOpRef<ModuleOp> importModel(StringRef path, const ImportOptions &options,
                                   MLIRContext &context) {
   return reportingErrors<OwningOpRef<ModuleOp>>(
-      context, [&] { return importTorchScript(path, openModel(path), options, context); });
+      context, [&] { return importFile(path, openModel(path), options, context); });
 }
 
 OwningOpRef<ModuleOp> loadModel(StringRef path, const ImportOptions &options,
                                 MLIRContext &context) {
   return reportingErrors<OwningOpRef<ModuleOp>>(context, [&] {
     ModelFile file = openModel(path);
-    auto *load = file.format == ModelFormat::IR ? loadIR : importTorchScript;
+    auto *load = file.format == ModelFormat::IR ? loadIR : importFile;
     return load(path, std::move(file), options, context);
   });
 }

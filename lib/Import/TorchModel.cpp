@@ -1,5 +1,6 @@
 #include "lib/Import/TorchModel.h"
 
+#include "lib/Import/Extensions.h"
 #include "lib/Support/CommandLine.h"
 
 #include <torch/csrc/jit/operator_upgraders/upgraders_entry.h>
@@ -16,13 +17,14 @@ ImportError explainLoadFailure(StringRef path, StringRef message) {
     return ImportError("'" + path + "' calls " + unknown.rtrim(". ") +
                        ", a custom or newer operator that LibTorch " TORCH_VERSION
                        " does not have; save the model without that call (post-processing such "
-                       "as NMS can run outside it)");
+                       "as NMS can run outside it), or define the operator in a --plugin");
   return ImportError("LibTorch " TORCH_VERSION " cannot load '" + path + "': " + message.trim());
 }
 
 } // namespace
 
 TorchModel::TorchModel(StringRef path, ModelFormat kind) {
+  declareAddedOperators();
   try {
     // With these, LibTorch rewrites the operators of an old file as it compiles them.
     torch::jit::populate_upgraders_graph_map();
@@ -59,8 +61,10 @@ std::vector<std::string> TorchModel::methodNames() const {
 }
 
 torch::jit::Function &TorchModel::method(const std::string &name) const {
-  if (torch::jit::Function *function = module.type()->findMethod(name))
-    return *function;
+  // The overloads of a method are numbered, and in PyTorch's layers the first takes a tensor.
+  for (const std::string &saved : {name, name + "__0"})
+    if (torch::jit::Function *function = module.type()->findMethod(saved))
+      return *function;
   std::vector<std::string> names = methodNames();
   if (names.empty())
     throw ImportError("the model has no methods; mark one with @torch.jit.export and save again");

@@ -1,7 +1,11 @@
 kiln_tablegen(KilnGraphTables Passes.td Passes.h.inc -gen-pass-decls)
 
 kiln_library(KilnGraph
-  SOURCES ContractionRewrites.cpp ElementwiseRewrites.cpp Passes.cpp Simplify.cpp ViewRewrites.cpp
-          Views.cpp
-  LINK KilnDialect
+  SOURCES ContractionRewrites.cpp Drawing.cpp ElementwiseRewrites.cpp Passes.cpp PdllFile.cpp
+          PdllLibrary.cpp Simplify.cpp UserRewrites.cpp ViewRewrites.cpp Views.cpp
+  LINK KilnDialect KilnSupport
   DEPENDS KilnGraphTables)
+
+# PdllFile.cpp runs this copy, which is installed with the libraries.
+find_program(KILN_PDLL mlir-pdll HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+configure_file(${KILN_PDLL} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mlir-pdll COPYONLY)

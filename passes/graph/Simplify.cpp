@@ -1,7 +1,12 @@
+#include "lib/Support/CommandLine.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/Rewrites.h"
+#include "passes/graph/UserRewrites.h"
 
+#include "mlir/Dialect/PDL/IR/PDL.h"
+#include "mlir/Dialect/PDLInterp/IR/PDLInterp.h"
 #include "mlir/IR/Dominance.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
@@ -66,23 +71,74 @@ void applyRewrites(Operation *root, ArrayRef<Rewrite> rewrites, ArrayRef<std::st
 struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    std::vector<Rewrite> rewrites = allRewrites();
-    if (list) {
-      for (const Rewrite &rewrite : rewrites)
-        llvm::errs() << rewrite.name << ": " << rewrite.summary << "\n";
-      return;
-    }
-    for (const std::string &name : disabled)
-      if (llvm::none_of(rewrites, [&](const Rewrite &rewrite) { return rewrite.name == name; })) {
-        getOperation().emitError()
-            << "no rewrite is named '" << name << "': --kiln-simplify=list prints them";
-        return signalPassFailure();
-      }
-    if (failed(requireGraph(getOperation(), getArgument())))
-      return signalPassFailure();
-    applyRewrites(getOperation(), rewrites, disabled, trace);
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<KilnDialect>();
+    if (!files.empty())
+      registry.insert<pdl::PDLDialect, pdl_interp::PDLInterpDialect>();
   }
+
+  LogicalResult initialize(MLIRContext *context) override {
+    usersRewrites.clear();
+    for (const std::string &file : files) {
+      FailureOr<std::vector<UserRewrite>> read = readRewrites(file, *context);
+      if (failed(read))
+        return failure();
+      for (const UserRewrite &rewrite : *read)
+        usersRewrites.insert(std::ranges::upper_bound(usersRewrites, rewrite.benefit,
+                                                      std::greater(), &UserRewrite::benefit),
+                             rewrite);
+    }
+    if (failed(checkNames(UnknownLoc::get(context))))
+      return failure();
+    llvm::erase_if(usersRewrites, [&](const UserRewrite &each) {
+      return llvm::is_contained(disabled, each.name);
+    });
+    return success();
+  }
+
+  LogicalResult checkNames(Location location) const {
+    std::vector<std::string> names;
+    for (const Rewrite &rewrite : ownRewrites)
+      names.push_back(rewrite.name.str());
+    for (const UserRewrite &rewrite : usersRewrites)
+      names.push_back(rewrite.name);
+    for (const std::string &name : disabled)
+      if (!llvm::is_contained(names, name))
+        return emitError(location)
+               << "no rewrite is named '" << name << "' (kiln-compile --list-rewrites prints them)"
+               << didYouMean(name, names);
+    return success();
+  }
+
+  void printRewrites() const {
+    for (const Rewrite &rewrite : ownRewrites)
+      llvm::outs() << rewrite.name << ": " << rewrite.summary << "\n";
+    for (const UserRewrite &rewrite : usersRewrites)
+      llvm::outs() << rewrite.name << ": From " << rewrite.place.getFilename().getValue() << "\n";
+  }
+
+  LogicalResult simplify(ModuleOp module) const {
+    if (failed(requireGraph(module, getArgument())))
+      return failure();
+    applyRewrites(module, ownRewrites, disabled, trace);
+    if (usersRewrites.empty())
+      return success();
+    if (failed(applyUserRewrites(module, usersRewrites, trace)) || failed(verify(module)) ||
+        failed(requireGraph(module, getArgument())))
+      return failure();
+    applyRewrites(module, ownRewrites, disabled, trace);
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (list)
+      printRewrites();
+    else if (failed(simplify(getOperation())))
+      signalPassFailure();
+  }
+
+  std::vector<Rewrite> ownRewrites = allRewrites();
+  std::vector<UserRewrite> usersRewrites;
 };
 
 } // namespace

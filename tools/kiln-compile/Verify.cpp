@@ -2,6 +2,7 @@
 
 #include "lib/Import/Reference.h"
 #include "lib/Runtime/Error.h"
+#include "lib/Support/Progress.h"
 #include "tools/kiln-compile/Examples.h"
 
 using namespace mlir;
@@ -43,6 +44,7 @@ public:
   /// The methods run one after another, so each sees the state that the last one left.
   LogicalResult verify(Trial &trial) {
     for (auto [index, method] : llvm::enumerate(trial.manifest().methods)) {
+      reportStep("comparing " + method->name + " with LibTorch");
       Tensors expected = runOnAnExample(index, *method);
       Tensors actual = trial.run(index, examples.back());
       actual.resize(method->outputs.size());

@@ -2,6 +2,7 @@
 #include "dialects/ts/Support.h"
 #include "lib/Import/IRFile.h"
 #include "lib/Import/Import.h"
+#include "lib/Plugin/Plugins.h"
 #include "lib/Support/CommandLine.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -22,6 +23,9 @@ int main(int argc, char **argv) {
       "describe", cl::cat(category),
       cl::desc("List methods, arguments and unsupported operators, and suggest a command"));
   kiln::ImportFlags flags(category);
+  kiln::PluginFlag plugins(category);
+  if (llvm::Error error = plugins.load(argc, argv))
+    return kiln::reportBadInput(llvm::toString(std::move(error)));
   kiln::parseCommandLine(
       argc, argv, category, "Translates a TorchScript file into MLIR's ts dialect\n",
       "kiln-import bert.pt --input input_ids:1,128:i64 --input mask:1,128:i64 -o bert.mlir");

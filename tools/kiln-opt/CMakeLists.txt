@@ -1,2 +1,2 @@
 kiln_tool(kiln-opt SOURCES Driver.cpp Main.cpp
-  LINK KilnLinalg KilnPrecision KilnCuda KilnFrontend KilnImportBase)
+  LINK KilnImportBase KilnPasses KilnPlugin)

@@ -1,14 +1,15 @@
 #include "tools/kiln-opt/Driver.h"
 
 #include "dialects/kiln/Diagnostics.h"
+#include "dialects/kiln/Version.h"
 #include "dialects/kiln/Weights.h"
 #include "lib/Import/IRFile.h"
 #include "lib/Support/CommandLine.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "llvm/Support/InitLLVM.h"
 
 using namespace mlir;
 
@@ -43,10 +44,8 @@ struct FinishWeights : PassWrapper<FinishWeights, OperationPass<>> {
 
 } // namespace
 
-int runOptimizer(int argc, char **argv, DialectRegistry &registry) {
-  llvm::InitLLVM init(argc, argv);
-  auto [inputPath, outputPath] =
-      registerAndParseCLIOptions(argc, argv, "Kiln's optimizer\n", registry);
+int runOptimizer(const std::string &inputPath, const std::string &outputPath,
+                 DialectRegistry &registry) {
   const MlirOptMainConfig requested = MlirOptMainConfig::createFromCLOptions();
   if (requested.shouldShowDialects() || requested.shouldListPasses())
     return asMainReturnCode(
@@ -57,9 +56,17 @@ int runOptimizer(int argc, char **argv, DialectRegistry &registry) {
     return reportBadInput("cannot read '" + inputPath + "': " + input.getError().message());
   if (StringRef start = (*input)->getBuffer(); start.starts_with("PK\3\4"))
     return reportBadInput("'" + inputPath + "' is not IR; run kiln-import on a model first");
-  bool namesWeights = (*input)->getBuffer().contains(kWeightsFile);
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  DiagnosticPrinter printer(&context, llvm::errs());
+  std::unique_ptr<llvm::MemoryBuffer> file = withoutByteOrderMark(std::move(*input));
+  if (!isBytecode(*file) &&
+      failed(checkVersionOfText(file->getBuffer(), FileLineColLoc::get(&context, inputPath, 0, 0))))
+    return kExitBadInput;
+  bool namesWeights = file->getBuffer().contains(kWeightsFile);
 
   MlirOptMainConfig config = requested;
+  if (config.shouldEmitBytecode() && !config.bytecodeVersionToEmit())
+    config.setEmitBytecodeVersion(kBytecodeFormat);
   config.setPassPipelineSetupFn([&](PassManager &manager) {
     if (failed(requested.setupPassPipeline(manager)))
       return failure();
@@ -69,14 +76,10 @@ int runOptimizer(int argc, char **argv, DialectRegistry &registry) {
     }
     return success();
   });
-  auto run = [&](raw_ostream &out) {
-    return MlirOptMain(out, withoutByteOrderMark(std::move(*input)), registry, config);
-  };
+  auto run = [&](raw_ostream &out) { return MlirOptMain(out, std::move(file), registry, config); };
   // With --split-input-file, the parts that succeed are printed even if others fail.
   if (outputPath == "-")
     return asMainReturnCode(run(llvm::outs()));
-  MLIRContext context(MLIRContext::Threading::DISABLED);
-  DiagnosticPrinter printer(&context, llvm::errs());
   return asMainReturnCode(writeAtomically(outputPath, context, run));
 }
 

@@ -1,0 +1,31 @@
+// Adds operators and passes to Kiln, from a shared library that `--plugin` loads:
+//
+//   KILN_PLUGIN() { kiln::addOperator("demo::twice(Tensor x) -> Tensor", ...); }
+//
+// A program that links Kiln's libraries calls the same functions before it imports a model.
+#pragma once
+
+#include "dialects/ts/expansion/Operator.h"
+#include "kiln/dialects.h"
+#include "kiln/version.h"
+
+#include "mlir/Pass/PassRegistry.h"
+
+namespace kiln {
+
+/// `schema` is in PyTorch's notation, and lets a file that calls the operator load without the
+/// operator's own library. Throws `std::invalid_argument` unless its name has a namespace.
+ts::Operator &addOperator(llvm::StringRef schema, ts::Promotion promotion,
+                          ts::Definition definition);
+
+/// `kiln-compile` runs the pass on the simplified `kiln` dialect, before mixed precision.
+/// `kiln-opt` gains the pass's argument as a flag.
+void addGraphPass(const mlir::PassAllocatorFunction &create);
+
+} // namespace kiln
+
+#define KILN_PLUGIN()                                                                              \
+  extern "C" LLVM_ATTRIBUTE_VISIBILITY_DEFAULT const char *kilnPluginRelease() {                   \
+    return KILN_RELEASE;                                                                           \
+  }                                                                                                \
+  extern "C" LLVM_ATTRIBUTE_VISIBILITY_DEFAULT void kilnPluginInit()

@@ -1,0 +1,85 @@
+#include "lib/Plugin/Plugins.h"
+
+#include "kiln/plugin.h"
+#include "lib/Support/Arguments.h"
+
+#include "mlir/Pass/PassManager.h"
+
+#include <dlfcn.h>
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+std::vector<std::string> schemas;
+std::vector<PassAllocatorFunction> graphPasses;
+
+template <typename Function>
+Function *lookUp(void *library, const char *name) {
+  return reinterpret_cast<Function *>(dlsym(library, name));
+}
+
+llvm::Error loadPlugin(const std::string &path) {
+  auto refuse = [&](const Twine &reason) {
+    return llvm::createStringError("cannot load the plugin '" + path + "': " + reason);
+  };
+  // Without a slash, the loader would search the system's folders instead of the current one.
+  std::string file = StringRef(path).contains('/') ? path : "./" + path;
+  // Lazily, so that a plugin for another release is refused as that, and not for a missing symbol.
+  void *library = dlopen(file.c_str(), RTLD_LAZY);
+  if (!library)
+    return refuse(dlerror());
+  auto *release = lookUp<const char *()>(library, "kilnPluginRelease");
+  auto *initialize = lookUp<void()>(library, "kilnPluginInit");
+  if (!release || !initialize)
+    return refuse("it has no KILN_PLUGIN()");
+  if (StringRef(release()) != KILN_RELEASE)
+    return refuse(Twine("it was built for Kiln ") + release() + "; rebuild it for " KILN_RELEASE);
+  static DenseSet<void *> initialized;
+  try {
+    if (initialized.insert(library).second)
+      initialize();
+  } catch (const std::exception &error) {
+    return refuse(error.what());
+  }
+  return llvm::Error::success();
+}
+
+} // namespace
+
+ts::Operator &addOperator(StringRef schema, ts::Promotion promotion, ts::Definition definition) {
+  StringRef name = schema.split('(').first.trim();
+  if (!name.contains("::") || name.find_first_of(" {}") != StringRef::npos || name == schema)
+    throw std::invalid_argument("'" + schema.str() +
+                                "' is not a schema like 'demo::twice(Tensor x) -> Tensor'");
+  schemas.push_back(schema.str());
+  return ts::OperatorTable::get().define(name, promotion, std::move(definition));
+}
+
+void addGraphPass(const PassAllocatorFunction &create) {
+  if (!create()->getArgument().empty())
+    registerPass(create);
+  graphPasses.push_back(create);
+}
+
+PluginFlag::PluginFlag(llvm::cl::OptionCategory &category)
+    : paths("plugin", llvm::cl::cat(category), llvm::cl::value_desc("file.so"),
+            llvm::cl::desc("Load a library that adds operators or passes (repeatable)")) {}
+
+llvm::Error PluginFlag::load(int argc, char **argv) const {
+  for (const std::string &path : valuesOfFlag(ArrayRef(argv, argc), paths.ArgStr))
+    if (llvm::Error error = loadPlugin(path))
+      return error;
+  return llvm::Error::success();
+}
+
+ArrayRef<std::string> addedSchemas() { return schemas; }
+
+void appendAddedPasses(OpPassManager &passes) {
+  passes.setNesting(OpPassManager::Nesting::Implicit);
+  for (const PassAllocatorFunction &create : graphPasses)
+    passes.addPass(create());
+}
+
+} // namespace kiln

@@ -1,0 +1,42 @@
+// A line on the terminal that says what a long run is doing.
+#pragma once
+
+#include "llvm/ADT/Twine.h"
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace kiln {
+
+/// While one lives, and if standard error is a terminal, the current step and the time so far are
+/// shown there. A run that ends soon shows nothing.
+class Progress {
+public:
+  Progress();
+  ~Progress();
+
+  /// Takes the line away for a moment, so that a message can be printed.
+  void hide();
+
+private:
+  friend void reportStep(const llvm::Twine &step);
+  using Clock = std::chrono::steady_clock;
+
+  void keepDrawing();
+
+  std::mutex mutex;
+  std::condition_variable ended;
+  std::string step;
+  const Clock::time_point start = Clock::now();
+  Clock::time_point lastHidden = start;
+  bool isShown = false;
+  bool hasEnded = false;
+  std::thread drawer;
+};
+
+/// Does nothing unless a `Progress` is shown.
+void reportStep(const llvm::Twine &step);
+
+} // namespace kiln

@@ -1,0 +1,82 @@
+"""Files that each version of Kiln saved still work. They are never regenerated."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from oracle import Compiled, compare, run_tool
+from torch import nn
+
+SAVED = Path(__file__).parents[1] / "Compatibility/Inputs/v1"
+
+
+class Saved(nn.Module):
+    """What the saved models compute. They were scripted, with `--input x:batch,4`."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.arange(12.0).reshape(4, 3).sin())
+        self.register_buffer("calls", torch.zeros(1))
+
+    def forward(self, x):
+        self.calls.add_(1)
+        y = (x @ self.weight).softmax(1)
+        for i in range(x.size(0)):
+            y[i] += i
+        if bool(x.sum() > 0):
+            y = y * self.calls
+        return {"y": y, "best": y.argmax(1)}
+
+
+@pytest.mark.parametrize("name", ["model.kiln", "model.ts.mlirbc", "model.core.mlirbc"])
+def test_a_saved_model_gives_the_right_results(name, tmp_path):
+    artifact = SAVED / name
+    if name.endswith(".mlirbc"):
+        artifact = tmp_path / "model.kiln"
+        run_tool("kiln-compile", SAVED / name, "-o", artifact)
+    compiled, model = Compiled(artifact, ""), Saved()
+    for x in (torch.rand(2, 4), -torch.rand(5, 4), torch.rand(3, 4)):
+        compare(compiled, model, x)
+
+
+@pytest.mark.parametrize(("name", "last"), [("ts", "ts.write_back"), ("kiln", "kiln.attention")])
+def test_the_saved_ops_are_still_valid(name, last):
+    assert last in run_tool("kiln-opt", SAVED / f"ops.{name}.mlirbc").stdout
+
+
+def test_enums_keep_their_numbers():
+    """Each function there is named after the case that it uses."""
+    text = run_tool("kiln-opt", SAVED / "enums.mlirbc").stdout
+    cases = re.findall(r"@(?:map|scan)_(\w+)\(.*\n.*kiln\.(?:map|scan) (\w+)", text)
+    assert len(cases) == 56
+    assert [saved for saved, _ in cases] == [read for _, read in cases]
+
+
+def newer_bytecode():
+    # A dialect's version is a section (7) of one byte (3); a small number n is stored as 2n + 1.
+    data = (SAVED / "model.ts.mlirbc").read_bytes()
+    assert data.count(b"\x07\x03\x03") >= 2
+    return data.replace(b"\x07\x03\x03", b"\x07\x03\xc7", 2)
+
+
+def newer_text():
+    text = run_tool("kiln-opt", SAVED / "model.ts.mlirbc").stdout
+    return text.replace("kiln.version = 1", "kiln.version = 99").replace("ts.op", "ts.new").encode()
+
+
+@pytest.mark.parametrize("tool", ["kiln-opt", "kiln-compile"])
+@pytest.mark.parametrize("make", [newer_bytecode, newer_text])
+def test_newer_ir_is_refused(tool, make, tmp_path):
+    (tmp_path / "newer").write_bytes(make())
+    done = run_tool(tool, tmp_path / "newer", "-o", tmp_path / "out", status=1)
+    assert "version 99, from a newer Kiln" in done.stderr.splitlines()[0]
+    assert not (tmp_path / "out").exists()
+
+
+def test_what_is_saved_today_carries_a_version(tmp_path):
+    (tmp_path / "plain.mlir").write_text("func.func @forward() { return }")
+    text = run_tool("kiln-compile", tmp_path / "plain.mlir", "--emit=kiln").stdout
+    assert "kiln.version = 1" in text
+    run_tool("kiln-opt", SAVED / "model.ts.mlirbc", "--emit-bytecode", "-o", tmp_path / "again")
+    assert (tmp_path / "again").read_bytes()[:5] == (SAVED / "model.ts.mlirbc").read_bytes()[:5]

@@ -1,0 +1,64 @@
+"""docs/passes.md is what the passes' TableGen files say. Run this file to rewrite it."""
+
+import json
+import shutil
+import subprocess
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/passes.md"
+LLVM = Path(shutil.which("llvm-tblgen-22") or shutil.which("llvm-tblgen")).resolve().parents[1]
+STAGES = {
+    "frontend": "Front end",
+    "graph": "Graph",
+    "precision": "Precision",
+    "kernels": "Kernels",
+    "cpu": "CPU",
+    "cuda": "CUDA",
+    "linalg": "Linalg",
+}
+HEADER = """# Passes
+
+<!-- Written from passes/*/Passes.td by ./dev python test/python/test_pass_reference.py -->
+
+Each is a flag of `kiln-opt`, with options as in `--kiln-simplify='trace disable=form-attention'`.
+[Extending](extending.md#stages) lists the pipelines that group them.
+"""
+
+
+def describe(record, records):
+    yield f"### `--{record['argument']}`\n"
+    yield f"{record['summary']}.\n"
+    if description := textwrap.dedent(record["description"]).strip():
+        yield f"{description}\n"
+    if record["options"]:
+        yield "| Option | Default | Meaning |\n|---|---|---|"
+        for option in (records[each["def"]] for each in record["options"]):
+            default = option["defaultValue"].strip('"')
+            yield f"| `{option['argument']}` | {default} | {option['description']} |"
+        yield ""
+
+
+def reference():
+    lines = [HEADER]
+    for folder, title in STAGES.items():
+        source = ROOT / "passes" / folder / "Passes.td"
+        command = [LLVM / "bin/llvm-tblgen", "--dump-json", "-I", LLVM / "include", source]
+        records = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        lines.append(f"## {title}\n")
+        for name in sorted(records["!instanceof"]["Pass"], key=source.read_text().index):
+            lines += describe(records[name], records)
+    return "\n".join(lines)
+
+
+def test_every_stage_is_covered():
+    assert {path.parent.name for path in ROOT.glob("passes/**/Passes.td")} == set(STAGES)
+
+
+def test_the_page_is_current():
+    assert PAGE.read_text() == reference(), f"run ./dev python {Path(__file__).relative_to(ROOT)}"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference())

@@ -1,0 +1,1 @@
+kiln_tool(kiln-lsp-server SOURCES Main.cpp LINK KilnPasses KilnSupport)
