@@ -26,27 +26,42 @@ Number saturating(const Number &x, double limit, llvm::ArrayRef<double> numerato
   return (square > limit * limit).select(sign, ratio.clamp(-1, 1));
 }
 
+/// `exp(x) = mantissa * 2^exponent`.
+struct Exponential {
+  Number mantissa;
+  Number exponent;
+};
+
+Exponential splitExp(const Number &x) {
+  // Adding the shifter rounds to an integer and leaves it in the low bits.
+  constexpr double kShifter = 0x1.8p23;
+  constexpr double kLn2High = 0x1.62e4p-1;
+  Number shifted = x.mulAdd(x.like(std::numbers::log2e), x.like(kShifter));
+  Number n = shifted - kShifter;
+  Number r = n.mulAdd(x.like(kLn2High - std::numbers::ln2), n.mulAdd(x.like(-kLn2High), x));
+  return {
+      polynomial(r, {1, 1, 0.499999934, 0.166665205, 0.0416683905, 0.00836873826, 0.00138145294}),
+      shifted.bits() - x.like(kShifter).bits()};
+}
+
+Number twoTo(const Number &exponent) { return ((exponent + 127) << 23).asFloat32(); }
+
 } // namespace
 
 Number approximateExp(const Number &x) {
   // Masks give many results of zero, and reaching those by underflow is slow on some CPUs.
   Number vanishes = x < -104;
-  Number bounded = vanishes.select(x.like(0), (x > 89).select(x.like(89), x));
-
-  // exp(x) = 2^n * exp(r). Adding the shifter rounds to an integer and leaves it in the low bits.
-  constexpr double kShifter = 0x1.8p23;
-  constexpr double kLn2High = 0x1.62e4p-1;
-  Number shifted = bounded.mulAdd(x.like(std::numbers::log2e), x.like(kShifter));
-  Number n = shifted - kShifter;
-  Number r = n.mulAdd(x.like(kLn2High - std::numbers::ln2), n.mulAdd(x.like(-kLn2High), bounded));
-  Number power =
-      polynomial(r, {1, 1, 0.499999934, 0.166665205, 0.0416683905, 0.00836873826, 0.00138145294});
-
+  auto [mantissa, exponent] = splitExp(vanishes.select(x.like(0), (x > 89).select(x.like(89), x)));
   // Two factors reach the subnormal numbers and infinity, which one cannot.
-  Number exponent = shifted.bits() - x.like(kShifter).bits();
   Number half = exponent >> 1;
-  auto twoTo = [](const Number &k) { return ((k + 127) << 23).asFloat32(); };
-  return vanishes.select(x.like(0), power * twoTo(half) * twoTo(exponent - half));
+  return vanishes.select(x.like(0), mantissa * twoTo(half) * twoTo(exponent - half));
+}
+
+Number approximateExpOfNegative(const Number &x) {
+  constexpr double kLowest = -87;
+  Number vanishes = x < kLowest;
+  auto [mantissa, exponent] = splitExp(vanishes.select(x.like(kLowest), x));
+  return vanishes.select(x.like(0), mantissa * twoTo(exponent));
 }
 
 Number approximateErf(const Number &x) {

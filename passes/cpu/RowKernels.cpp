@@ -1,6 +1,7 @@
 // Softmax and normalisation. Each reads a row from memory once, and works on a copy in cache.
 
 #include "dialects/kiln/Functions.h"
+#include "passes/codegen/Approximations.h"
 #include "passes/cpu/Schedule.h"
 
 #include <cmath>
@@ -28,13 +29,15 @@ struct Row {
     return value;
   }
 
+  /// The sum or the maximum. The maximum skips NaN, which takes one instruction and not four.
   Number combine(Combiner combiner, ElementFunction element) const {
     Arithmetic &arithmetic = task.arithmetic;
     int64_t width = task.widthFor(length);
     Value start = task.emitter.splat(arithmetic.identity(combiner, dtype), width);
     Value partial =
         task.emitter.vectorLoop(length, width, start, [&](auto &&i, auto &&lanes, Value sum) {
-          return arithmetic.apply(functionOf(combiner), dtype, {sum, element(i, lanes)});
+          Number before = arithmetic.number(sum), next = arithmetic.number(element(i, lanes));
+          return combiner == Combiner::Sum ? before + next : (before < next).select(next, before);
         });
     return arithmetic.number(arithmetic.fold(combiner, dtype, partial));
   }
@@ -68,16 +71,16 @@ Value exponentiateRow(Task &task, Value memory, const Size &length, DType dtype,
   Row row{task, memory, length, dtype};
   Number largest = row.combine(
       Combiner::Max, [&](auto &&i, auto &&lanes) { return row.store(score(i, lanes), i, lanes); });
-  Number allMasked = largest.equals(-INFINITY);
   if (safe)
-    largest = allMasked.select(largest.like(0), largest);
+    largest = largest.equals(-INFINITY).select(largest.like(0), largest);
   Number sum = row.combine(Combiner::Sum, [&](auto &&i, auto &&lanes) {
-    Value shifted = row.load(i, lanes) - largest;
-    return row.store(task.arithmetic.apply(Function::Exp, dtype, shifted), i, lanes);
+    Number shifted = row.load(i, lanes) - largest;
+    Value power = dtype == DType::F32 ? approximateExpOfNegative(shifted)
+                                      : task.arithmetic.apply(Function::Exp, dtype, Value(shifted));
+    return row.store(power, i, lanes);
   });
-  Number factor = sum.like(1) / sum;
-  // An empty row weighs nothing, so its factor must not make a NaN of a zero.
-  return safe ? allMasked.select(sum.like(0), factor) : sum.equals(0).select(sum, factor);
+  // An empty or wholly masked row weighs nothing, so its factor must not make a NaN of a zero.
+  return sum.equals(0).select(sum, sum.like(1) / sum);
 }
 
 void emitSoftmax(Task &task, SoftmaxOp op) {

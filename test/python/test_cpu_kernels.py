@@ -17,6 +17,11 @@ def randn(*shape):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape)))
 
 
+def special_rows():
+    values = torch.tensor([-torch.inf, torch.inf, torch.nan, -3e38, 3e38, 0])
+    return torch.cartesian_prod(values, values).repeat(1, 5)
+
+
 def fixed_cases():
     def linear(rows, depth, columns):
         return Case(nn.Sequential(nn.Linear(depth, columns), nn.GELU()), randn(rows, depth))
@@ -55,6 +60,8 @@ def fixed_cases():
         "one query": attention(1, 67, 16),
         "layer norm": Case(nn.LayerNorm(77), randn(5, 77) + 100),
         "softmax": Case(nn.Softmax(1), 30 * randn(3, 41, 5)),
+        "softmax of special values": Case(nn.Softmax(1), special_rows()),
+        "safe softmax": Case(lambda x: torch._safe_softmax(x, 1), special_rows()),
         "long sum": Case(torch.mean, randn(200_003) + 1000),
     }
 
