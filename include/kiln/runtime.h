@@ -46,7 +46,8 @@ enum {
   KILN_F64 = 9
 };
 
-/* Dense, row-major and aligned for its elements. */
+/* Dense, row-major and aligned for its elements. For a model on a GPU, the data of an input, or
+ * from an output allocator, may be the device's. */
 typedef struct kiln_tensor {
   void *data;
   const int64_t *shape;

@@ -17,6 +17,12 @@ namespace {
 /// Sources up to this size are kept, so that a partial `state_dict` need not repeat them.
 constexpr int64_t kKeptBytes = int64_t{16} * 1024;
 
+bool isWorthKeeping(ParamOp parameter) {
+  // No checkpoint has the constants, nor the buffers that are not persistent.
+  bool mayBeMissing = parameter.getNames().empty() || parameter.getBuffer();
+  return mayBeMissing || bytesOf(parameter.getData().getType()).constantTerm() <= kKeptBytes;
+}
+
 class Package {
 public:
   Package(ModuleOp module, const cpu::Target &target, std::unique_ptr<manifest::GpuT> gpu)
@@ -84,7 +90,7 @@ private:
     if (auto parameter = symbols.lookup<ParamOp>(name.getAttr())) {
       addTyped(manifest.weights, parameter.getData().getShapedType()).sources = {
           numbers[name.getAttr()]};
-      keep[numbers[name.getAttr()]] = true;
+      keep[numbers[name.getAttr()]] = isWorthKeeping(parameter);
       return;
     }
     auto op = symbols.lookup<WeightOp>(name.getAttr());
@@ -94,11 +100,7 @@ private:
     for (auto source : op.getSources().getAsRange<FlatSymbolRefAttr>()) {
       uint32_t number = numbers[source.getAttr()];
       weight.sources.push_back(number);
-      // No checkpoint has the constants, nor the buffers that are not persistent.
-      ParamOp parameter = parameters[number];
-      bool mayBeMissing = parameter.getNames().empty() || parameter.getBuffer();
-      bool isSmall = bytesOf(parameter.getData().getType()).constantTerm() <= kKeptBytes;
-      if (op.getSources().size() > 1 && (mayBeMissing || isSmall))
+      if (op.getSources().size() > 1 && isWorthKeeping(parameters[number]))
         keep[number] = true;
     }
   }

@@ -96,6 +96,8 @@ private:
     gpu::ReturnOp::create(emitter);
 
     function.setKnownBlockSize(ArrayRef<int32_t>{static_cast<int32_t>(block.threads), 1, 1});
+    // Otherwise ptxas spills registers to fit more blocks on a multiprocessor.
+    function->setAttr("nvvm.minctasm", emitter.getI32IntegerAttr(1));
     described.push_back(emitter.getDictionaryAttr(
         {{"name", emitter.getStringAttr(name)},
          {"parameters", emitter.getI64IntegerAttr(parameters.size())},

@@ -12,6 +12,7 @@
 
 // PTX: .target sm_90
 // PTX-LABEL: .entry packed_matmul_0
+// PTX: .minnctapersm 1
 // PTX-DAG: cp.async.cg.shared.global {{.*}}, 16
 // PTX-DAG: cp.async.wait_group 2
 // PTX-DAG: ldmatrix.sync.aligned.m8n8.x4

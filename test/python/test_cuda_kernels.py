@@ -151,9 +151,10 @@ test_attention = as_tests(
 @pytest.mark.parametrize("dtype", [torch.half, torch.float])
 def test_every_tiling_is_right_and_free_of_bank_conflicts(dtype, monkeypatch):
     """sm_87 has few multiprocessors, so small sizes reach the large tiles."""
-    depth = 256 // dtype.itemsize
     sizes = [(16, 64), (128, 128), (256, 128), (256, 256), (512, 256), (512, 512)]
-    pairs = [small(size, depth, dtype=dtype) for pair in sizes for size in pair]
+    # The third is deep enough to go round its three stages.
+    depths = [count // dtype.itemsize for count in (256, 256, 1024, 256, 256, 256)]
+    pairs = [small(n, k, dtype=dtype) for pair, k in zip(sizes, depths, strict=True) for n in pair]
     heads = [randn(1, count, 64, 32).to(dtype) for count in (1, 8, 16)]
 
     def program(*tensors):

@@ -122,7 +122,9 @@ def test_a_bert_layer_takes_seven_launches(precision):
 
 def test_the_bundle_checks_itself(tmp_path):
     folder = tmp_path / "bundle"
-    bundle.main([str(folder), "--target=cuda-sim", "--models", "resnet-tiny"])
+    bundle.main([str(folder), "--target=cuda-sim", "--models", "bert-tiny"])
     done = subprocess.run([sys.executable, "-I", folder], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("matches") == 2
+    # Its table of words alone has 7.8 MB.
+    assert all(path.stat().st_size < 1e6 for path in folder.glob("*.kiln"))
