@@ -11,6 +11,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace kiln {
@@ -32,6 +33,17 @@ public:
   Size() = default;
   template <std::integral Integer>
   Size(Integer value) : offset(static_cast<int64_t>(value)) {}
+
+  Size(const Size &) = default;
+  Size(Size &&) = default;
+  Size &operator=(const Size &) = default;
+  /// Inserting or erasing no elements of a `SmallVector` moves each later one onto itself, which
+  /// must not lose its terms.
+  Size &operator=(Size &&other) noexcept {
+    offset = other.offset;
+    terms = std::exchange(other.terms, {});
+    return *this;
+  }
 
   /// A named value that is never negative, unless its name starts with `$`.
   static Size symbol(llvm::StringRef name);

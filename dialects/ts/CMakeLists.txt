@@ -53,10 +53,12 @@ kiln_library(KilnOperators
     operators/Rearrangements.cpp
     operators/Recurrent.cpp
     operators/Reductions.cpp
+    operators/Rows.cpp
     operators/Sorting.cpp
     operators/SpecialFunctions.cpp
     operators/Splits.cpp
     operators/Statements.cpp
     operators/Statistics.cpp
+    operators/Strings.cpp
     operators/Views.cpp
   LINK KilnTsDialect)

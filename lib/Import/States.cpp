@@ -48,7 +48,16 @@ ts::StateOp States::declare(Slot slot) {
     return known;
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPoint(*module.getOps<func::FuncOp>().begin());
-  auto state = ts::StateOp::create(builder, parameters.claimSymbol(parameters.pathOf(slot)));
+  // Users see the state's name, so it takes the attribute's from the tensor that it starts as.
+  std::string name = parameters.pathOf(slot);
+  if (auto param = module.lookupSymbol<ParamOp>(name)) {
+    auto initial = builder.getStringAttr(parameters.claimSymbol(name + ".initial"));
+    (void)SymbolTable::replaceAllSymbolUses(param, initial, module);
+    param.setSymNameAttr(initial);
+  } else {
+    name = parameters.claimSymbol(name);
+  }
+  auto state = ts::StateOp::create(builder, name);
   builder.createBlock(&state.getInitial());
   ts::YieldOp::create(builder, ValueRange(builder.attribute(slot)));
   return states[slot] = state;

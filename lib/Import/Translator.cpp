@@ -33,6 +33,20 @@ std::optional<bool> constantBool(Value value) {
   return attribute ? std::optional(attribute.getValue()) : std::nullopt;
 }
 
+/// For an overload that writes to one `out=` tensor, the overload that returns a new one instead.
+std::optional<std::string> calleeWithoutOut(const c10::FunctionSchema &schema) {
+  ArrayRef<c10::Argument> arguments = schema.arguments();
+  if (schema.returns().size() != 1 || arguments.empty() || !arguments.back().is_out())
+    return std::nullopt;
+  auto agree = [](const c10::Argument &a, const c10::Argument &b) {
+    return a.name() == b.name() && *a.type() == *b.type();
+  };
+  for (const auto &other : jit::getAllOperatorsFor(c10::Symbol::fromQualString(schema.name())))
+    if (llvm::equal(other->schema().arguments(), arguments.drop_back(), agree))
+      return c10::toString(other->schema().operator_name());
+  return std::nullopt;
+}
+
 class Translator {
 public:
   Translator(const TorchModel &model, ModuleOp module)
@@ -297,6 +311,16 @@ Bindings Translator::operation(jit::Node &node, const Bindings &inputs) {
       states.noteWrite(input, formal.type()->kind() == c10::TypeKind::TensorType);
     else if (alias && alias->isWildcardAfter() && schema->is_mutable())
       states.noteEscape(input);
+  }
+  if (std::optional<std::string> plain = calleeWithoutOut(*schema)) {
+    Bindings value = opaque(node, *plain, Bindings(inputs.begin(), inputs.end() - 1));
+    return opaque(node, "kiln::assign_", {inputs.back(), value.front()});
+  }
+  // A trace records `torch.tensor(...)` as a conversion of a constant, and pools equal constants.
+  if (callee == "aten::to.device" && node.input(0)->node()->kind() == prim::Constant) {
+    Bindings copying = inputs;
+    copying[4] = {builder.constant(true)};
+    return opaque(node, callee, copying);
   }
   Bindings results = opaque(node, callee, inputs);
   for (auto [result, output, formal] : llvm::zip(results, node.outputs(), schema->returns()))

@@ -43,6 +43,18 @@ bool isInside(Operation *op, Value value) {
   return op->isAncestor(value.getParentRegion()->getParentOp());
 }
 
+/// Whether a view that is taken inside `branch` needs nothing from there but its parent.
+bool canBeRetaken(Value view, BranchOp branch) {
+  Operation *op = view.getDefiningOp();
+  auto definesSymbols = [](Operation &other) {
+    auto names = other.getAttrOfType<ArrayAttr>("defines");
+    return other.hasAttr("binds") || (names && !names.empty());
+  };
+  return !isWrite(op) && std::none_of(op->getBlock()->begin(), op->getIterator(), definesSymbols) &&
+         llvm::none_of(tensorsIn(op->getOperands().drop_front()),
+                       [&](Value other) { return isInside(branch, other); });
+}
+
 /// The condition under which a loop's body never runs.
 Size neverRuns(WhileOp op) {
   return negate(op.getCondition().substitute([&](StringRef name) -> std::optional<Size> {
@@ -154,7 +166,8 @@ LogicalResult Aliases::visit(Block &block) {
           return failure();
       visitBranch(branch);
     } else if (auto read = dyn_cast<ReadOp>(op)) {
-      addRoot(read, !symbols.lookupNearestSymbolFrom(read, read.getSymbolAttr())->hasAttr(kStrided));
+      addRoot(read,
+              !symbols.lookupNearestSymbolFrom(read, read.getSymbolAttr())->hasAttr(kStrided));
     } else if (op.getNumResults() == 1 && isa<TensorType>(op.getResult(0).getType())) {
       addRoot(op.getResult(0), isa<UninitializedOp>(op));
     }
@@ -219,10 +232,15 @@ void Aliases::visitBranch(BranchOp op) {
       Value yielded = region.front().getTerminator()->getOperand(result.getResultNumber());
       isContiguous &= nodeOf(yielded).layout.isContiguous();
       bool isThen = region.getRegionNumber() == 0;
-      if (isInside(op, yielded))
+      Link link{yielded, isThen ? op.getCondition() : negate(op.getCondition())};
+      while (isInside(op, link.source) && parentOf(link.source) && canBeRetaken(link.source, op)) {
+        link.views.insert(link.views.begin(), link.source);
+        link.source = parentOf(link.source);
+      }
+      if (isInside(op, link.source))
         origins.insert_range(originsOf(yielded));
       else
-        links.push_back({yielded, isThen ? op.getCondition() : negate(op.getCondition())});
+        links.push_back(link);
     }
     Node &node = addRoot(result, isContiguous);
     node.links = links;

@@ -15,10 +15,12 @@ bool dependsOnAliasing(mlir::func::FuncOp method);
 /// roots in ways that are not.
 class Aliases {
 public:
-  /// A result of control flow is the very tensor `source` where `condition` holds.
+  /// Where `condition` holds, a result of control flow is the very tensor `source`, or what a
+  /// branch makes of it by taking `views` in turn.
   struct Link {
     mlir::Value source;
     Size condition;
+    llvm::SmallVector<mlir::Value, 0> views;
   };
 
   /// The method must read each parameter once.

@@ -14,6 +14,7 @@ kiln_library(KilnFrontend
     inference/ControlFlow.cpp
     inference/Evaluator.cpp
     inference/Facts.cpp
+    inference/Folding.cpp
     inference/Form.cpp
     inference/InferTypes.cpp
     inference/Operators.cpp

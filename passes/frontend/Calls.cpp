@@ -114,9 +114,15 @@ Datum replaceFresh(const Datum &datum, uint64_t firstCell,
                    function_ref<Value(Value, bool)> replace) {
   if (datum.is(Kind::Tensor) && isFresh(datum.tensor()))
     return Datum::itself(replace(datum.tensor().identity(), false));
-  if (datum.isNumber() && datum.scalar().runTimeFloat() && isFresh(*datum.scalar().runTimeFloat())) {
+  if (datum.isNumber() && datum.scalar().runTimeFloat() &&
+      isFresh(*datum.scalar().runTimeFloat())) {
     Scalar real = Scalar::real(Tensor(replace(datum.scalar().runTimeFloat()->identity(), true)));
     return datum.is(Kind::Boxed) ? Datum::boxed(real) : Datum(real);
+  }
+  if (datum.is(Kind::Rows) && isFresh(datum.tensor())) {
+    Value rows = replace(datum.tensor().identity(), false);
+    return Datum::rows(rows, datum.itemKind(),
+                       replaceFresh(Datum::tuple(datum.parts()), firstCell, replace).parts());
   }
   if (datum.isContainer() && datum.cell()->birth >= firstCell)
     return Datum::container(datum.kind(), replaceFresh(datum.cell()->contents, firstCell, replace));
@@ -147,7 +153,9 @@ Value CallBuilder::spell(const Datum &datum) {
     return datum.tensor().identity();
   case Kind::Tuple:
     return TupleOp::create(*this, getType<TupleType>(), items,
- datum.fields().empty() ? nullptr : getStrArrayAttr(llvm::to_vector_of<StringRef>(datum.fields())));
+                           datum.fields().empty()
+                               ? nullptr
+                               : getStrArrayAttr(llvm::to_vector_of<StringRef>(datum.fields())));
   case Kind::List:
     return ListOp::create(*this, getType<ListType>(), items);
   case Kind::Dict:
@@ -187,9 +195,10 @@ Value CallBuilder::copy(Value target, Value source, bool inPlace) {
 }
 
 Value Scratch::standIn(Value value) {
-  if (!standIns.contains(value))
-    standIns.map(value, block.addArgument(coreTypeOf(value.getType()), value.getLoc()));
-  return standIns.lookup(value);
+  if (const Value *known = llvm::find(originals, value); known != originals.end())
+    return block.getArgument(known - originals.begin());
+  originals.push_back(value);
+  return block.addArgument(coreTypeOf(value.getType()), value.getLoc());
 }
 
 Replay::Replay(Operation *call, OpBuilder &builder, Import importer)

@@ -4,7 +4,7 @@
 #include "dialects/ts/Ops.h"
 #include "dialects/ts/expansion/Operator.h"
 
-#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Builders.h"
 
 namespace kiln::ts {
 
@@ -55,12 +55,15 @@ public:
 
   /// A core value of the type of a `ts` value, the same one each time.
   mlir::Value standIn(mlir::Value value);
+  mlir::Value originalOf(mlir::Value standIn) const {
+    return originals[mlir::cast<mlir::BlockArgument>(standIn).getArgNumber()];
+  }
 
   mlir::Block block;
   mlir::OpBuilder builder;
 
 private:
-  mlir::IRMapping standIns;
+  llvm::SmallVector<mlir::Value> originals;
 };
 
 /// Runs a call's definition again, with the symbols and the decisions that inference recorded.

@@ -100,14 +100,14 @@ private:
     throw Refused();
   }
 
-  /// `a` where `condition` holds, else `b`, whose type both have.
-  Value choose(const Size &condition, Value a, Value b) {
-    auto op = BranchOp::create(builder, b.getType(), condition, builder.getArrayAttr({}));
+  /// What `build` makes where `condition` holds, else `otherwise`, whose type the result has.
+  Value choose(const Size &condition, function_ref<Value()> build, Value otherwise) {
+    auto op = BranchOp::create(builder, otherwise.getType(), condition, builder.getArrayAttr({}));
     OpBuilder::InsertionGuard guard(builder);
-    for (auto [region, value] : llvm::zip_equal(op->getRegions(), std::array{a, b})) {
-      builder.createBlock(&region);
-      YieldOp::create(builder, ValueRange(value));
-    }
+    builder.createBlock(&op.getThenRegion());
+    YieldOp::create(builder, ValueRange(build()));
+    builder.createBlock(&op.getElseRegion());
+    YieldOp::create(builder, ValueRange(otherwise));
     return op.getResult(0);
   }
 
@@ -120,16 +120,46 @@ private:
   /// What `value` held when it was last read. Only its type can be relied on.
   Value latest(Value value) {
     if (Operation *op = value.getDefiningOp(); op && isLiteral(op))
-      return read(value);
+      return copyWith(op, llvm::map_to_vector(op->getOperands(),
+                                              [&](Value item) { return latest(item); }))
+          ->getResult(0);
     return memory.current.lookup(value).value;
   }
 
-  /// The arguments that take a view again. All but the first give only sizes.
-  SmallVector<Value> viewArguments(Operation *view) {
-    SmallVector<Value> arguments = {read(view->getOperand(0))};
-    for (Value argument : view->getOperands().drop_front())
+  /// The arguments that take `view` again, from `parent`. The others give only sizes.
+  SmallVector<Value> viewArguments(Value view, Value parent) {
+    SmallVector<Value> arguments = {parent};
+    for (Value argument : view.getDefiningOp()->getOperands().drop_front())
       arguments.push_back(latest(argument));
     return arguments;
+  }
+
+  /// Takes each of `views` from the one before, starting from `base`.
+  Value retake(ArrayRef<Value> views, Value base) {
+    for (Value view : views)
+      base = copyWith(view.getDefiningOp(), viewArguments(view, base))
+                 ->getResult(cast<OpResult>(view).getResultNumber());
+    return base;
+  }
+
+  /// `base`, with the elements that the last of `views` shows replaced by `update`.
+  Value writeBack(ArrayRef<Value> views, Value base, Value update) {
+    if (views.empty())
+      return update;
+    auto view = cast<OpResult>(views.front());
+    auto op = cast<OperatorOp>(view.getOwner());
+    if (!aliases.isWritable(view)) {
+      emitError(builder.getLoc(), "no support for a write through a view that can show an element "
+                                  "more than once; clone it first")
+              .attachNote(op.getLoc())
+          << op.getCallee() << " makes the view";
+      throw Refused();
+    }
+    if (views.size() > 1)
+      update = writeBack(views.drop_front(), retake(view, base), update);
+    return WriteBackOp::create(
+        builder, base.getType(), update, op.getCalleeAttr(), viewArguments(view, base),
+        builder.getI64IntegerAttr(view.getResultNumber()), op.getDecisionsAttr());
   }
 
   Value read(Value value) {
@@ -145,12 +175,13 @@ private:
     Version version = memory.current.lookup(value);
     if (version.time >= lastWrite)
       return version.value;
-    if (aliases.parentOf(value)) {
-      define(op->getResults(), copyWith(op, viewArguments(op))->getResults());
-      return latest(value);
+    if (Value parent = aliases.parentOf(value))
+      version.value = retake(value, read(parent));
+    for (const Aliases::Link &link : aliases.linksOf(value)) {
+      Value source = read(link.source);
+      version.value =
+          choose(link.condition, [&] { return retake(link.views, source); }, version.value);
     }
-    for (const Aliases::Link &link : aliases.linksOf(value))
-      version.value = choose(link.condition, read(link.source), version.value);
     define(value, version.value);
     return version.value;
   }
@@ -165,26 +196,20 @@ private:
   }
 
   void write(Value target, Value update, Operation *call) {
-    for (; aliases.parentOf(target); target = aliases.parentOf(target)) {
-      auto view = target.getDefiningOp<OperatorOp>();
-      if (!aliases.isWritable(target)) {
-        emitError(call->getLoc(), "no support for a write through a view that can show an element "
-                                  "more than once; clone it first")
-                .attachNote(view.getLoc())
-            << view.getCallee() << " makes the view";
-        throw Refused();
-      }
-      SmallVector<Value> arguments = viewArguments(view);
-      update = WriteBackOp::create(builder, arguments.front().getType(), update,
-                                   view.getCalleeAttr(), arguments,
-                                   builder.getI64IntegerAttr(cast<OpResult>(target).getResultNumber()),
-                                   view.getDecisionsAttr());
+    if (Value parent = aliases.parentOf(target))
+      return write(parent, writeBack(target, read(parent), update), call);
+    for (const Aliases::Link &link : aliases.linksOf(target)) {
+      Value source = read(link.source);
+      auto build = [&] { return writeBack(link.views, source, update); };
+      write(link.source, choose(link.condition, build, source), call);
     }
-    for (const Aliases::Link &link : aliases.linksOf(target))
-      write(link.source, choose(link.condition, update, read(link.source)), call);
     assign(target, update);
     markOverlapping(target, call);
-    if (Holder holder = holderOf(target))
+    if (isConstant(target))
+      emitWarning(call->getLoc(), "this writes to a constant, and a trace saves a constant as it "
+                                  "was after the write; make the tensor with torch.zeros or "
+                                  "torch.full, or clone it first");
+    else if (Holder holder = holderOf(target))
       lasting.written.insert({holder, call->getLoc()});
   }
 
@@ -220,8 +245,8 @@ private:
 
   /// The roots from outside that a branch or a loop writes become further results of it.
   void copyControlFlow(Operation *op) {
-    auto carried = llvm::filter_to_vector(aliases.writtenIn(op),
-                                          [&](Value root) { return memory.current.contains(root); });
+    auto carried = llvm::filter_to_vector(
+        aliases.writtenIn(op), [&](Value root) { return memory.current.contains(root); });
     OperationState state(op->getLoc(), op->getName(), readAll(op->getOperands()),
                          op->getResultTypes(), op->getAttrs());
     for (Value root : carried) {
@@ -270,8 +295,12 @@ private:
   }
 
   /// A constant is made anew by each call, so a write to it does not last.
-  bool isConstant(Holder holder) {
-    auto param = symbols.lookup<ParamOp>(holder);
+  bool isConstant(Value root) {
+    if (auto call = root.getDefiningOp<OperatorOp>())
+      return call.getCallee() == "aten::to.device" &&
+             (datumOf(call.getOperand(0)).isNumber() ||
+              (holderOf(call.getOperand(0)) && isConstant(call.getOperand(0))));
+    auto param = holderOf(root) ? symbols.lookup<ParamOp>(holderOf(root)) : nullptr;
     return param && param.getNames().empty() && !param.getBuffer();
   }
 
@@ -282,11 +311,7 @@ private:
     for (Operation &op : method.front()) {
       Value root = op.getNumResults() == 1 ? op.getResult(0) : nullptr;
       Holder holder = root ? holderOf(root) : nullptr;
-      if (!holder || !hasChanged(root))
-        continue;
-      if (isConstant(holder))
-        lasting.written.erase(holder);
-      else if (!replaced.contains(holder))
+      if (holder && hasChanged(root) && !isConstant(root) && !replaced.contains(holder))
         StoreOp::create(builder, holder, read(root));
     }
   }
@@ -319,7 +344,8 @@ void findSharing(func::FuncOp method, const Aliases &aliases, Lasting &lasting) 
 /// Notes the states that start as a parameter which has another use.
 void findInitialSharing(ModuleOp module, Lasting &lasting) {
   DenseMap<Holder, Holder> users;
-  module.walk([&](ReadOp read) { users[read.getSymbolAttr().getAttr()] = read.getSymbolAttr().getAttr(); });
+  module.walk(
+      [&](ReadOp read) { users[read.getSymbolAttr().getAttr()] = read.getSymbolAttr().getAttr(); });
   for (kiln::StateOp state : module.getOps<kiln::StateOp>()) {
     Holder holder = state.getSymNameAttr();
     auto [other, isFirst] = users.try_emplace(state.getInitialAttr().getAttr(), holder);

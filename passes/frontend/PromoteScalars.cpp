@@ -94,9 +94,8 @@ void promote(OperatorOp op) {
   StringRef name = callee.functionalName;
   if (llvm::any_of(operandsOf(op), isNumber))
     name = callee.functional->name();
-  if (llvm::any_of(operandsOf(op), [](Value x) {
-        return isNumber(x) && !datumOf(x).scalar().constant();
-      }))
+  if (llvm::any_of(operandsOf(op),
+                   [](Value x) { return isNumber(x) && !datumOf(x).scalar().constant(); }))
     keepChecks(op, builder);
 
   convertOperands(op, *plan, builder);
@@ -129,9 +128,8 @@ struct PromoteScalarsPass : impl::PromoteScalarsPassBase<PromoteScalarsPass> {
       return signalPassFailure();
     for (func::FuncOp method : methodsOf(getOperation())) {
       for (auto *step : {promote, requirePromoted}) {
-        WalkResult walk = method.walk([&](OperatorOp op) -> WalkResult {
-          return reportingRefusals(op, [&] { step(op); });
-        });
+        WalkResult walk = method.walk(
+            [&](OperatorOp op) -> WalkResult { return reportingRefusals(op, [&] { step(op); }); });
         if (walk.wasInterrupted())
           return signalPassFailure();
       }

@@ -3,6 +3,7 @@
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -37,7 +38,8 @@ void eraseRepeatedChecks(Block &block, DenseSet<Attribute> passed) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
     for (Region &region : op.getRegions())
       eraseRepeatedChecks(region.front(), passed);
-    if (auto check = dyn_cast<CheckOp>(op); check && !passed.insert(check.getConditionAttr()).second)
+    if (auto check = dyn_cast<CheckOp>(op);
+        check && !passed.insert(check.getConditionAttr()).second)
       check.erase();
   }
 }
@@ -106,7 +108,8 @@ private:
         .Case([&](YieldOp op) {
           kiln::YieldOp::create(builder, op.getSizes().value_or(Shape()), import(op.getValues()));
         })
-        .Case([&](func::ReturnOp op) { func::ReturnOp::create(builder, import(op.getOperands())); });
+        .Case(
+            [&](func::ReturnOp op) { func::ReturnOp::create(builder, import(op.getOperands())); });
   }
 
   /// Fills the regions of the op that was built last.

@@ -51,7 +51,7 @@ def test_names_order_and_defaults(scripted):
     file_check(
         ir,
         """
-        CHECK: kiln.bounds = {batch = array<i64: 1, 8>}, ts.default_dtype = "f64"
+        CHECK: kiln.bounds = {batch = array<i64: 1, 8>}, {{.*}}ts.default_dtype = "f64"
         CHECK: @forward(%arg0: !ts.tensor<["batch", 4], f64> {kiln.name = "a", kiln.path = "x"}
         CHECK-SAME: %arg1: !ts.tensor<[], u8> {kiln.name = "b", kiln.path = "unused"}
         CHECK: ts.constant float 2.0

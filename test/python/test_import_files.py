@@ -67,6 +67,7 @@ def test_a_wrong_file_is_named(model, message):
     assert message in refusal(model, "--input x:64")
 
 
+@pytest.mark.filterwarnings("ignore:Lite Interpreter")
 @pytest.mark.parametrize("flatbuffer", [False, True])
 def test_lite_and_flatbuffer_files(tmp_path, flatbuffer):
     layer, path = nn.Linear(4, 3), tmp_path / "modèle à part.ptl"

@@ -51,8 +51,8 @@ Tensor power(const Operand &base, const Operand &exponent) {
     return known == 0.5 ? sqrt(base) : 1 / sqrt(base);
   if (isFloat(base.dtype()) && (known == -1 || known == -2))
     return known == -1 ? 1 / base : 1 / (base * base);
-  if (base.dtype() == DType::Bool)
-    return base | ~exponent;
+  if (known == 0)
+    return full(base.shape(), 1, base.dtype());
   return map(Function::Pow, base, exponent);
 }
 
@@ -103,6 +103,8 @@ void defineOperators(OperatorTable &table) {
       .onNumbers(python::power);
   table.define("addcmul", Promotion::Arithmetic,
                [](Operand self, Operand a, Operand b, Coefficient value) {
+                 if (self.dtype() == DType::Bool)
+                   reject("not defined for bool tensors");
                  return self + value.scale(a) * b;
                });
   table.define("addcdiv", Promotion::Arithmetic,

@@ -93,9 +93,18 @@ Scalar fold(const std::vector<Scalar> &numbers, Scalar (*combine)(const Scalar &
   return std::accumulate(numbers.begin() + 1, numbers.end(), numbers.front(), combine);
 }
 
+/// Sorts by exchanges, so that the numbers may be known only at run time.
+std::vector<Scalar> sorted(std::vector<Scalar> numbers) {
+  for (size_t end = 1; end < numbers.size(); ++end)
+    for (size_t i = end; i > 0; --i)
+      std::tie(numbers[i - 1], numbers[i]) = std::pair(python::minimum(numbers[i - 1], numbers[i]),
+                                                       python::maximum(numbers[i - 1], numbers[i]));
+  return numbers;
+}
+
 void defineListQueries(OperatorTable &table) {
   table.define("len.{t,any}", [](Datum list) { return list.items().size(); });
-  table.define("__getitem__.t prim::TupleIndex", [](Datum sequence, Size index) {
+  table.define("__getitem__.t select.t prim::TupleIndex", [](Datum sequence, Size index) {
     Items items = sequence.items();
     return items[positionOf(index, items.size())];
   });
@@ -130,6 +139,19 @@ void defineListQueries(OperatorTable &table) {
   table.define("all.{int,bool}", [](Items items) {
     return Scalar::boolean(negate(contains(items, Scalar()).toBool()));
   });
+  table.define("count.{int,float,bool,str}", [](Items items, Datum wanted) {
+    Size count;
+    for (const Datum &item : items)
+      count += areEqual(item, wanted);
+    return count;
+  });
+  table.define("sorted.{int,float}", sorted);
+  table.define("prim::rangelist", [](int64_t count) {
+    return llvm::to_vector(llvm::seq(std::max<int64_t>(count, 0)));
+  });
+  table.define("Size", [](Shape sizes) { return sizes; });
+  table.define("_infer_size broadcast_shapes",
+               [](Shape a, Shape b) { return broadcastShapes(a, b); });
   table.define("list_with_default", [](Shape sizes, Shape defaults) {
     if (sizes.size() > defaults.size())
       reject("the input needs at least {0} dimensions", {sizes.size()});
@@ -166,6 +188,17 @@ void defineListChanges(OperatorTable &table) {
     items.erase(at);
     list.assign(items);
     return item;
+  });
+  table.define("remove.{int,float,bool,str}", [](Datum list, Datum wanted) {
+    call<Datum>("pop.t", list, call<Size>("index.list_int", list, wanted));
+  });
+  table.define("sort.{int,float}", [](Datum list, bool descending) {
+    Items items = toDatum(sorted(as<std::vector<Scalar>>(list))).items();
+    list.assign(sliceItems(items, {}, {}, descending ? -1 : 1));
+  });
+  table.define("mul_.t", [](Datum list, int64_t count) {
+    list.assign(repeated(list.items(), count));
+    return list;
   });
   table.define("reverse.t", [](Datum list) { list.assign(sliceItems(list.items(), {}, {}, -1)); });
   table.define("clear.{t,str,int}", [](Datum container) { container.assign({}); });
@@ -218,6 +251,17 @@ void defineDicts(OperatorTable &table) {
     return get(dict, key).value_or(fallback);
   });
   table.define("_set_item.{str,int}", set);
+  table.define("setdefault.{str,int}", [=](Datum dict, Datum key, Datum fallback) {
+    Datum value = get(dict, key).value_or(fallback);
+    set(dict, key, value);
+    return value;
+  });
+  table.define("dict.{str,int}", [=](std::vector<Items> pairs) {
+    Datum dict = Datum::container(Kind::Dict, Datum::tuple({}));
+    for (const Items &pair : pairs)
+      set(dict, pair.front(), pair.back());
+    return dict;
+  });
   table.define("update.{str,int}", [=](Datum dict, Datum other) {
     for (const Datum &key : keysOf(other))
       set(dict, key, *get(other, key));
@@ -238,88 +282,9 @@ void defineDicts(OperatorTable &table) {
                });
 }
 
-/// Joins tensors along their first dimension, after padding them to the largest sizes.
-Tensor joinPadded(const std::vector<Tensor> &parts) {
-  Shape largest = parts.front().shape();
-  for (const Tensor &part : parts)
-    for (auto [size, own] : llvm::zip_equal(largest, part.shape()))
-      size = max(size, own);
-  std::vector<Tensor> padded;
-  for (const Tensor &part : parts) {
-    Shape after = {0};
-    for (int64_t dim : llvm::seq<int64_t>(1, part.rank()))
-      after.push_back(largest[dim] - part.size(dim));
-    padded.emplace_back(graph().padWithZeros(part, Shape(after.size(), 0), after));
-  }
-  return concat(padded, 0);
-}
-
-Tensor extentsOf(const Tensor &rows) {
-  std::vector<Tensor> sizes = {full({0}, 0, DType::I64)};
-  for (int64_t dim : llvm::seq<int64_t>(1, rows.rank()))
-    sizes.push_back(tensorOf(rows.size(dim)).unsqueeze(0));
-  return concat(sizes, 0).expand({rows.size(0), rows.rank() - 1});
-}
-
-std::pair<Tensor, Tensor> rowsOf(const Items &items, DType dtype, Shape emptyShape) {
-  std::vector<Tensor> rows;
-  for (const Datum &item : items)
-    rows.push_back((item.isNumber() ? item.scalar().to(dtype) : item.tensor()).unsqueeze(0));
-  emptyShape.insert(emptyShape.begin(), 0);
-  if (rows.empty())
-    rows.push_back(full(emptyShape, 0, dtype));
-  return {joinPadded(rows), concat(llvm::map_to_vector(rows, extentsOf), 0)};
-}
-
-/// Requires at least one row, and no padding except along dimension `joined` of the items.
-void requireAlike(const Tensor &rows, const std::optional<Tensor> &extents, int64_t joined = -1) {
-  require(less(0, rows.size(0)), "expected at least one tensor");
-  if (!extents)
-    return;
-  Tensor differs = ne(*extents, extentsOf(rows)) & ne(iota(extents->shape(), 1), tensorOf(joined));
-  require(equal(bindCount(differs.to(DType::I64).sum({0, 1}, /*keepDims=*/false)), 0),
-          "the tensors in the list differ in shape");
-}
-
-Tensor catRows(const Tensor &rows, const std::optional<Tensor> &extents, int64_t dim) {
-  if (rows.rank() == 1)
-    reject("0-dim tensors cannot be concatenated");
-  dim = wrapDim(dim, rows.rank() - 1);
-  requireAlike(rows, extents, dim);
-  Tensor padded = rows.moveDim(0, dim).flatten(dim, dim + 1);
-  if (!extents)
-    return padded;
-  Tensor isReal = lt(arange(rows.size(dim + 1)), extents->slice(1, dim, 1));
-  return padded.take(dim, call("nonzero", isReal.flatten()).squeeze(1));
-}
-
-/// A list whose length is known only at run time is held as `Datum::rows`. Type inference turns
-/// the operators on such a list into these.
-void defineRows(OperatorTable &table) {
-  table.define("kiln::rows", rowsOf).aliases(Aliasing::Unknown);
-  table.define("kiln::join_rows", joinPadded).aliases(Aliasing::Unknown);
-  table.define("kiln::row_extents", extentsOf);
-  table
-      .define("kiln::row",
-              [](Tensor rows, std::optional<Tensor> extents, Size index) {
-                index = wrapIndex(index, rows.size(0));
-                Tensor item = rows.at(0, index);
-                for (int64_t dim : llvm::seq(extents ? item.rank() : 0))
-                  item = item.slice(dim, 0, bindCount(extents->at(0, index).at(0, dim)));
-                return item;
-              })
-      .aliases(Aliasing::Unknown);
-  table.define("kiln::stack_rows", [](Tensor rows, std::optional<Tensor> extents, int64_t dim) {
-    requireAlike(rows, extents);
-    return rows.moveDim(0, dim);
-  });
-  table.define("kiln::cat_rows", catRows);
-}
-
 } // namespace
 
 void defineContainers(OperatorTable &table) {
-  defineRows(table);
   defineListQueries(table);
   defineListChanges(table);
   defineDicts(table);

@@ -78,6 +78,9 @@ void defineConversions(OperatorTable &table) {
       .view();
   table.define("clone", [](Tensor self, Format) { return self; }).dense();
   table.define("copy{,.Tensor}", copyInto);
+  table.define("copy.{int,float}", [](Tensor self, Scalar value) {
+    return value.to(self.dtype()).expand(self.shape());
+  });
   table.define("fill.{Tensor,Scalar}", Promotion::Filling, [](Operand self, Operand value) {
     if (value.rank() != 0)
       reject("the value must be 0-dim");

@@ -38,11 +38,13 @@ OperatorTable &OperatorTable::get() {
     defineRearrangements(table);
     defineRecurrent(table);
     defineReductions(table);
+    defineRows(table);
     defineSorting(table);
     defineSpecialFunctions(table);
     defineSplits(table);
     defineStatements(table);
     defineStatistics(table);
+    defineStrings(table);
     defineViews(table);
     // It extends some of the queries.
     defineAttention(table);

@@ -36,11 +36,13 @@ void defineQueries(OperatorTable &table);
 void defineRearrangements(OperatorTable &table);
 void defineRecurrent(OperatorTable &table);
 void defineReductions(OperatorTable &table);
+void defineRows(OperatorTable &table);
 void defineSorting(OperatorTable &table);
 void defineSpecialFunctions(OperatorTable &table);
 void defineSplits(OperatorTable &table);
 void defineStatements(OperatorTable &table);
 void defineStatistics(OperatorTable &table);
+void defineStrings(OperatorTable &table);
 void defineViews(OperatorTable &table);
 
 /// Defines the `_copy` form of each view in a list that is separated by spaces.

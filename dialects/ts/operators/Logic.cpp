@@ -93,6 +93,8 @@ void defineBitwise(OperatorTable &table) {
 Tensor clampTo(const Operand &self, const Bound &low, const Bound &high) {
   if (!low && !high)
     reject("at least one of min and max must be given");
+  if (low && high && self.dtype() == DType::Bool)
+    reject("not defined for bool tensors");
   Tensor result = low ? maximum(self, low->checked()) : Tensor(self);
   return high ? minimum(result, high->checked()) : result;
 }

@@ -3,6 +3,8 @@
 #include "dialects/ts/operators/Families.h"
 
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 namespace kiln::ts {
 namespace {
@@ -21,7 +23,7 @@ void defineOperators(OperatorTable &table) {
   table.define(overloads("add"), python::add);
   table.define(overloads("sub"), python::subtract);
   table.define(overloads("mul"), python::multiply);
-  table.define(overloads("div"), python::divide);
+  table.define("div{,.int,.float}", python::divide);
   table.define(overloads("floordiv"), python::floorDivide);
   table.define(overloads("remainder"), python::remainder);
   table.define(overloads("prim::min"), python::minimum);
@@ -60,6 +62,15 @@ void defineBitwise(OperatorTable &table, llvm::StringRef name, Function function
   });
 }
 
+void defineOnFloats(OperatorTable &table, llvm::StringRef names, Function function,
+                    double (*fold)(double, double)) {
+  table.define(names, [=](Scalar a, Scalar b) {
+    if (a.constant() && b.constant())
+      return Scalar::real(fold(*a.constant(), *b.constant()));
+    return Scalar::real(map(function, a.to(DType::F64), b.to(DType::F64)));
+  });
+}
+
 void defineMath(OperatorTable &table) {
   struct Entry {
     const char *name;
@@ -68,12 +79,14 @@ void defineMath(OperatorTable &table) {
   };
   using enum Function;
   const Entry functions[] = {
-      {"sqrt", Sqrt, std::sqrt}, {"exp", Exp, std::exp},       {"expm1", Expm1, std::expm1},
-      {"log", Log, std::log},    {"log1p", Log1p, std::log1p}, {"log10", Log10, std::log10},
-      {"sin", Sin, std::sin},    {"cos", Cos, std::cos},       {"tan", Tan, std::tan},
-      {"asin", Asin, std::asin}, {"acos", Acos, std::acos},    {"atan", Atan, std::atan},
-      {"sinh", Sinh, std::sinh}, {"cosh", Cosh, std::cosh},    {"tanh", Tanh, std::tanh},
-      {"erf", Erf, std::erf},    {"fabs", Abs, std::fabs},     {"round", Round, std::nearbyint}};
+      {"sqrt", Sqrt, std::sqrt},    {"exp", Exp, std::exp},          {"expm1", Expm1, std::expm1},
+      {"log", Log, std::log},       {"log1p", Log1p, std::log1p},    {"log10", Log10, std::log10},
+      {"sin", Sin, std::sin},       {"cos", Cos, std::cos},          {"tan", Tan, std::tan},
+      {"asin", Asin, std::asin},    {"acos", Acos, std::acos},       {"atan", Atan, std::atan},
+      {"sinh", Sinh, std::sinh},    {"cosh", Cosh, std::cosh},       {"tanh", Tanh, std::tanh},
+      {"asinh", Asinh, std::asinh}, {"acosh", Acosh, std::acosh},    {"atanh", Atanh, std::atanh},
+      {"erfc", Erfc, std::erfc},    {"lgamma", Lgamma, std::lgamma}, {"erf", Erf, std::erf},
+      {"fabs", Abs, std::fabs},     {"round", Round, std::nearbyint}};
   for (const Entry &entry : functions)
     table.define(std::string(entry.name) + ".{int,float,Scalar}",
                  [entry](Scalar x) { return python::apply(entry.function, entry.fold, x); });
@@ -85,6 +98,17 @@ void defineMath(OperatorTable &table) {
       "log.{int_int,float_float,int_float,float_int,Scalar_Scalar}", [](Scalar x, Scalar base) {
         return python::divide(python::apply(Log, std::log, x), python::apply(Log, std::log, base));
       });
+  table.define("degrees.{int,float,Scalar}",
+               [](Scalar x) { return python::multiply(x, Scalar::real(180 / std::numbers::pi)); });
+  table.define("radians.{int,float,Scalar}",
+               [](Scalar x) { return python::multiply(x, Scalar::real(std::numbers::pi / 180)); });
+  defineOnFloats(table, "atan2.{int,float,int_float,float_int}", Atan2, std::atan2);
+  defineOnFloats(table, overloads("fmod"), Rem, std::fmod);
+  defineOnFloats(table, overloads("copysign"), Copysign, std::copysign);
+  table.define("gcd.int", [](int64_t a, int64_t b) { return std::gcd(a, b); });
+  table.define("isfinite.float", [](Scalar x) {
+    return python::lt(python::apply(Abs, std::fabs, x), Scalar::real(INFINITY));
+  });
   table.define("isnan.float", [](Scalar x) { return python::ne(x, x); });
   table.define("isinf.float", [](Scalar x) {
     return python::eq(python::apply(Abs, std::fabs, x), Scalar::real(INFINITY));

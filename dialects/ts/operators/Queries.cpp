@@ -11,8 +11,15 @@ Scalar itemOf(const Datum &tensor) { return as<Scalar>(tensor); }
 Datum toList(const Tensor &tensor) {
   if (tensor.rank() == 0)
     return Scalar::item(tensor);
-  if (!tensor.size(0).isConstant())
-    unsupported("a list of a tensor whose size is known only at run time");
+  if (!tensor.size(0).isConstant()) {
+    if (tensor.rank() > 1)
+      unsupported("nested lists whose length is known only at run time");
+    Scalar item = isFloat(tensor.dtype())     ? Scalar::real(0.0)
+                  : isInteger(tensor.dtype()) ? Scalar()
+                                              : Scalar::boolean(0);
+    return Datum::container(Datum::Kind::List,
+                            Datum::rows(tensor.to(item.dtype()).value(), item.kind()));
+  }
   std::vector<Datum> items;
   for (int64_t index : llvm::seq(tensor.size(0).constantTerm()))
     items.push_back(toList(tensor.at(0, index)));
@@ -32,9 +39,10 @@ void defineQueries(OperatorTable &table) {
   table.define("len.Tensor", [](Tensor self) { return self.size(0); });
   table.define("prim::dtype", [](Tensor self) { return codeOf(self.dtype()); });
   table.define("is_floating_point", [](Tensor self) { return isFloat(self.dtype()); });
-  table.define("element_size", [](Tensor self) { return byteWidth(self.dtype()); });
+  table.define("element_size prim::itemsize", [](Tensor self) { return byteWidth(self.dtype()); });
   table.define("get_default_dtype", [] { return codeOf(defaultDType()); });
   table.define("promote_types", [](DType a, DType b) { return codeOf(promoteTypes(a, b)); });
+  table.define("can_cast", canCast);
 
   table.define("item ScalarImplicit", itemOf);
   table.define("Int.Tensor", [](Datum self) { return itemOf(self).toInt(); });
@@ -53,10 +61,18 @@ void defineQueries(OperatorTable &table) {
   table.define("prim::is_cpu is_scripting", [](Rest) { return true; });
   table.define("prim::is_{cuda,xpu,mps,meta,xla,sparse,sparse_csr,quantized,mkldnn} "
                "prim::requires_grad is_complex is_grad_enabled is_autocast{,_cpu}_enabled "
-               "has_torch_function",
+               "has_torch_function _get_tracing_state",
                [](Rest) { return false; });
   table.define("prim::is_nested", [](Datum self) { return self.is(Datum::Kind::Tuple); });
   table.define("set_grad_enabled", [](Ignored) {});
+  // What the importer makes of an `out=` argument, in its in-place form.
+  table.define("kiln::assign", [](Tensor out, Tensor value) {
+    auto differ = [](const Size &a, const Size &b) { return equal(a, b) == 0; };
+    if (out.dtype() != value.dtype() ||
+        !llvm::equal(out.shape(), value.shape(), std::not_fn(differ)))
+      unsupported("an out= tensor whose shape or dtype is not the result's");
+    return value;
+  });
   table.define("requires_grad_", [](Datum self, Ignored) { return self; });
 }
 

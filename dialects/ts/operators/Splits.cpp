@@ -30,10 +30,31 @@ Tensors splitEvenly(const Tensor &self, const Size &width, int64_t count, int64_
 
 int64_t partCount(const Size &count) { return fixed(count, "a number of parts"); }
 
-Tensors split(const Tensor &self, const Size &width, int64_t dim) {
+/// As `splitEvenly`, for a number of parts that is known only at run time.
+Datum splitIntoRows(const Tensor &self, const Size &width, const Size &count, int64_t dim) {
+  dim = self.dim(dim);
+  Shape after(self.rank(), 0);
+  after[dim] = count * width - self.size(dim);
+  Shape sizes = self.shape();
+  sizes[dim] = width;
+  Shape spread = sizes;
+  spread.insert(spread.begin() + dim, count);
+  Tensor padded = graph().padWithZeros(self, Shape(self.rank(), 0), after);
+  Tensors extents;
+  for (const Size &size : sizes)
+    extents.push_back(tensorOf(size).expand({count}));
+  extents[dim] = minimum(extents[dim], tensorOf(self.size(dim)) - arange(count) * tensorOf(width));
+  return Datum::container(Datum::Kind::List,
+                          Datum::rows(padded.reshape(spread).moveDim(dim, 0).value(), std::nullopt,
+                                      {stack(extents, 1)}));
+}
+
+Datum split(const Tensor &self, const Size &width, int64_t dim) {
   Size extent = self.size(dim);
   require(either(less(0, width), equal(extent, width)), "parts cannot have a size of {0}", {width});
-  return splitEvenly(self, width, partCount(max(ceilDiv(extent, width), 1)), dim);
+  Size count = max(ceilDiv(extent, width), 1);
+  return count.isConstant() ? toDatum(splitEvenly(self, width, count.constantTerm(), dim))
+                            : splitIntoRows(self, width, count, dim);
 }
 
 Tensors chunk(const Tensor &self, int64_t chunks, int64_t dim) {
@@ -85,11 +106,14 @@ Tensors tensorSplit(const Tensor &self, const Datum &places, int64_t dim) {
   return splitAt(self, indices, dim);
 }
 
-Tensors unbind(const Tensor &self, int64_t dim) {
+Datum unbind(const Tensor &self, int64_t dim) {
+  if (!self.size(dim).isConstant())
+    return Datum::container(Datum::Kind::List,
+                            Datum::rows(self.moveDim(dim, 0).value(), std::nullopt));
   Tensors parts;
   for (int64_t index : llvm::seq(partCount(self.size(dim))))
     parts.push_back(self.at(dim, index));
-  return parts;
+  return toDatum(parts);
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-// Python's strings, identity and type tests, and what a program reports.
+// Python's formatting, identity and type tests, and what a program reports.
 
 #include "dialects/ts/operators/Families.h"
 
@@ -68,6 +68,27 @@ Text format(const std::string &pattern, const Rest &arguments) {
     rest = tail;
   }
   text.characters += rest;
+  return text;
+}
+
+/// `pattern % arguments`. Only `%s` and `%d` are followed exactly.
+Text percentFormat(const std::string &pattern, const Rest &arguments) {
+  Text text;
+  Datum given = arguments.size() == 1 ? as<Datum>(arguments.front()) : Datum::tuple(arguments);
+  llvm::ArrayRef<Datum> remaining = given.is(Kind::Tuple) ? given.parts() : llvm::ArrayRef(given);
+  for (llvm::StringRef rest = pattern; !rest.empty();) {
+    auto [head, tail] = rest.split('%');
+    text.characters += head;
+    rest = tail.ltrim("0123456789.+-");
+    if (rest.consume_front("%")) {
+      text.characters += "%";
+    } else if (!rest.empty() && !remaining.empty()) {
+      text.exact &= tail.starts_with("s") ||
+                    (tail.starts_with("d") && as<Datum>(remaining.front()).describe() == "an int");
+      append(text, remaining.consume_front());
+      rest = rest.drop_front();
+    }
+  }
   return text;
 }
 
@@ -150,9 +171,7 @@ void defineStatements(OperatorTable &table) {
   table.define("format", format);
   table.define("str", [](Datum value) { return format("{}", {{value}}); });
   table.define("add.str", [](Datum a, Datum b) { return format("{}{}", {{a, b}}); });
-  table.define("len.str", [](std::string text) {
-    return llvm::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-  });
+  table.define("percentFormat", percentFormat);
 
   table.define("prim::RaiseException", [](Datum message, Rest /*className*/) {
     Text text = format("{}", {{message}});
@@ -160,7 +179,9 @@ void defineStatements(OperatorTable &table) {
                   text.characters.empty() ? "the model raised an exception" : text.characters,
                   text.values};
   });
-  table.define("prim::Print",
+  table.define("_assert_scalar",
+               [](Scalar condition, std::string message) { require(condition.toBool(), message); });
+  table.define("prim::Print _print",
                [](Rest) { Expansion::current().note("the compiled model leaves out this print"); });
   table.define("warn", [](Datum message, Rest) {
     Expansion::current().note("the compiled model leaves out this warning: " +

@@ -37,7 +37,8 @@ Tensor reshape(const Tensor &self, const Shape &shape) {
 }
 
 Tensor expand(const Tensor &self, Shape shape, Ignored /*implicit*/) {
-  for (auto [size, own] : llvm::zip(llvm::reverse(shape), llvm::reverse(self.shape())))
+  Shape given = self.shape();
+  for (auto [size, own] : llvm::zip(llvm::reverse(shape), llvm::reverse(given)))
     size = select(equal(size, -1), own, size);
   return self.expand(checkedShape(shape));
 }
@@ -149,7 +150,7 @@ void defineBroadcasts(OperatorTable &table) {
 
 void definePermutations(OperatorTable &table) {
   table.defineView("permute", [](Tensor self, Ints order) { return self.permute(order); });
-  table.defineView("transpose.int swapaxes swapdims",
+  table.defineView("transpose{.int,} swapaxes swapdims",
                    [](Tensor self, int64_t a, int64_t b) { return self.transpose(a, b); });
   table.defineView("t matrix_H{,.a}", [](Tensor self) {
     if (self.rank() > 2)

@@ -283,6 +283,7 @@ Evaluator::Datums Evaluator::keepLoop(LoopOp op, int64_t done, const Size &trips
   };
   Form form = survey(Datum::tuple(carried));
   for (int round = 0; round < kMostRounds; ++round) {
+    ++epoch;
     symbolCount = outside.firstSymbol - 1;
     SmallVector<std::string> defines = {freshSymbol(/*nonNegative=*/true)};
     Size index = Size::symbol(defines.front());
@@ -336,8 +337,7 @@ Evaluator::Datums Evaluator::keepLoop(LoopOp op, int64_t done, const Size &trips
     entry.tensors = kept.getResults();
     return storeContents(form.build(entry, builder), cells).parts().drop_front().vec();
   }
-  unsupported("a run-time loop in which a rank, a string, a dict's keys or a list of unlike items "
-              "keeps changing");
+  unsupported("a run-time loop whose types keep changing");
 }
 
 } // namespace kiln::ts

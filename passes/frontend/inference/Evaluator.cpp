@@ -1,6 +1,7 @@
 #include "passes/frontend/inference/Evaluator.h"
 
 #include "dialects/ts/Support.h"
+#include "passes/frontend/inference/RowLists.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -29,8 +30,8 @@ bool Boundary::sees(const Size &size) const {
 }
 
 Evaluator::Evaluator(Setting &setting, Block &entry, Location location)
-    : builder(location, location.getContext()), setting(setting), knowledge{setting.facts, DenseMap<Value, Value>()},
-      openBlocks{&entry} {
+    : builder(location, location.getContext()), setting(setting), openBlocks{&entry} {
+  knowledge.facts = setting.facts;
   builder.setInsertionPointToEnd(&entry);
 }
 
@@ -131,6 +132,8 @@ Evaluator::Datums Evaluator::evaluate(Operation *op, const Datums &operands) {
 }
 
 Evaluator::Datums Evaluator::unpack(const Datum &sequence, size_t count) {
+  if (std::optional<Datums> items = unpackRows(*this, sequence, count))
+    return *items;
   Datum items = inspect([&] {
     Datums given = as<Datum>(sequence).items();
     if (given.size() != count)

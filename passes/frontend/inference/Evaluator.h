@@ -65,6 +65,8 @@ private:
     Facts facts;
     /// The tensors whose shape has been changed in place, as by `unsqueeze_`.
     llvm::DenseMap<mlir::Value, mlir::Value> reshaped;
+    /// The tensors of one element whose value is known, each with the `epoch` in which it was.
+    llvm::DenseMap<mlir::Value, std::pair<Scalar, unsigned>> numbers;
   };
 
   // Evaluator.cpp
@@ -83,6 +85,7 @@ private:
   Datum attempt(llvm::function_ref<Datum(Trial &)> body);
   Datum inspect(llvm::function_ref<Datum()> body);
   Datum expand(Trial &trial, const Callee &callee, llvm::ArrayRef<Datum> arguments);
+  std::optional<Scalar> numberIn(mlir::Value tensor) const;
   void reshapeInPlace(mlir::Value tensor, mlir::Value view);
 
   // ControlFlow.cpp
@@ -111,6 +114,8 @@ private:
   mlir::Operation *current = nullptr;
   unsigned symbolCount = 0;
   size_t callCount = 0;
+  /// Goes up wherever a tensor of one element may change.
+  unsigned epoch = 0;
   /// Whether this is inside a loop that could have been unrolled.
   bool inKeptLoop = false;
 };

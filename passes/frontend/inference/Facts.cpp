@@ -80,18 +80,18 @@ bool Facts::contradicts(const Size &condition) const {
   Facts supposed;
   supposed.values = values;
   supposed.learn(condition, true);
-  return llvm::any_of(llvm::ArrayRef(conditions).take_back(kRecentConditions),
-                      [&](const Size &known) {
-                        return simplify(known) == negate(condition) ||
-                               supposed.simplify(known) == 0;
-                      });
+  return llvm::any_of(
+      llvm::ArrayRef(conditions).take_back(kRecentConditions), [&](const Size &known) {
+        return simplify(known) == negate(condition) || supposed.simplify(known) == 0;
+      });
 }
 
 std::optional<bool> Facts::evaluate(const Size &condition) const {
   Size simple = simplify(condition);
   if (simple.isConstant())
     return simple != 0;
-  if (llvm::is_contained(conditions, condition) || llvm::is_contained(conditions, negate(condition)))
+  if (llvm::is_contained(conditions, condition) ||
+      llvm::is_contained(conditions, negate(condition)))
     return llvm::is_contained(conditions, condition);
   Size withinBounds = simple.substitute([&](llvm::StringRef name) -> std::optional<Size> {
     auto found = bounded.find(name);

@@ -9,6 +9,9 @@ namespace {
 
 using Kind = Datum::Kind;
 
+/// Each operator on a choice is compiled once for each alternative.
+constexpr size_t kMostAlternatives = 12;
+
 /// Run-time values in a string are only for messages, and are not passed on.
 Text withoutValues(const Text &text) {
   Refusal message{Refusal::Kind::Invalid, text.characters,
@@ -153,6 +156,9 @@ void Form::join(const Form &other, size_t mostLengths) {
   if (parts.size() > mostLengths ||
       llvm::any_of(parts, [](const Form &part) { return part.kind == Kind::Rows; }))
     becomeRows();
+  if (kind == Kind::Choice && parts.size() > kMostAlternatives)
+    unsupported("a value that may have more than " + Twine(kMostAlternatives) +
+                " different types, ranks or lengths; does a loop keep changing one?");
 }
 
 void Form::becomeRows() {
@@ -219,21 +225,24 @@ void Form::flattenTensor(Value tensor, Evaluator &evaluator, Slots &slots) const
 void Form::flattenChoice(const Datum &datum, Evaluator &evaluator, Slots &slots) const {
   bool isChoice = datum.is(Kind::Choice);
   std::vector<Datum> chosen(parts.size(), Kind::Undefined);
-  std::optional<Size> tag;
+  Size tag;
+  std::optional<size_t> lastPlace;
   bool keepsTag = isChoice;
   ArrayRef<Datum> alternatives = isChoice ? datum.parts() : ArrayRef(datum);
   for (size_t index : llvm::reverse(llvm::seq(alternatives.size()))) {
     if (alternatives[index].is(Kind::Undefined))
       continue;
     Form like = outline(evaluator.narrow(alternatives[index]));
-    size_t place = llvm::find_if(parts, [&](auto &part) { return part.isLike(like); }) - parts.begin();
+    size_t place =
+        llvm::find_if(parts, [&](auto &part) { return part.isLike(like); }) - parts.begin();
     if (place == parts.size())
       unsupported("a list whose length and kind of items both change at run time");
     chosen[place] = alternatives[index];
-    tag = tag ? select(equal(datum.tag(), index), place, *tag) : Size(place);
+    tag += lastPlace ? equal(datum.tag(), index) * (Size(place) - *lastPlace) : Size(place);
+    lastPlace = lastPlace.value_or(place);
     keepsTag &= place == index;
   }
-  slots.sizes.push_back(keepsTag ? datum.tag() : tag.value_or(0));
+  slots.sizes.push_back(keepsTag ? datum.tag() : tag);
   for (auto [part, alternative] : llvm::zip_equal(parts, chosen))
     part.flatten(alternative, evaluator, slots);
 }
@@ -248,7 +257,8 @@ void Form::flatten(const Datum &given, Evaluator &evaluator, Slots &slots) const
   if (kind == Kind::Choice)
     return flattenChoice(datum, evaluator, slots);
   if (kind == Kind::Rows && !isAbsent) {
-    Shape empty(llvm::map_range(llvm::drop_begin(sizes), [](auto &size) { return size.value_or(0); }));
+    Shape empty(
+        llvm::map_range(llvm::drop_begin(sizes), [](auto &size) { return size.value_or(0); }));
     Datum rows = toRows(evaluator, datum, dtype, empty, scalarKind);
     tensor = rows.tensor().identity();
     if (!parts.empty())
@@ -308,9 +318,10 @@ Datum Form::build(Reader &reader) const {
   case Kind::Boxed: {
     Scalar scalar = scalarKind == Scalar::Kind::Int ? Scalar::integer(size) : Scalar::boolean(size);
     if (tensor)
-      scalar = Scalar::real(Tensor(
-          reader.builder.call("aten::item", Datum::itself(tensor), reader.builder.getType<FloatType>())
-              .getResult(0)));
+      scalar = Scalar::real(
+          Tensor(reader.builder
+                     .call("aten::item", Datum::itself(tensor), reader.builder.getType<FloatType>())
+                     .getResult(0)));
     return kind == Kind::Boxed ? Datum::boxed(scalar) : Datum(scalar);
   }
   case Kind::Tensor:

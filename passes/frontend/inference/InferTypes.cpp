@@ -83,8 +83,8 @@ private:
   Attribute node(StringRef kind, ArrayRef<Datum> items, ArrayRef<Attribute> keys) {
     NamedAttrList node;
     node.set("kind", builder.getStringAttr(kind));
-    node.set("items", builder.getArrayAttr(
-                          llvm::map_to_vector(items, [&](const Datum &item) { return add(item); })));
+    node.set("items", builder.getArrayAttr(llvm::map_to_vector(
+                          items, [&](const Datum &item) { return add(item); })));
     if (!keys.empty())
       node.set("keys", builder.getArrayAttr(keys));
     return node.getDictionary(builder.getContext());
@@ -155,8 +155,7 @@ std::vector<Outcome> evaluateAll(ArrayRef<func::FuncOp> methods, ModelState &sta
     if (setting.report.hasErrors() || !state.widen())
       return outcomes;
     if (round == kMostRounds)
-      setting.report.unsupported("an attribute whose rank, text or keys keep changing from call "
-                                 "to call",
+      setting.report.unsupported("an attribute whose type keeps changing from call to call",
                                  methods.front());
   }
 }
@@ -171,12 +170,13 @@ LogicalResult infer(ModuleOp module, ArrayRef<func::FuncOp> methods, bool mayKee
   setting.report.emit();
   if (setting.report.hasErrors())
     return failure();
-  for (const Outcome &outcome : outcomes)
-    if (outcome.failure) {
+  for (auto [method, outcome] : llvm::zip_equal(methods, outcomes))
+    if (outcome.failure)
       emitError(outcome.failure->location, outcome.failure->refusal.str()).attachNote()
-          << "with inputs of these shapes and dtypes, the model always fails";
-      return failure();
-    }
+          << "with inputs of these shapes and dtypes, method '" << func::FuncOp(method).getName()
+          << "' always fails";
+  if (llvm::any_of(outcomes, [](const Outcome &outcome) { return outcome.failure.has_value(); }))
+    return failure();
 
   for (auto [function, outcome] : llvm::zip_equal(methods, outcomes)) {
     func::FuncOp method = function;
@@ -192,7 +192,8 @@ struct InferTypesPass : impl::InferTypesPassBase<InferTypesPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     SmallVector<func::FuncOp> methods = methodsOf(module);
-    llvm::erase_if(methods, [](func::FuncOp method) { return method->hasAttr(signature::kNesting); });
+    llvm::erase_if(methods,
+                   [](func::FuncOp method) { return method->hasAttr(signature::kNesting); });
     for (func::FuncOp method : methods)
       if (failed(requireTypedInputs(method)))
         return signalPassFailure();

@@ -1,6 +1,7 @@
 // How the evaluator runs an operator's definition.
 
 #include "passes/frontend/inference/Evaluator.h"
+#include "passes/frontend/inference/Folding.h"
 #include "passes/frontend/inference/RowLists.h"
 
 using namespace mlir;
@@ -20,6 +21,14 @@ struct Fork {
 
 /// Thrown where a definition meets a value that depends on something unsupported.
 struct Poison {};
+
+/// Whether an operator gives the number that a tensor holds.
+bool readsNumber(StringRef name) {
+  return llvm::is_contained({"aten::item", "aten::Int.Tensor", "aten::Float.Tensor",
+                             "aten::Bool.Tensor", "aten::IntImplicit", "aten::FloatImplicit",
+                             "aten::ScalarImplicit"},
+                            name);
+}
 
 } // namespace
 
@@ -119,10 +128,12 @@ Datum Evaluator::inspect(function_ref<Datum()> body) {
 }
 
 Datum Evaluator::call(StringRef name, ArrayRef<Datum> arguments) {
-  if (std::optional<Datum> result = callOnRows(*this, name, arguments, [&](auto &cell, auto &rows) {
-        write(cell, rows);
-      }))
+  if (std::optional<Datum> result =
+          callOnRows(*this, name, arguments, [&](auto &cell, auto &rows) { write(cell, rows); }))
     return *result;
+  if (readsNumber(name) && arguments.size() == 1 && arguments[0].is(Kind::Tensor))
+    if (std::optional<Scalar> number = numberIn(arguments[0].tensor().identity()))
+      return call(name, Datum::boxed(*number));
   Callee callee = *OperatorTable::get().lookup(name);
   Datum result = attempt([&](Trial &trial) {
     trial.name = name;
@@ -165,10 +176,24 @@ Datum Evaluator::expand(Trial &trial, const Callee &callee, ArrayRef<Datum> argu
 
   if (changesTarget && isView)
     reshapeInPlace(op.getOperand(0), op.getResult(0));
-  if (changesTarget)
+  if (changesTarget) {
+    epoch += equal(settled.front().tensor().numel(), 1) != 0;
     return settled.front();
+  }
+  auto numberInStandIn = [&](Value core) { return numberIn(trial.scratch.originalOf(core)); };
   unsigned next = 0;
-  return replaceFresh(result, firstCell, [&](Value, bool) { return op.getResult(next++); });
+  return replaceFresh(result, firstCell, [&](Value core, bool) {
+    if (std::optional<Scalar> number = foldScalar(core, numberInStandIn))
+      knowledge.numbers[op.getResult(next)] = {*number, epoch};
+    return op.getResult(next++);
+  });
+}
+
+std::optional<Scalar> Evaluator::numberIn(Value tensor) const {
+  auto found = knowledge.numbers.find(tensor);
+  if (found == knowledge.numbers.end() || found->second.second != epoch)
+    return std::nullopt;
+  return found->second.first;
 }
 
 // Every name for the tensor sees the new shape, so it must be plain which names those are.

@@ -11,6 +11,11 @@ Datum tensorOfRows(const Datum &rows) { return Datum::itself(rows.tensor()); }
 Datum paddingOf(const Datum &rows) { return rows.parts().empty() ? Datum() : rows.parts()[0]; }
 Shape itemShapeOf(const Datum &rows) { return Shape(llvm::drop_begin(rows.tensor().shape())); }
 
+Datum contentsOfList(const Evaluator &evaluator, const Datum &given) {
+  Datum list = evaluator.narrow(given);
+  return list.is(Kind::List) ? evaluator.narrow(list.cell()->contents) : Datum();
+}
+
 class RowLists {
 public:
   RowLists(Evaluator &evaluator, const Datum &model) : evaluator(evaluator), model(model) {}
@@ -22,8 +27,8 @@ public:
     if (contents.is(Kind::Tuple) && llvm::all_of(contents.parts(), [&](const Datum &item) {
           return fits(evaluator.narrow(item));
         }))
-      rows = toRows(evaluator, contents, model.tensor().dtype(), itemShapeOf(model),
-                    model.itemKind());
+      rows =
+          toRows(evaluator, contents, model.tensor().dtype(), itemShapeOf(model), model.itemKind());
     if (!rows.is(Kind::Rows) || rows.itemKind() != model.itemKind() ||
         rows.tensor().dtype() != model.tensor().dtype() ||
         rows.tensor().rank() != model.tensor().rank())
@@ -53,12 +58,22 @@ public:
     };
     if (!step.isNumber() || step.scalar().constant().value_or(0) <= 0)
       unsupported("a step that may not be positive in " + model.describe());
-    if (!model.parts().empty())
-      unsupported("removing items that may differ in shape from " + model.describe());
-    return Datum::rows(take(tensorOfRows(model)).tensor(), model.itemKind());
+    return rearranged(take);
+  }
+
+  Datum reversed() {
+    return rearranged(
+        [&](const Datum &tensor) { return evaluator.call("kiln::reverse_rows", tensor); });
   }
 
 private:
+  Datum rearranged(function_ref<Datum(const Datum &)> apply) const {
+    Tensor rows = apply(tensorOfRows(model)).tensor();
+    return Datum::rows(rows, model.itemKind(),
+                       model.parts().empty() ? std::vector<Datum>()
+                                             : std::vector{apply(model.parts()[0])});
+  }
+
   bool fits(const Datum &item) const {
     if (model.itemKind())
       return item.is(Kind::Scalar) && item.scalar().kind() == model.itemKind();
@@ -82,8 +97,9 @@ Datum toRows(Evaluator &evaluator, const Datum &contents, DType dtype, const Sha
   if (made.is(Kind::Unknown))
     unsupported("a list of values that depend on something unsupported");
   auto shapeOfItem = [&](const Datum &item) { return evaluator.narrow(item).tensor().shape(); };
-  bool isUniform = itemKind || (contents.is(Kind::Tuple) &&
-                                llvm::all_equal(llvm::map_to_vector(contents.parts(), shapeOfItem)));
+  bool isUniform =
+      itemKind || (contents.is(Kind::Tuple) &&
+                   llvm::all_equal(llvm::map_to_vector(contents.parts(), shapeOfItem)));
   return Datum::rows(made.parts()[0].tensor(), itemKind,
                      isUniform ? std::vector<Datum>() : std::vector{made.parts()[1]});
 }
@@ -93,12 +109,23 @@ Datum extentsOf(Evaluator &evaluator, const Datum &rows) {
                               : rows.parts()[0];
 }
 
+std::optional<std::vector<Datum>> unpackRows(Evaluator &evaluator, const Datum &list,
+                                             size_t count) {
+  Datum rows = contentsOfList(evaluator, list);
+  if (!rows.is(Kind::Rows))
+    return std::nullopt;
+  Size length = rows.tensor().size(0);
+  Graph(evaluator.builder, evaluator.builder.getLoc())
+      .check(equal(length, count), "cannot unpack {0} values into {1}", {length, count});
+  std::vector<Datum> items;
+  for (size_t index : llvm::seq(count))
+    items.push_back(RowLists(evaluator, rows).item(Scalar::integer(index)));
+  return items;
+}
+
 std::optional<Datum> callOnRows(Evaluator &evaluator, StringRef callee, ArrayRef<Datum> given,
                                 WriteCell write) {
-  auto contentsOf = [&](const Datum &argument) {
-    Datum list = evaluator.narrow(argument);
-    return list.is(Kind::List) ? evaluator.narrow(list.cell()->contents) : Datum();
-  };
+  auto contentsOf = [&](const Datum &argument) { return contentsOfList(evaluator, argument); };
   const Datum *found =
       llvm::find_if(given, [&](const Datum &x) { return contentsOf(x).is(Kind::Rows); });
   if (found == given.end() || !callee.consume_front("aten::"))
@@ -133,6 +160,15 @@ std::optional<Datum> callOnRows(Evaluator &evaluator, StringRef callee, ArrayRef
     return lists.item(arguments[1]);
   if (is({"list.t", "copy.t"}, 1))
     return listOf(rows);
+  if (is({"clear.t"}, 1))
+    return change(Datum::tuple({}));
+  if (is({"reverse.t"}, 1))
+    return change(lists.reversed());
+  if (is({"insert.t"}, 3) && arguments[1].isSameAs(Scalar()))
+    return change(lists.join(Datum::tuple({arguments[2]}), rows));
+  if (is({"slice.t"}, 4) && arguments[1].is(Kind::None) && arguments[2].is(Kind::None) &&
+      arguments[3].isSameAs(Scalar::integer(-1)))
+    return listOf(lists.reversed());
   if (is({"slice.t"}, 4))
     return listOf(lists.slice(arguments[1], arguments[2], arguments[3]));
   if (is({"pop.t"}, 2) && arguments[1].isSameAs(Scalar::integer(-1))) {

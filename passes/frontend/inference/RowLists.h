@@ -11,6 +11,9 @@ using WriteCell = llvm::function_ref<void(const std::shared_ptr<Cell> &, const D
 std::optional<Datum> callOnRows(Evaluator &evaluator, llvm::StringRef callee,
                                 llvm::ArrayRef<Datum> arguments, WriteCell write);
 
+/// The items of `list`, if it is such a list. It is checked to have `count` of them.
+std::optional<std::vector<Datum>> unpackRows(Evaluator &evaluator, const Datum &list, size_t count);
+
 /// The contents of a list as rows. `emptyShape` serves for an item's shape if there is none.
 Datum toRows(Evaluator &evaluator, const Datum &contents, DType dtype, const Shape &emptyShape,
              std::optional<Scalar::Kind> itemKind);

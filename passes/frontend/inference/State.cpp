@@ -67,8 +67,9 @@ FlatSymbolRefAttr ModelState::symbolOf(Variable &variable, size_t index, size_t 
 SmallVector<bool> ModelState::scalarSlotsOf(const Variable &variable) {
   SmallVector<bool> isScalar;
   SmallVector<Type> types;
-  variable.form.describe([&](Use use) { return Size(isScalar.emplace_back(use != Use::Dimension)); },
-                         variable.op->getContext(), types);
+  variable.form.describe(
+      [&](Use use) { return Size(isScalar.emplace_back(use != Use::Dimension)); },
+      variable.op->getContext(), types);
   return isScalar;
 }
 
