@@ -11,7 +11,7 @@ import warnings
 from collections import Counter
 
 import torch
-from oracle import failures
+from oracle import check, failures
 from random_programs import Program, Statement, generate, is_sound
 
 BATCH = 20
@@ -63,6 +63,13 @@ def test_random_programs():
     reports = "\n".join(report for _, report in found)
     assert all(kind == "refused" for kind, _ in found), reports
     assert len(found) <= 0.05 * len(seeds), reports
+
+
+def test_a_broadcast_size_broadcasts_again():
+    def program(x):
+        return torch.where(x > 0, x.diagonal(), x.diagonal())
+
+    check(program, torch.randn(7, 5), script=True, shapes=["m,n"], also=[(torch.randn(1, 16),)])
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():

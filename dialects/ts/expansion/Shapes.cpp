@@ -13,6 +13,13 @@ std::set<std::string> symbolsOf(const Size &size) {
   return symbols;
 }
 
+/// Whether the size chooses between others, as the result of an earlier broadcast does.
+bool isChoice(const Size &size) {
+  return llvm::any_of(size.variableTerms(), [](const Size::Term &term) {
+    return llvm::any_of(term.factors, [](auto &atom) { return atom->kind == Atom::Kind::Equal; });
+  });
+}
+
 /// The size that `a` and `b` broadcast to, if they do. Both are then checked against it, so a
 /// simple expression can stand for the general one at no risk of a wrong answer.
 Size broadcastSize(const Size &a, const Size &b) {
@@ -26,6 +33,8 @@ Size broadcastSize(const Size &a, const Size &b) {
     return select(equal(a, 1), b, a);
   if (provablyNonNegative(a - b) || provablyNonNegative(b - a))
     return max(a, b);
+  if (isChoice(a) || isChoice(b))
+    return select(equal(a, 1), b, a);
   return b.str().size() < a.str().size() ? b : a;
 }
 
