@@ -53,6 +53,17 @@ constexpr StringRef kRounding =
     "avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d "
     "mean upsample_bilinear2d hardtanh relu6 clamp leaky_relu gelu pad constant_pad_nd cat stack";
 
+/// `quantized::relu6` says by an argument whether it works in place.
+void respellRelu6(ts::OperatorOp op) {
+  if (op.getCallee() != "quantized::relu6")
+    return;
+  auto constant = op.getOperand(1).getDefiningOp<ts::ConstantOp>();
+  if (auto inPlace = constant ? dyn_cast<BoolAttr>(constant.getValue()) : nullptr) {
+    op.setCallee(inPlace.getValue() ? "aten::relu6_" : "aten::relu6");
+    op->eraseOperand(1);
+  }
+}
+
 class Tracker {
 public:
   void visit(Operation *op) {
@@ -92,6 +103,7 @@ private:
   }
 
   void follow(ts::OperatorOp op) {
+    respellRelu6(op);
     StringRef name = op.getCallee().split("::").second.split('.').first;
     if (!name.starts_with("__"))
       name.consume_back("_");

@@ -167,6 +167,7 @@ def test_statically_quantized_resnet(note, monkeypatch):
     model = torchvision.models.quantization.resnet18().eval()
     model.load_state_dict(load(RESNET18)[0].state_dict())
     model.fuse_model()
-    batch = torch.cat([images() for _ in range(4)])
-    quantized = quantize_statically(model, quantization.default_per_channel_qconfig, batch)
+    # One image's error varies by a fifth, so it takes many to measure the ratio.
+    batch = torch.cat([images() for _ in range(32)])
+    quantized = quantize_statically(model, quantization.default_per_channel_qconfig, batch[:8])
     assert_as_accurate(quantized, model, (batch,), note)

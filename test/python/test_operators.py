@@ -9,6 +9,8 @@ from oracle import Case, as_tests, check, compile_program, refuses
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
+
 torch.manual_seed(0)
 
 SPECIAL = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1e-30, 0.5, 1.0, -1.0, -2.5, 24.0, 26.0, -80.0]
@@ -174,3 +176,19 @@ def test_bad_values_are_errors_at_run_time():
         compiled(good + 1, good)
     with pytest.raises(Exception, match="must not be negative"):
         compiled(good, good - 1)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expression"),
+    [
+        ("does not have 1 operands", "torch.einsum('ij,jk', [x])"),
+        ("cannot take 4 of 3 elements", "x.topk(4)"),
+        ("cannot reflect 3 elements of 3", "torch.ops.aten.reflection_pad1d(x, [3, 0])"),
+        ("indices must be i64 or i32", "x.gather(0, x)"),
+    ],
+)
+def test_what_pytorch_rejects_is_rejected(pattern, expression):
+    program = torch.jit.CompilationUnit(f"def program(x):\n  return {expression}\n").program
+    with pytest.raises(RuntimeError):
+        program(torch.ones(3, 3))
+    refuses(pattern, program, torch.ones(3, 3))

@@ -58,10 +58,13 @@ def test_static_layers_are_within_a_step(qconfig, script, qnnpack):
         [nn.Flatten(2), nn.Conv1d(4, 5, 3, dilation=2)],
         [nn.AdaptiveAvgPool2d((6, 7))],
         [nn.Hardsigmoid()],
+        [nn.ReLU6(inplace=True), nn.Hardswish()],
+        [nn.BatchNorm2d(4)],
+        [nn.LeakyReLU(), nn.ConstantPad2d(2, 0.3), nn.AvgPool2d(3), nn.Tanh()],
         [Residual()],
         *([] if script else [[nn.ConvTranspose2d(4, 3, 3, stride=2)]]),
     ]
-    x = torch.randn(8, 4, 18, 21)
+    x = torch.randn(8, 4, 18, 21) * 3
     model = quantize_statically(Branches(*(between_stubs(*each) for each in layers)), qconfig, x)
     results = zip(compile_program(model, x, script=script)(x), model(x), strict=True)
     for branch, (actual, expected) in zip(model.branches, results, strict=True):

@@ -112,11 +112,6 @@ void defineStaticOperators(OperatorTable &table) {
   defineStatic(
       table, "leaky_relu", "", 3, [](Arguments x) { return call("leaky_relu", x[0], x[1]); },
       /*hasRelu=*/false);
-  table.define("quantized::relu6", [](Tensor x, bool inPlace) {
-    if (inPlace)
-      unsupported("a quantised relu6 in place");
-    return call("relu6", x);
-  });
 
   table.defineDense("quantize_per_tensor{,.tensor_qparams}",
                     [](Tensor x, Datum scale, Datum zeroPoint, int64_t dtype) {

@@ -48,7 +48,9 @@ Tensor covariance(const Tensor &self, const Size &correction, const OptionalTens
   requireNotBool(self);
   if (self.rank() > 2)
     reject("expected at most 2 dimensions, but got {0}", {self.rank()});
-  DType dtype = isFloat(self.dtype()) ? self.dtype() : defaultDType();
+  DType dtype = promoteTypes(self.dtype(), reliabilities.value_or(self).dtype());
+  if (!isFloat(dtype))
+    dtype = defaultDType();
   Tensor x = (self.rank() == 2 ? self : self.reshape({1, self.numel()})).to(dtype).widen();
   auto weightsOf = [&](const OptionalTensor &given) {
     if (!given)

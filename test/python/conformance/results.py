@@ -6,7 +6,7 @@ from pathlib import Path
 from conformance.batches import judge
 from conformance.samples import DTYPES, samples_of
 
-BATCH_SIZE = 200
+BATCH_SIZE = 150
 OUTCOMES = ("matched", "refused", "wrong", "crashed", "untraceable")
 REFUSALS = Path(__file__).with_name("refusals.txt")
 HEADER = """\

@@ -13,7 +13,7 @@ TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2}
 # Results that PyTorch leaves open: the contents of new memory, and the index among equal values.
 UNINITIALIZED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty"}
 UNINITIALIZED |= {"new_empty_strided"}
-POSITION_OF_DIM = {"topk": 1, "kthvalue": 1, "mode": 0}
+POSITION_OF_DIM = {"topk": 1, "kthvalue": 1, "mode": 0, "sort": 0, "argsort": 0}
 
 
 @functools.cache
@@ -89,11 +89,17 @@ class Sample(torch.nn.Module):
         if self.entry.name not in POSITION_OF_DIM or self.inputs[0].dim() == 0:
             return results
         source, others, keywords = self.bind(self.inputs)
+        if keywords.get("stable"):
+            return results
         position = POSITION_OF_DIM[self.entry.name]
         dim = others[position] if position < len(others) else keywords.get("dim", -1)
-        values, indices = (x if x.dim() == source.dim() else x.unsqueeze(dim) for x in results)
+        *values, indices = (x if x.dim() == source.dim() else x.unsqueeze(dim) for x in results)
         pointed_at = source.gather(dim, indices.clamp(0, source.size(dim) - 1))
-        return [values.sort(dim).values, pointed_at.sort(dim).values, pointed_at == values]
+        are_distinct = indices.sort(dim).values.diff(dim=dim) != 0
+        agreements = [x == pointed_at for x in values]
+        if self.entry.name == "topk":
+            pointed_at = pointed_at.sort(dim).values
+        return [pointed_at, are_distinct, *agreements]
 
     def difference(self, actual):
         """How `actual` differs from PyTorch's results, or None."""
