@@ -28,5 +28,7 @@ set_target_properties(KilnImport PROPERTIES OPTIMIZE_DEPENDENCIES ON)
 if(NOT CMAKE_BUILD_TYPE)
   target_compile_options(KilnImport PRIVATE -O0)
 endif()
-# LibTorch may need the newer C++ library that lies beside it, so a program must look there first.
-target_link_options(KilnImport INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath,${KILN_TORCH_LIBRARY_DIR}>")
+# LibTorch may need the newer C++ library that lies beside it, so a program must look there first,
+# and GNU ld must not hold the older one against it.
+target_link_options(KilnImport INTERFACE LINKER:-rpath,${KILN_TORCH_LIBRARY_DIR}
+  $<INSTALL_INTERFACE:LINKER:--allow-shlib-undefined>)

@@ -85,13 +85,19 @@ llvm::Expected<std::string> translate(StringRef path) {
                                  llvm::join(llvm::split(report, kStandardInput), path));
 }
 
+template <typename... Ops>
+bool isOneOf(OperationName name) {
+  return ((name.getTypeID() == TypeID::get<Ops>()) || ...);
+}
+
 LogicalResult checkOperation(pdl::OperationOp op) {
   std::optional<StringRef> name = op.getOpName();
   if (!name)
     return success();
   std::vector<std::string> known;
   for (RegisteredOperationName each : op.getContext()->getRegisteredOperationsByDialect("kiln"))
-    if (each.hasTrait<OpTrait::OneResult>())
+    if (each.hasTrait<OpTrait::OneResult>() &&
+        !isOneOf<LaunchOp, PackedMatmulOp, ToWinogradOp, FromWinogradOp, ReadStateOp>(each))
       known.push_back(each.getStringRef().str());
   if (llvm::is_contained(known, *name))
     return success();
@@ -115,6 +121,30 @@ LogicalResult check(Operation *op) {
         return erase.emitError("a rewrite cannot erase; ops that lose their uses go by themselves");
       })
       .Default(success());
+}
+
+/// PDL lets a variable that nothing matched reach the interpreter, as null.
+LogicalResult checkVariablesAreMatched(pdl::PatternOp pattern) {
+  SetVector<Operation *> matched;
+  if (Value root = pattern.getRewriter().getRoot())
+    matched.insert(root.getDefiningOp());
+  for (size_t next = 0; next < matched.size(); ++next)
+    for (Value part : matched[next]->getOperands())
+      matched.insert(part.getDefiningOp());
+
+  WalkResult walk = pattern.walk([&](Operation *op) -> WalkResult {
+    bool needsMatch = llvm::TypeSwitch<Operation *, bool>(op)
+                          .Case<pdl::OperandOp, pdl::OperandsOp>([](Operation *) { return true; })
+                          .Case([&](pdl::OperationOp) { return op->getParentOp() == pattern; })
+                          .Case([](pdl::AttributeOp attribute) { return !attribute.getValue(); })
+                          .Case([](pdl::TypeOp type) { return !type.getConstantType(); })
+                          .Case([](pdl::TypesOp types) { return !types.getConstantTypes(); })
+                          .Default(false);
+    if (needsMatch && !matched.contains(op))
+      return op->emitError("this is neither the root op nor a part of what it is computed from");
+    return WalkResult::advance();
+  });
+  return failure(walk.wasInterrupted());
 }
 
 /// The tool read a copy, and the places inside `kiln.pdll` would tell a user nothing.
@@ -157,7 +187,7 @@ FailureOr<std::vector<UserRewrite>> readRewrites(StringRef path, MLIRContext &co
   for (auto pattern : module->getOps<pdl::PatternOp>()) {
     relocate(pattern, path);
     if (pattern.walk([](Operation *op) -> WalkResult { return check(op); }).wasInterrupted() ||
-        failed(verify(pattern)))
+        failed(verify(pattern)) || failed(checkVariablesAreMatched(pattern)))
       return failure();
     rewrites.push_back(freeze(pattern));
   }

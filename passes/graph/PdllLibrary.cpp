@@ -179,12 +179,12 @@ void registerLibrary(PDLPatternModule &patterns) {
     PDLRewriteFunction call = [native](PatternRewriter &rewriter, PDLResultList &results,
                                        ArrayRef<PDLValue> values) {
       Arguments arguments(values);
-      if (!isWellFormed(arguments, native))
-        return failure();
+      bool isUsable = isWellFormed(arguments, native);
       if (native.holds)
-        return success(native.holds(arguments));
+        return success(isUsable && native.holds(arguments));
       Graph graph(rewriter, rewriter.getUnknownLoc());
-      Value built = native.build(arguments, graph);
+      Value built = isUsable ? native.build(arguments, graph)
+                             : refuse(graph, native.name + " needs tensors of Kiln's dtypes");
       if (built)
         results.push_back(built);
       return success(built != nullptr);

@@ -20,7 +20,11 @@ def _built():
     shutil.rmtree(FOLDER, ignore_errors=True)
     for component in ("runtime", "compiler"):
         run_tool("cmake", "--install", BUILD, "--component", component, "--prefix", TOOLS.parent)
-    settings = ["C_COMPILER=clang-22", "CXX_COMPILER=clang++-22", "LINKER_TYPE=LLD"]
+    settings = [
+        "C_COMPILER=clang-22",
+        "CXX_COMPILER=clang++-22",
+        "MODULE_LINKER_FLAGS=-fuse-ld=lld",
+    ]
     settings += [f"PREFIX_PATH={TOOLS.parent}", "CXX_COMPILER_LAUNCHER=ccache"]
     flags = [f"-DCMAKE_{setting}" for setting in settings]
     run_tool("cmake", "-S", EXAMPLE, "-B", PLUGIN.parent, "-G", "Ninja", *flags)
@@ -51,6 +55,7 @@ def test_the_operator_and_the_pass(tmp_path):
 
     run_tool(TOOLS / "kiln-import", *source, "-o", imported)
     optimize = [TOOLS / "kiln-opt", imported, f"--plugin={PLUGIN}", "--kiln-frontend"]
+    optimize.append("--kiln-simplify")
     assert "map div" in run_tool(*optimize).stdout
     assert "map div" not in run_tool(*optimize, "--demo-reciprocal").stdout
     rewrites = EXAMPLE.parent / "rewriting/hard_swish.pdll"
