@@ -71,14 +71,14 @@ if(KILN_BUILD_COMPILER)
     FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td
     PATTERN CMakeFiles EXCLUDE PATTERN Runtime EXCLUDE)
 
-  file(STRINGS ${KILN_TORCH_INCLUDE_DIR}/torch/csrc/api/include/torch/version.h torch_version
+  file(STRINGS ${KILN_TORCH_INCLUDE_DIR}/torch/headeronly/version.h torch_version
     REGEX "\"[0-9]+\\.[0-9]+\\.[0-9]+")
   string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" torch_version "${torch_version}")
   file(CONFIGURE OUTPUT torch-version.txt CONTENT "${torch_version}\n")
   install(FILES ${PROJECT_BINARY_DIR}/torch-version.txt
     DESTINATION ${private_libraries} COMPONENT compiler)
 
-  install(CODE "set(carried \"$<TARGET_FILE:MLIR>;$<TARGET_FILE:LLVM>\")" COMPONENT wheel EXCLUDE_FROM_ALL)
+  install(CODE "set(carried \"$<TARGET_FILE:MLIR>\")" COMPONENT wheel EXCLUDE_FROM_ALL)
   install(SCRIPT cmake/CarryLibraries.cmake COMPONENT wheel EXCLUDE_FROM_ALL)
 endif()
 
