@@ -272,10 +272,16 @@ LogicalResult Aliases::visitLoop(WhileOp op) {
     }
   }
   Size skipped = neverRuns(op);
+  SmallVector<Value> written = writtenIn(op);
   for (auto [i, result, input] : llvm::enumerate(op.getResults(), op.getInputs())) {
     Node &node = addRoot(result, contiguous[i]);
     node.origins.insert_range(carried[i]);
-    if (skipped != 0)
+    if (skipped == 0)
+      continue;
+    // The first iteration's write to an input leaves that unknown, and a link would read it.
+    if (llvm::any_of(written, [&](Value root) { return mayShare(root, input); }))
+      node.origins.insert_range(originsOf(input));
+    else
       node.links.push_back({input, skipped});
   }
   return success();

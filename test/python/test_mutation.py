@@ -193,6 +193,15 @@ def write_after_a_loop_that_may_not_run(x):
 
 
 @scripted
+def write_to_a_variable_that_the_loop_rebinds(x):
+    y = x.clone()
+    for _ in range(int(x[0, 0])):
+        y += x
+        y = y.flip(0)
+    return y
+
+
+@scripted
 def write_to_each_iterations_own_tensor(x):
     y = x.clone()
     outputs = []

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
+import kiln
 import pytest
 import torch
 from oracle import Case, as_tests, check, compile_program, refuses
 from torch import Tensor
-
-import kiln
 
 CASES = {}
 UP, DOWN = torch.tensor([3.0, -1.0, 0.5]), torch.tensor([-9.0, 0.25, 2.0])
@@ -79,6 +78,11 @@ def branch_chooses_a_string(x):
 
 
 @either_way
+def branch_chooses_a_dimension(x):
+    return torch.stack([x, x * 2, -x]).sum(1 if bool(x.sum() > 0) else 0)
+
+
+@either_way
 def branch_grows_a_list(x):
     parts = [x]
     if bool(x.sum() > 0):
@@ -108,7 +112,7 @@ def branch_changes_a_dict(x):
 @either_way
 def conditions_short_circuit(x):
     positive = x[x > 0]
-    if positive.numel() > 0 and float(positive[0]) > 1 or bool(x[0] < -5):
+    if (positive.numel() > 0 and float(positive[0]) > 1) or bool(x[0] < -5):
         return x + 1
     return x
 
@@ -276,6 +280,17 @@ def loop_over_a_run_time_list(x):
 
 
 @any_length
+def loop_thins_a_tensor(x):
+    order = x[:, 0].argsort(descending=True)
+    kept: list[int] = []
+    while order.numel() > 0:
+        best, order = int(order[0]), order[1:]
+        kept.append(best)
+        order = order[(x[order, 1] - x[best, 1]).abs() > 0.5]
+    return x[kept]
+
+
+@any_length
 def loop_over_rows(x):
     total = torch.zeros(3)
     for row in x:
@@ -290,6 +305,7 @@ def lists_from_a_tensor(x):
     for i in range(len(steps)):
         outputs.append(steps[i] * i)
     outputs.reverse()
+    outputs[-1] = x[0] * 5
     sums = [part.sum(0) for part in x.split(2)]
     positions: list[int] = x.argmax(1).tolist()
     return torch.stack(outputs), torch.stack(sums), x.split(3)[-1], sum(positions)

@@ -45,10 +45,16 @@ void ArgumentReader::convert(const Datum &datum, Size &to) {
 }
 
 void ArgumentReader::convert(const Datum &datum, int64_t &to) {
-  std::optional<int64_t> value = as<Size>(datum).constant();
-  if (!value)
+  // One of a few values, as a branch chooses, is compiled for each.
+  constexpr uint64_t kWidestRange = 3;
+  auto size = as<Size>(datum);
+  std::optional<int64_t> least = size.lowerBound();
+  std::optional<int64_t> greatest = size.upperBound();
+  if (!least || !greatest || static_cast<uint64_t>(*greatest) - *least > kWidestRange)
     unsupported("a run-time int where a constant is needed");
-  to = *value;
+  to = *least;
+  while (to < *greatest && !decide(equal(size, to)))
+    ++to;
 }
 
 void ArgumentReader::convert(const Datum &datum, double &to) {

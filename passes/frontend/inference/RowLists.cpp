@@ -61,6 +61,16 @@ public:
     return rearranged(take);
   }
 
+  Datum replaced(const Datum &index, const Datum &value) {
+    Size position = index.scalar().toInt();
+    position += less(position, 0) * model.tensor().size(0);
+    // Reading the item checks the index.
+    item(index);
+    Datum one = Scalar::integer(1);
+    return join(join(slice(Datum(), Scalar::integer(position), one), Datum::tuple({value})),
+                slice(Scalar::integer(position + 1), Datum(), one));
+  }
+
   Datum reversed() {
     return rearranged(
         [&](const Datum &tensor) { return evaluator.call("kiln::reverse_rows", tensor); });
@@ -160,6 +170,8 @@ std::optional<Datum> callOnRows(Evaluator &evaluator, StringRef callee, ArrayRef
     return lists.item(arguments[1]);
   if (is({"list.t", "copy.t"}, 1))
     return listOf(rows);
+  if (is({"_set_item.t"}, 3) && arguments[1].isNumber() && !arguments[1].scalar().isFloat())
+    return change(lists.replaced(arguments[1], arguments[2]));
   if (is({"clear.t"}, 1))
     return change(Datum::tuple({}));
   if (is({"reverse.t"}, 1))
