@@ -181,7 +181,10 @@ private:
 
   Value referTo(int64_t kernel) { return emitter.integer(kernel); }
 
+  /// In the first block, so that merging two later ones never passes a function as an argument.
   Value referTo(func::FuncOp kernel) {
+    OpBuilder::InsertionGuard guard(emitter);
+    emitter.setInsertionPointToStart(&entry.front());
     Value reference = func::ConstantOp::create(emitter, kernel.getFunctionType(), kernel.getName());
     return UnrealizedConversionCastOp::create(emitter, pointer, reference).getResult(0);
   }
