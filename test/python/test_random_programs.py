@@ -22,6 +22,8 @@ NAMED_SIZES = [
 
 
 def verdict(message):
+    if re.search("CUDA failed|simulator cannot", message):
+        return "crashed"
     if status := re.search(r"exit status (-?\d+)", message):
         return "refused" if status[1] == "1" else "crashed"
     return "refused" if message.startswith("Error: ") else "wrong"
