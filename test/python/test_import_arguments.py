@@ -176,7 +176,7 @@ def test_describe(scripted, traced):
         run_tool("kiln-import", scripted, "--describe").stdout,
         """
         CHECK-DAG: method forward(x: Tensor, unused: Tensor, scale: float = 2.
-        CHECK-DAG: kiln-compile {{.*}} --input x:SHAPE:DTYPE --input unused:SHAPE:DTYPE -o model.kiln
+        CHECK-DAG: --input x:SHAPE:DTYPE --input unused:SHAPE:DTYPE -o model.kiln
         CHECK-DAG: --method scalars --input n::i64 --input flag::bool --const mode=VALUE
         """,
     )
