@@ -46,6 +46,8 @@ Tensor batchNorm(const Tensor &input, const Parameter &weight, const Parameter &
                  const Parameter &runningMean, const Parameter &runningVariance, bool training,
                  Ignored /*momentum*/, const Scalar &epsilon, Ignored /*cudnn*/) {
   requireFloat(input);
+  if (input.rank() == 1 && decide(equal(input.size(0), 0)))
+    return input;
   if (training && (runningMean || runningVariance))
     refuseTraining("batch norm");
   Shape aligned = channelShape(input);
