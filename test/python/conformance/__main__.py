@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from conformance.results import measure, problems, summary, update_refusals
+from conformance.results import faults, measure, problems, summary, update_refusals
 from conformance.samples import DTYPES, entries
 
 
@@ -54,7 +54,8 @@ def main():
     records = [known[case] for case in cases if case in known]
     if options.update:
         update_refusals(records)
-    found = problems(records, is_complete=not options.limit)
+    # Naming every size, a kernel's included, brings refusals that the list does not hold.
+    found = faults(records) if options.named_sizes else problems(records, not options.limit)
     if len(records) < len(cases) or not cases:
         found.append(f"{len(records)} of {len(cases)} cases have run")
     print(*found, summary(records), sep="\n")

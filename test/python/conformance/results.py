@@ -59,16 +59,20 @@ def update_refusals(records):
     REFUSALS.write_text(HEADER + "".join(f"{name} {' '.join(m)}\n" for name, m in by_entry.items()))
 
 
+def faults(records):
+    return [
+        f"{record['entry']} {record['dtype']}: {text}"
+        for record in records
+        for text in record["messages"]
+        if text.startswith(("wrong", "crashed"))
+    ]
+
+
 def problems(records, is_complete):
     """What is wrong, crashed, or not refused as listed. Some samples cannot prove a `?` wrong."""
-    expected, found = expected_refusals(), []
+    expected, found = expected_refusals(), faults(records)
     for record in records:
         case = f"{record['entry']} {record['dtype']}"
-        found += [
-            f"{case}: {text}"
-            for text in record["messages"]
-            if text.startswith(("wrong", "crashed"))
-        ]
         mark, listed = refusal_mark(record), expected.get((record["entry"], record["dtype"]))
         is_open = not is_complete and (
             (listed or "").endswith("?") or not record["matched"] + record["refused"]
