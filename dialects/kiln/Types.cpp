@@ -1,4 +1,5 @@
 #include "dialects/kiln/Ops.h"
+#include "dialects/kiln/SizeSyntax.h"
 #include "dialects/kiln/Version.h"
 
 #include "mlir/IR/Builders.h"
@@ -18,7 +19,6 @@ static hash_code hash_value(const kiln::Shape &shape) { return hash_combine_rang
 #include "dialects/kiln/Attributes.cpp.inc"
 
 namespace kiln {
-namespace {
 
 ParseResult parseSize(AsmParser &parser, Size &size) {
   SMLoc location = parser.getCurrentLocation();
@@ -42,8 +42,6 @@ void printSize(AsmPrinter &printer, const Size &size) {
   else
     printer.printString(size.str());
 }
-
-} // namespace
 
 void KilnDialect::initialize() {
   addAttributes<SizeAttr, ShapeAttr>();

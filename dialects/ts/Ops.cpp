@@ -1,6 +1,7 @@
 #include "dialects/ts/Ops.h"
 
 #include "dialects/kiln/Ops.h"
+#include "dialects/kiln/SizeSyntax.h"
 #include "dialects/kiln/Version.h"
 
 #include "mlir/IR/Builders.h"
@@ -17,29 +18,6 @@ using namespace mlir;
 
 namespace kiln::ts {
 namespace {
-
-ParseResult parseSize(AsmParser &parser, Size &size) {
-  SMLoc location = parser.getCurrentLocation();
-  std::string text;
-  if (failed(parser.parseOptionalString(&text))) {
-    int64_t value = 0;
-    ParseResult result = parser.parseInteger(value);
-    size = value;
-    return result;
-  }
-  std::optional<Size> parsed = Size::parse(text);
-  if (!parsed)
-    return parser.emitError(location, "cannot read the size '") << text << "'";
-  size = *parsed;
-  return success();
-}
-
-void printSize(AsmPrinter &printer, const Size &size) {
-  if (size.isConstant())
-    printer << size.str();
-  else
-    printer.printString(size.str());
-}
 
 /// The type of a constant that holds `value`, or null. A size can also be a bool.
 Type typeOfConstant(Attribute value) {

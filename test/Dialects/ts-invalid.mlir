@@ -10,7 +10,7 @@ func.func private @negative(!ts.tensor<[-2], f32>)
 
 // -----
 
-// expected-error @+1 {{cannot read the size 'n +'}}
+// expected-error @+1 {{cannot read the size expression 'n +'}}
 func.func private @expression(!ts.tensor<["n +"], f32>)
 
 // -----
