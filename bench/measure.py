@@ -1,5 +1,6 @@
 """Measures one workload: checks every runtime's outputs, then times them in interleaved rounds."""
 
+import sys
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -65,22 +66,29 @@ def _interleave(workers: list[Worker], rounds: int, seconds: float) -> list[list
 
 def _start_fastest(
     runtime: str, settings: list[str], workload: Workload, options: Options, stack: ExitStack
-) -> Worker:
+) -> list[Worker]:
+    """One worker, or none for a peer that cannot run the model in any setting."""
     bound = MAX_ERRORS[KILN_VARIANTS.get(runtime, KilnVariant()).precision]
     workers = []
     for setting in settings:
-        worker = Worker(runtime, setting, workload, options.threads)
+        try:
+            worker = Worker(runtime, setting, workload, options.threads)
+        except BenchError as error:
+            if runtime in KILN_VARIANTS:
+                raise
+            print(f"warning: {workload}: {error}, and is left out", file=sys.stderr)
+            continue
         stack.callback(worker.close)
         if not worker.error <= bound:
             raise BenchError(f"{runtime} is wrong: error {worker.error:.2g}, more than {bound:g}")
         workers.append(worker)
-    if len(workers) == 1:
-        return workers[0]
+    if len(workers) < 2:
+        return workers
     times = [min(rounds) for rounds in _interleave(workers, AUDITION_ROUNDS, options.round_seconds)]
     fastest = workers.pop(times.index(min(times)))
     for worker in workers:
         worker.close()
-    return fastest
+    return [fastest]
 
 
 def _first_runs(workload: Workload, artifact: Path, threads: int) -> tuple[tools.Cost, tools.Cost]:
@@ -114,7 +122,7 @@ def measure(workload: Workload, options: Options) -> Result:
                 settings = [str(artifact)]
             else:
                 settings = peer_settings(runtime, workload)
-            workers.append(_start_fastest(runtime, settings, workload, options, stack))
+            workers += _start_fastest(runtime, settings, workload, options, stack)
 
         peaks = [tools.fma_peak(options.threads) for _ in range(2)]
         medians = _interleave(workers, options.rounds, options.round_seconds)

@@ -137,9 +137,12 @@ def _load_iree(workload: Workload, threads: int) -> Runner:
             "--iree-hal-local-target-device-backends=llvm-cpu",
         ]
         tuning = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O3", "--iree-opt-data-tiling"]
+        tuning.append("--iree-llvmcpu-stack-allocation-limit=262144")
         subprocess.run(["iree-compile", source, *target, *tuning, "-o", binary], check=True)
         source.unlink()
-    iree.runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+    iree.runtime.flags.parse_flags(
+        f"--task_topology_group_count={threads}", "--task_worker_stack_size=1048576"
+    )
     main = iree.runtime.load_vm_flatbuffer_file(str(binary), driver="local-task").main_graph
     inputs = list(workload.arrays("inputs").values())
     return lambda: main(*inputs)
