@@ -99,6 +99,25 @@ def test_matches_pytorch(name, attention, note):
     assert_close(compile_program(model, *inputs)(*inputs), model(*inputs), note)
 
 
+def test_one_bert_artifact_takes_any_batch_and_length(note):
+    model = TextModel(hf.AutoModel.from_pretrained(BERT)).eval()
+    compiled = compile_program(model, *tokenize(BERT, SENTENCES[:2]), shapes=["batch,seq"] * 2)
+    text = hf.AutoTokenizer.from_pretrained(BERT)(" ".join(SENTENCES))["input_ids"]
+    sizes = [(1, 1), (1, 511), (2, 129), (3, 7), (4, 64), (5, 33), (6, 2), (7, 50), (8, 512)]
+    for batch, length in sizes:
+        ids = torch.tensor(text * 20)[: batch * length].view(batch, length)
+        mask = (torch.arange(length) < length - torch.arange(batch)[:, None] * length // 9).long()
+        assert_close(compiled(ids, mask), model(ids, mask), note)
+
+
+def test_one_resnet_artifact_takes_any_batch_and_image_size(note):
+    model, (example,) = load(RESNET50)
+    compiled = compile_program(model, example, shapes=["batch,3,height,width"])
+    for batch, height, width in [(1, 224, 224), (3, 97, 130), (1, 1, 1), (2, 33, 301)]:
+        x = torch.nn.functional.interpolate(example.repeat(2, 1, 1, 1)[:batch], (height, width))
+        assert_close(compiled(x), model(x), note)
+
+
 def test_tied_embedding_is_stored_once(note):
     model, inputs = load(BERT)
     distinct_bytes = sum(parameter.nbytes for parameter in model.parameters())
