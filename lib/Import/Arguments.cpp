@@ -196,11 +196,14 @@ BoundMethod Binder::bind() {
     checkRoot("--input " + spec.name, spec.path);
 
   BoundMethod method{options.name, &function};
-  for (auto [i, parameter] : llvm::enumerate(parametersOf(function))) {
-    reserved = 0;
-    for (const c10::Argument &later : parametersOf(function).drop_front(i + 1))
-      if (!later.default_value())
-        reserved += inputsNeeded(later.type(), later.name());
+  auto needs = [&](const c10::Argument &parameter) {
+    return parameter.default_value() ? 0 : inputsNeeded(parameter.type(), parameter.name());
+  };
+  reserved = 0;
+  for (const c10::Argument &parameter : parametersOf(function))
+    reserved += needs(parameter);
+  for (const c10::Argument &parameter : parametersOf(function)) {
+    reserved -= needs(parameter);
     method.arguments.push_back(bindArgument(parameter));
   }
   checkAllUsed();
