@@ -130,8 +130,8 @@ def _load_iree(workload: Workload, threads: int) -> Runner:
     binary = workload.folder / "model.vmfb"
     if not binary.exists():
         source = workload.folder / "iree.mlir"
-        importing = ["iree-import-onnx", workload.folder / "plain.onnx", "--opset-version=20"]
-        subprocess.run([*importing, "-o", source], check=True)
+        onnx = workload.folder / "plain.onnx"
+        subprocess.run(["iree-import-onnx", onnx, "--opset-version=20", "-o", source], check=True)
         target = [
             "--iree-hal-target-device=local",
             "--iree-hal-local-target-device-backends=llvm-cpu",

@@ -45,7 +45,7 @@ WRONG_FILES = {
     "is empty": lambda path: path.write_bytes(b""),
     "is truncated": lambda path: path.write_bytes(path.read_bytes()[:-200]),
     "checksum of 'model/data/0'": lambda path: flip_a_bit(path, "data/0"),
-    "linear.py' does not match": lambda path: flip_a_bit(path, "linear.py"),
+    ".py' does not match": lambda path: flip_a_bit(path, ".py"),
     "a state_dict": lambda path: torch.save(nn.Linear(1, 1).state_dict(), path),
     "or checkpoint": lambda path: torch.save({}, path, _use_new_zipfile_serialization=False),
     "a pickled module": lambda path: torch.save(nn.Linear(1, 1), path),

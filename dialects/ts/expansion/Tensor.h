@@ -68,7 +68,9 @@ private:
 };
 
 /// The dimensions from `first` up to, and not including, `end`.
-inline Ints dimRange(int64_t first, int64_t end) { return llvm::to_vector<4>(llvm::seq(first, end)); }
+inline Ints dimRange(int64_t first, int64_t end) {
+  return llvm::to_vector<4>(llvm::seq(first, end));
+}
 /// `dim` counted from the start of `rank` dimensions.
 int64_t wrapDim(int64_t dim, int64_t rank);
 /// The same for several, which must differ. They keep their order.
