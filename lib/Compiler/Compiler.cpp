@@ -143,6 +143,9 @@ void registerCompilerDialects(DialectRegistry &registry) {
 }
 
 LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef path) {
+  if (codeOf(module, program::kCode))
+    return module.emitError("this IR is already lowered: give the IR from before --kiln-to-cpu or "
+                            "--kiln-to-cuda");
   if (failed(runPasses(module, [&](OpPassManager &passes) {
         buildFrontendPipeline(passes);
         passes.addPass(createSimplifyPass(options.rewrites));

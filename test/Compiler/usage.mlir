@@ -24,6 +24,10 @@
 // RUN: not ls nesting.kiln
 // NESTING: kiln.nesting does not have a leaf for each output
 
+// RUN: kiln-opt %s --kiln-to-cpu -o lowered.mlir
+// RUN: not kiln-compile lowered.mlir 2>&1 | FileCheck %s --check-prefix=LOWERED
+// LOWERED: this IR is already lowered
+
 func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = kiln.map neg %x : (tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
