@@ -52,12 +52,25 @@ ArtifactHeader readHeader(Bytes file) {
   return header;
 }
 
+/// FlatBuffers' verifier aligns a vector's length, but not elements that are wider than that.
+bool hasAlignedShapes(const manifest::Manifest &packed) {
+  auto allAligned = [](const auto &entries) {
+    for (const auto *entry : entries)
+      if (entry->shape()->size() > 0 &&
+          reinterpret_cast<uintptr_t>(entry->shape()->Data()) % alignof(int64_t) != 0)
+        return false;
+    return true;
+  };
+  return allAligned(*packed.parameters()) && allAligned(*packed.weights());
+}
+
 std::shared_ptr<manifest::ManifestT> readManifest(Bytes packed, uint64_t expectedChecksum) {
   if (checksum(packed) != expectedChecksum)
     damaged("its manifest has the wrong checksum");
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(packed.data()), packed.size(),
                                  kMaxTableDepth, /*max_tables=*/packed.size());
-  if (!manifest::VerifyManifestBuffer(verifier))
+  if (!manifest::VerifyManifestBuffer(verifier) ||
+      !hasAlignedShapes(*manifest::GetManifest(packed.data())))
     damaged("its manifest is malformed");
   auto unpacked = std::make_shared<manifest::ManifestT>();
   manifest::GetManifest(packed.data())->UnPackTo(unpacked.get());
