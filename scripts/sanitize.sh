@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the runtime alone under sanitizers, in FOLDER, and exercises it.
+# Builds the runtime alone under sanitizers, in FOLDER, and exercises it. Needs libclang-rt-22-dev.
 #   scripts/sanitize.sh threads FOLDER          8 threads and 10,000 calls, under TSan
 #   scripts/sanitize.sh fuzz FOLDER [SECONDS]   each fuzzer, under ASan and UBSan (default: 600)
 set -euo pipefail
