@@ -1,10 +1,6 @@
-# Finds LLVM and MLIR, and defines how Kiln's compiler libraries are built.
+# Defines how Kiln's compiler libraries are built.
 
-# LLVM's own compression libraries, not the copies in LibTorch's environment.
-set(ZLIB_ROOT /usr CACHE PATH "Where zlib is")
-set(zstd_ROOT /usr CACHE PATH "Where zstd is")
-find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+include(KilnFindMlir)
 find_program(KILN_TABLEGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
 # Parsing MLIR's headers takes most of a file's build time, so it is done once.

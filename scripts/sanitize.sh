@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Builds the runtime alone under sanitizers, in FOLDER, and exercises it. Needs libclang-rt-22-dev.
 #   scripts/sanitize.sh threads FOLDER          8 threads and 10,000 calls, under TSan
-#   scripts/sanitize.sh fuzz FOLDER [SECONDS]   each fuzzer, under ASan and UBSan (default: 600)
+#   scripts/sanitize.sh fuzz FOLDER [SECONDS [NAME...]]
+#       each fuzzer, or those named, under ASan and UBSan (default: 600 seconds each)
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -21,13 +22,19 @@ case $1 in
     bin/kiln-test-c-api toy.kiln copy.kiln
     ;;
   fuzz)
-    build address,undefined,fuzzer-no-link kiln-fuzz-{artifact,options,tensor-file}
-    mkdir -p corpus/{artifact,options,tensor-file}
+    names=("${@:4}")
+    ((${#names[@]})) || names=(artifact tensor-file run-options compile-options)
+    build address,undefined,fuzzer-no-link "${names[@]/#/kiln-fuzz-}"
+    mkdir -p corpus/{artifact,tensor-file,run-options,compile-options}
     bin/kiln-make-toy corpus/artifact/toy
-    printf '%s\n' a.kiln --inputs=in --outputs out --threads 2 --describe >corpus/options/seed
     python3 "$root/test/Fuzz/seed_tensor_files.py" corpus/tensor-file
-    for name in artifact options tensor-file; do
-      "bin/kiln-fuzz-$name" -max_total_time="${3:-600}" "corpus/$name"
+    printf '%s\n' a.kiln --inputs=in --outputs out --threads 2 --describe >corpus/run-options/seed
+    printf '%s\n' --input x=xs.0:n,3:f32 --dim=n=1..8 --const k=2 --precision fp16 \
+      >corpus/compile-options/seed
+    for name in "${names[@]}"; do
+      flags=(-max_total_time="${3:-600}")
+      [[ $name != *-options ]] || flags+=(-dict="$root/test/Fuzz/flags.dict" -close_fd_mask=2)
+      "bin/kiln-fuzz-$name" "${flags[@]}" "corpus/$name"
     done
     ;;
   *) echo "sanitize.sh: no task named $1" >&2; exit 2 ;;

@@ -1,21 +1,28 @@
-# kiln_fuzzer(<name> <source> <library>)
-# The source is always compiled, so that it stays sound. It is linked only where libFuzzer is on.
-function(kiln_fuzzer name source library)
+# kiln_fuzzer(<name> <harness> LINK ... [INSTRUMENT ...])
+# The harness is always compiled, so that it stays sound. It is linked only where libFuzzer is on,
+# together with the sources after INSTRUMENT, whose libraries that build does not have.
+function(kiln_fuzzer name harness)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LINK;INSTRUMENT")
   if(KILN_SANITIZE MATCHES fuzzer)
-    add_executable(${name} ${source})
+    list(TRANSFORM arg_INSTRUMENT PREPEND ${PROJECT_SOURCE_DIR}/)
+    add_executable(${name} ${harness} ${arg_INSTRUMENT})
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   else()
-    add_library(${name} OBJECT ${source})
+    add_library(${name} OBJECT ${harness})
   endif()
-  target_link_libraries(${name} PRIVATE ${library})
+  target_link_libraries(${name} PRIVATE ${arg_LINK})
 endfunction()
 
-kiln_fuzzer(kiln-fuzz-artifact FuzzArtifact.cpp KilnRuntimeCore)
-kiln_fuzzer(kiln-fuzz-tensor-file FuzzTensorFile.cpp KilnRuntimeCore)
-kiln_fuzzer(kiln-fuzz-options FuzzOptions.cpp KilnRuntimeCore)
-if(KILN_SANITIZE MATCHES fuzzer)
-  target_sources(kiln-fuzz-options PRIVATE ${PROJECT_SOURCE_DIR}/tools/kiln-run/Options.cpp)
-endif()
-if(KILN_BUILD_COMPILER)
-  kiln_fuzzer(kiln-fuzz-import-options FuzzImportOptions.cpp KilnImportBase)
+kiln_fuzzer(kiln-fuzz-artifact FuzzArtifact.cpp LINK KilnRuntimeCore)
+kiln_fuzzer(kiln-fuzz-tensor-file FuzzTensorFile.cpp LINK KilnTensorFiles)
+kiln_fuzzer(kiln-fuzz-run-options FuzzRunOptions.cpp LINK KilnRuntimeCore
+  INSTRUMENT tools/kiln-run/Options.cpp)
+
+if(KILN_BUILD_COMPILER OR KILN_SANITIZE MATCHES fuzzer)
+  include(KilnFindMlir)
+  kiln_fuzzer(kiln-fuzz-compile-options FuzzCompileOptions.cpp LINK MLIR LLVM KilnRuntimeCore
+    INSTRUMENT dialects/kiln/DType.cpp dialects/kiln/Size.cpp dialects/kiln/SizeFunctions.cpp
+               dialects/kiln/SizeText.cpp lib/Compiler/PrecisionFlags.cpp
+               lib/Import/ImportOptions.cpp lib/Support/CommandLine.cpp)
+  target_compile_definitions(kiln-fuzz-compile-options PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 endif()

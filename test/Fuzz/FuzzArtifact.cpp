@@ -1,7 +1,7 @@
 // Reads and describes an artifact. Its code is never loaded.
-#include "lib/Runtime/ArtifactFormat.h"
-#include "lib/Runtime/Describe.h"
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Artifact/ArtifactFormat.h"
+#include "lib/Runtime/Artifact/Describe.h"
+#include "lib/Runtime/Base/Error.h"
 #include "test/Fuzz/MemoryFile.h"
 
 #include <cstring>

@@ -1,7 +1,7 @@
 // Reads safetensors, .npy and .npz files.
-#include "lib/Runtime/Checksum.h"
-#include "lib/Runtime/Error.h"
-#include "lib/Runtime/TensorFile.h"
+#include "lib/Runtime/Base/Checksum.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/TensorFiles/TensorFile.h"
 #include "test/Fuzz/MemoryFile.h"
 
 using namespace kiln::runtime;

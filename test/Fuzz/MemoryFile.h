@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/Runtime/Descriptor.h"
+#include "lib/Runtime/Base/Descriptor.h"
 
 #include <cstdlib>
 #include <string>

@@ -11,3 +11,4 @@ arrays = {"x": np.ones((2, 3), np.float32), "flag": np.array(True), "i": np.aran
 save_file(arrays, folder / "seed.safetensors", {"key": "value"})
 np.save(folder / "seed.npy", np.asfortranarray(arrays["x"]))
 np.savez(folder / "seed.npz", **arrays)
+np.savez_compressed(folder / "compressed.npz", **arrays)
