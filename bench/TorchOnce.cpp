@@ -1,6 +1,6 @@
 // Loads a TorchScript file with LibTorch and runs it once, as the peer of kiln-run's start-up.
 
-#include "lib/Runtime/TensorFile.h"
+#include "lib/Runtime/TensorFiles/TensorFile.h"
 
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>

@@ -11,4 +11,4 @@ kiln_library(KilnDialect
   DEPENDS KilnDialectTables)
 
 kiln_library(KilnWeights SOURCES Weights.cpp LINK KilnDialect)
-target_link_libraries(KilnWeights PRIVATE KilnRuntimeCore)
+target_link_libraries(KilnWeights PRIVATE KilnTensorFiles)

@@ -1,7 +1,7 @@
 #include "dialects/kiln/Weights.h"
 
-#include "lib/Runtime/Checksum.h"
-#include "lib/Runtime/TensorFile.h"
+#include "lib/Runtime/Base/Checksum.h"
+#include "lib/Runtime/TensorFiles/TensorFile.h"
 
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"

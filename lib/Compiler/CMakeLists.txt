@@ -6,4 +6,4 @@ kiln_library(KilnCompiler
           Calibration.cpp Precision.cpp PrecisionFlags.cpp Search.cpp Trial.cpp
           CudaToolkit.cpp GpuCode.cpp Simulation.cpp
   LINK KilnPrecision KilnCuda KilnFrontend KilnLinalg KilnImportBase KilnPlugin)
-target_link_libraries(KilnCompiler PRIVATE KilnRuntimeCore lldELF lldCommon)
+target_link_libraries(KilnCompiler PRIVATE KilnTensorFiles lldELF lldCommon)

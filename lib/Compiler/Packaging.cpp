@@ -3,7 +3,7 @@
 #include "dialects/kiln/Weights.h"
 #include "lib/Compiler/Methods.h"
 #include "lib/Compiler/Version.h"
-#include "lib/Runtime/ArtifactWriter.h"
+#include "lib/Runtime/Weights/NewArtifact.h"
 #include "passes/cpu/Passes.h"
 #include "passes/kernels/Kernel.h"
 #include "passes/kernels/Passes.h"

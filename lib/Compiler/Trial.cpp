@@ -1,6 +1,6 @@
 #include "lib/Compiler/Trial.h"
 
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Base/Error.h"
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/SmallString.h"

@@ -1,7 +1,7 @@
 // Runs what the compiler has just made, and measures the results. Failures are thrown.
 #pragma once
 
-#include "lib/Runtime/Context.h"
+#include "lib/Runtime/Execution/Context.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/StringRef.h"

@@ -1,7 +1,7 @@
 #include "lib/Import/Arguments.h"
 
 #include "lib/Import/Literals.h"
-#include "lib/Runtime/TensorFile.h"
+#include "lib/Runtime/TensorFiles/TensorFile.h"
 #include "lib/Support/CommandLine.h"
 
 using c10::IValue;

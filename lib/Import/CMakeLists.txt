@@ -1,11 +1,10 @@
 include(KilnTorch)
-find_package(ZLIB REQUIRED)
 
 # What needs no LibTorch: options, file formats and saved IR.
 kiln_library(KilnImportBase
-  SOURCES ImportOptions.cpp IRFile.cpp ModelFormat.cpp ZipArchive.cpp
+  SOURCES ImportOptions.cpp IRFile.cpp ModelFormat.cpp
   LINK KilnSupport KilnTsDialect KilnWeights)
-target_link_libraries(KilnImportBase PRIVATE KilnRuntimeCore ZLIB::ZLIB)
+target_link_libraries(KilnImportBase PRIVATE KilnTensorFiles)
 
 add_library(KilnImport SHARED
   Arguments.cpp
@@ -22,7 +21,7 @@ add_library(KilnImport SHARED
   Translator.cpp
   Values.cpp)
 target_precompile_headers(KilnImport PRIVATE Torch.h)
-target_link_libraries(KilnImport PUBLIC KilnImportBase KilnPlugin PRIVATE KilnRuntimeCore Kiln::Torch)
+target_link_libraries(KilnImport PUBLIC KilnImportBase KilnPlugin PRIVATE KilnTensorFiles Kiln::Torch)
 set_target_properties(KilnImport PROPERTIES OPTIMIZE_DEPENDENCIES ON)
 # LibTorch's headers take long to optimise, and the importer's time goes to LibTorch itself.
 if(NOT CMAKE_BUILD_TYPE)

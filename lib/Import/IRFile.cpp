@@ -3,7 +3,7 @@
 #include "dialects/kiln/Version.h"
 #include "dialects/kiln/Weights.h"
 #include "dialects/ts/Ops.h"
-#include "lib/Runtime/AtomicFile.h"
+#include "lib/Runtime/Base/AtomicFile.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"

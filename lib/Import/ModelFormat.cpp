@@ -1,7 +1,8 @@
 #include "lib/Import/ModelFormat.h"
 
-#include "lib/Import/ZipArchive.h"
-#include "lib/Runtime/FileKind.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Base/FileKind.h"
+#include "lib/Runtime/TensorFiles/ZipArchive.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -34,24 +35,29 @@ llvm::Error explainPickle(StringRef pickle) {
 }
 
 llvm::Expected<ModelFormat> identifyArchive(StringRef contents) {
-  auto entries = readZipDirectory(contents);
-  if (!entries)
-    return createStringError(llvm::toString(entries.takeError()) + kFetchAgain);
+  using runtime::ZipEntry;
+  std::vector<ZipEntry> entries;
+  try {
+    entries = runtime::readZipDirectory(runtime::asBytes(contents));
+  } catch (const runtime::Error &error) {
+    return createStringError(llvm::Twine("is ") + error.what() + kFetchAgain);
+  }
 
   // PyTorch puts every record in one folder, named after the file.
   auto find = [&](StringRef record) {
-    auto entry = llvm::find_if(
-        *entries, [&](const ZipEntry &entry) { return entry.name.split('/').second == record; });
-    return entry == entries->end() ? nullptr : &*entry;
+    auto entry = llvm::find_if(entries, [&](const ZipEntry &entry) {
+      return StringRef(entry.name).split('/').second == record;
+    });
+    return entry == entries.end() ? nullptr : &*entry;
   };
   auto hasSuffix = [&](StringRef suffix) {
-    return llvm::any_of(*entries, [&](const ZipEntry &e) { return e.name.ends_with(suffix); });
+    return llvm::any_of(entries, [&](const ZipEntry &e) { return e.name.ends_with(suffix); });
   };
 
   if (find("constants.pkl") && find("data.pkl")) {
-    for (const ZipEntry &entry : *entries)
+    for (const ZipEntry &entry : entries)
       if (!isIntact(entry))
-        return createStringError("is damaged: the CRC checksum of '" + entry.name +
+        return createStringError("is damaged: the CRC checksum of '" + StringRef(entry.name) +
                                  "' does not match" + kFetchAgain);
     return ModelFormat::TorchScriptZip;
   }
@@ -88,7 +94,7 @@ llvm::Expected<ModelFormat> identifyModel(StringRef contents) {
   if (contents.starts_with("ML\xEFR"))
     return ModelFormat::IR;
 
-  switch (runtime::guessFileKind(std::as_bytes(std::span(contents.data(), contents.size())))) {
+  switch (runtime::guessFileKind(runtime::asBytes(contents))) {
   case runtime::FileKind::Zip:
     return identifyArchive(contents);
   case runtime::FileKind::Empty:

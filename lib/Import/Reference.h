@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/Import/ImportOptions.h"
-#include "lib/Runtime/TensorView.h"
+#include "lib/Runtime/Base/TensorView.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"

@@ -1,10 +1,10 @@
 // The C API: checks pointers, and turns exceptions into statuses.
 #include "kiln/runtime.h"
-#include "lib/Runtime/Binding.h"
-#include "lib/Runtime/Context.h"
-#include "lib/Runtime/Describe.h"
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Artifact/Describe.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Execution/Context.h"
 #include "lib/Runtime/ModelInfo.h"
+#include "lib/Runtime/Weights/Binding.h"
 
 #include <mutex>
 

@@ -1,4 +1,7 @@
 find_package(Threads REQUIRED)
+# The system's zlib, which LLVM uses too, and not the copy in LibTorch's environment.
+set(ZLIB_ROOT /usr CACHE PATH "Where zlib is")
+find_package(ZLIB REQUIRED)
 find_program(KILN_FLATC flatc REQUIRED)
 
 set(manifest_header ${CMAKE_CURRENT_BINARY_DIR}/Manifest_generated.h)
@@ -13,29 +16,32 @@ add_compile_options(-O2 -ffunction-sections -fdata-sections)
 
 # The runtime's C++ classes, which the compiler and the tools link too.
 add_library(KilnRuntimeCore STATIC
-  Artifact.cpp
-  ArtifactReader.cpp
-  ArtifactWriter.cpp
-  AtomicFile.cpp
-  Binding.cpp
-  Checksum.cpp
-  Context.cpp
+  Artifact/Artifact.cpp
+  Artifact/ArtifactReader.cpp
+  Artifact/ArtifactWriter.cpp
+  Artifact/Describe.cpp
+  Artifact/Validation.cpp
+  Base/AtomicFile.cpp
+  Base/Checksum.cpp
+  Base/Descriptor.cpp
+  Base/FileKind.cpp
+  Base/Mapping.cpp
+  Base/TensorView.cpp
+  Base/Text.cpp
+  Base/ThreadCount.cpp
+  Base/ThreadPool.cpp
   Cuda/Device.cpp
   Cuda/Driver.cpp
   Cuda/Program.cpp
   Cuda/Queue.cpp
   Cuda/Session.cpp
-  Describe.cpp
-  Descriptor.cpp
-  Executor.cpp
-  FileKind.cpp
-  Host.cpp
-  Inputs.cpp
-  Mapping.cpp
-  Model.cpp
-  NumPyFile.cpp
-  Preparer.cpp
-  SharedObject.cpp
+  Execution/Context.cpp
+  Execution/Executor.cpp
+  Execution/Host.cpp
+  Execution/Inputs.cpp
+  Execution/Model.cpp
+  Execution/SharedObject.cpp
+  Execution/States.cpp
   Simulator/BankAudit.cpp
   Simulator/Driver.cpp
   Simulator/Fiber.cpp
@@ -43,15 +49,25 @@ add_library(KilnRuntimeCore STATIC
   Simulator/Multiprocessor.cpp
   Simulator/RaceDetector.cpp
   Simulator/WarpInstructions.cpp
-  States.cpp
-  TensorFile.cpp
-  TensorView.cpp
-  Text.cpp
-  ThreadCount.cpp
-  ThreadPool.cpp
-  Validation.cpp)
+  Weights/Binding.cpp
+  Weights/NewArtifact.cpp
+  Weights/Preparer.cpp)
 add_dependencies(KilnRuntimeCore KilnManifest)
 target_link_libraries(KilnRuntimeCore PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+# Tensor files are the tools' business, so the C API and Python need no zlib.
+add_library(KilnTensorFiles STATIC
+  TensorFiles/NumPyFile.cpp
+  TensorFiles/Safetensors.cpp
+  TensorFiles/TensorFile.cpp
+  TensorFiles/ZipArchive.cpp)
+target_include_directories(KilnTensorFiles SYSTEM PRIVATE ${ZLIB_INCLUDE_DIRS})
+# A program with the property KILN_STATIC_ZLIB carries its own copy, where the system has an archive.
+find_library(KILN_ZLIB_ARCHIVE libz.a
+  HINTS ${ZLIB_ROOT}/lib/${CMAKE_LIBRARY_ARCHITECTURE} ${ZLIB_ROOT}/lib)
+set(carries_zlib $<AND:$<BOOL:${KILN_ZLIB_ARCHIVE}>,$<BOOL:$<TARGET_PROPERTY:KILN_STATIC_ZLIB>>>)
+target_link_libraries(KilnTensorFiles PUBLIC KilnRuntimeCore
+  INTERFACE $<IF:${carries_zlib},${KILN_ZLIB_ARCHIVE},z>)
 
 # The C API, as objects, so that the Python extension can hold a copy of its own.
 add_library(KilnRuntimeApi OBJECT CApi.cpp ModelInfo.cpp)

@@ -1,6 +1,6 @@
 #include "lib/Runtime/ModelInfo.h"
 
-#include "lib/Runtime/TensorView.h"
+#include "lib/Runtime/Base/TensorView.h"
 
 namespace kiln::runtime {
 

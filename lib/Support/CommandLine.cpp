@@ -1,5 +1,7 @@
 #include "lib/Support/CommandLine.h"
 
+#include "lib/Runtime/Base/Text.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/Path.h"
@@ -36,16 +38,7 @@ int reportBadInput(const llvm::Twine &message) {
 }
 
 std::string didYouMean(llvm::StringRef typed, llvm::ArrayRef<std::string> candidates) {
-  const std::string *best = nullptr;
-  size_t limit = std::max<size_t>(2, typed.size() / 3) + 1;
-  for (const std::string &candidate : candidates) {
-    size_t distance = typed.edit_distance_insensitive(candidate);
-    if (distance < limit && distance < std::max(typed.size(), candidate.size())) {
-      best = &candidate;
-      limit = distance;
-    }
-  }
-  return best ? "; did you mean '" + *best + "'?" : "";
+  return runtime::suggest(typed, {candidates.data(), candidates.size()});
 }
 
 std::string shellWord(llvm::StringRef word) {

@@ -1,8 +1,8 @@
 // kiln-test-driver MODEL: the stand-in driver's strictness, and device pointers. MODEL is a
 // cuda-sim artifact with one kernel, which doubles four floats.
 
-#include "lib/Runtime/Context.h"
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Execution/Context.h"
 #include "test/Runtime/Expect.h"
 
 #include <array>

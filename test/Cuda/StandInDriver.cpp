@@ -4,7 +4,7 @@
 //   STAND_IN_CAPABILITY  such as 75
 //   STAND_IN_FAIL        "N RESULT": the Nth call gives RESULT
 
-#include "lib/Runtime/Artifact.h"
+#include "lib/Runtime/Artifact/Artifact.h"
 #include "lib/Runtime/Cuda/Driver.h"
 #include "lib/Runtime/Simulator/Driver.h"
 

@@ -3,7 +3,7 @@
 
 #include "lib/Compiler/MachineCode.h"
 #include "lib/Compiler/Simulation.h"
-#include "lib/Runtime/Artifact.h"
+#include "lib/Runtime/Artifact/Artifact.h"
 
 #include "llvm/IR/Module.h"
 #include "llvm/IRReader/IRReader.h"

@@ -1,7 +1,7 @@
 // kiln-test-runtime TOY FOLDER: what cannot be seen through the C API.
-#include "lib/Runtime/ArtifactWriter.h"
-#include "lib/Runtime/Context.h"
-#include "lib/Runtime/ThreadCount.h"
+#include "lib/Runtime/Artifact/ArtifactWriter.h"
+#include "lib/Runtime/Base/ThreadCount.h"
+#include "lib/Runtime/Execution/Context.h"
 #include "test/Runtime/Expect.h"
 
 #include <algorithm>

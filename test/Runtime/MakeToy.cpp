@@ -1,9 +1,10 @@
 // kiln-make-toy OUTPUT [VARIANT]: writes an artifact without the compiler. Most variants have
 // valid checksums around something that the runtime must refuse.
-#include "lib/Runtime/Artifact.h"
-#include "lib/Runtime/ArtifactFormat.h"
-#include "lib/Runtime/ArtifactWriter.h"
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Artifact/Artifact.h"
+#include "lib/Runtime/Artifact/ArtifactFormat.h"
+#include "lib/Runtime/Artifact/ArtifactWriter.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Weights/NewArtifact.h"
 
 #include <cstdio>
 #include <cstring>

@@ -46,27 +46,46 @@ def test_an_input_file_is_never_written_to():
     assert not load_file("in.st")["x"].any()
 
 
-def test_numpy_files():
-    np.savez("in.npz", ids=IDS.numpy(), x=np.asfortranarray(X.numpy()))
-    run("toy.kiln", "--inputs=in.npz", "--outputs=out.st")
-    assert_close(load_file("out.st"), RESULT)
+def refusal(inputs, *more):
+    return run("toy.kiln", "--inputs", inputs, *more, status=1).stderr
 
-    def refusal(path, *more):
-        return run("toy.kiln", "--inputs", path, *more, status=1).stderr
 
+@pytest.mark.parametrize("save_arrays", [np.savez, np.savez_compressed])
+def test_npz_in_and_out(save_arrays):
+    ids, x = torch.randint(4, (5000,)), torch.randn(5000, 2)
+    save_arrays("in.npz", ids=ids.numpy(), x=np.asfortranarray(x.numpy()), pad=np.zeros(1 << 20))
+    run("toy.kiln", "--inputs=in.npz", "--outputs=out.npz")
+    with np.load("out.npz") as arrays:
+        result = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    assert_close(result, {"output0": expected(ids, x), "output1": torch.tensor(5000)})
+    assert "it has 'output0', 'output1'" in refusal("out.npz")
+
+    whole = Path("in.npz").read_bytes()
+    place = whole.index(b"x.npy") + 1000
+    Path("in.npz").write_bytes(whole[:place] + b"abcd" + whole[place + 4 :])
+    assert "'x.npy' is damaged" in refusal("in.npz")
+    Path("in.npz").write_bytes(whole[:100])
+    assert "it is truncated" in refusal("in.npz")
+    Path("in.npz").write_bytes(whole[:-12] + b"\2" + whole[-11:])
+    assert "its zip directory is invalid" in refusal("in.npz")
+
+
+def test_npy_out():
+    np.savez("in.npz", x=np.zeros(3, np.float32), step=np.arange(3, dtype=np.float32))
+    run("toy.kiln", "--method=bump", "--inputs=in.npz", "--outputs=out.npy")
+    assert_close(np.load("out.npy"), np.array([2, 1, 0], np.float32))
+    assert "'out.npy' can hold one array, not 2" in refusal("in.st", "--outputs=out.npy")
+    save_file({"x": torch.ones(3).bfloat16()}, "in.st")
+    assert "which NumPy does not have" in refusal("in.st", "--method=flip", "--outputs=out.npy")
+    assert np.load("out.npy").tolist() == [2, 1, 0]
+
+
+def test_npy_in():
     np.save("lone.npy", np.ones(3, np.float32))
     assert "expected bf16[length], got f32[3]" in refusal("lone.npy", "--method=flip")
     assert "missing the input 'ids', 'x'" in refusal("lone.npy")
     np.save("big.npy", np.ones(3, ">f4"))
     assert "unsupported dtype '>f4'" in refusal("big.npy")
-    np.savez_compressed("small.npz", x=X.numpy())
-    assert "write it with numpy.savez" in refusal("small.npz")
-    whole = Path("in.npz").read_bytes()
-    Path("in.npz").write_bytes(whole.replace(X[0, 0].numpy().tobytes(), b"abcd"))
-    assert "'x.npy' is damaged" in refusal("in.npz")
-    Path("in.npz").write_bytes(whole[:100])
-    assert "truncated" in refusal("in.npz")
-    assert "writes safetensors" in run(*RUN, "--outputs=out.npz", status=2).stderr
 
 
 def test_pipes_and_devices():

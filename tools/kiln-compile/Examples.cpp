@@ -1,6 +1,6 @@
 #include "tools/kiln-compile/Examples.h"
 
-#include "lib/Runtime/TensorFile.h"
+#include "lib/Runtime/TensorFiles/TensorFile.h"
 
 #include "llvm/ADT/APFloat.h"
 

@@ -1,7 +1,7 @@
 #include "tools/kiln-compile/Verify.h"
 
 #include "lib/Import/Reference.h"
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Base/Error.h"
 #include "lib/Support/Progress.h"
 #include "tools/kiln-compile/Examples.h"
 

@@ -1,9 +1,9 @@
 #include "tools/kiln-run/Driver.h"
 
-#include "lib/Runtime/Binding.h"
-#include "lib/Runtime/Describe.h"
-#include "lib/Runtime/Error.h"
-#include "lib/Runtime/Text.h"
+#include "lib/Runtime/Artifact/Describe.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Base/Text.h"
+#include "lib/Runtime/Weights/Binding.h"
 #include "tools/kiln-run/InputSet.h"
 #include "tools/kiln-run/Timing.h"
 

@@ -1,9 +1,9 @@
 #include "tools/kiln-run/InputSet.h"
 
-#include "lib/Runtime/Error.h"
-#include "lib/Runtime/FileKind.h"
-#include "lib/Runtime/Inputs.h"
-#include "lib/Runtime/Text.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Base/FileKind.h"
+#include "lib/Runtime/Base/Text.h"
+#include "lib/Runtime/Execution/Inputs.h"
 
 #include <algorithm>
 

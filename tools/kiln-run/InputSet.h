@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kiln/runtime.h"
-#include "lib/Runtime/TensorFile.h"
+#include "lib/Runtime/TensorFiles/TensorFile.h"
 
 #include <deque>
 

@@ -1,7 +1,7 @@
 #include "tools/kiln-run/Limits.h"
 
-#include "lib/Runtime/Mapping.h"
-#include "lib/Runtime/ThreadPool.h"
+#include "lib/Runtime/Base/Mapping.h"
+#include "lib/Runtime/Base/ThreadPool.h"
 
 #include <algorithm>
 #include <chrono>

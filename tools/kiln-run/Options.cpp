@@ -1,10 +1,11 @@
 #include "tools/kiln-run/Options.h"
 
-#include "lib/Runtime/Error.h"
-#include "lib/Runtime/Text.h"
-#include "lib/Runtime/ThreadPool.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Base/Text.h"
+#include "lib/Runtime/Base/ThreadPool.h"
 
 #include <charconv>
+#include <filesystem>
 #include <variant>
 #include <vector>
 
@@ -33,9 +34,11 @@ constexpr int kMaxRuns = 100'000'000;
 constexpr Flag kFlags[] = {
     {"--inputs", "FILE", &Options::inputs,
      "safetensors or .npz, by input name; .npy for a lone input"},
-    {"--outputs", "FILE", &Options::outputs, "safetensors to write: output0, output1, ..."},
+    {"--outputs", "FILE", &Options::outputs,
+     "the same formats, by extension: output0, output1, ..."},
     {"--method", "NAME", &Options::method, "the method to run (default: the first one compiled)"},
-    {"--weights", "FILE", &Options::weights, "safetensors, by state_dict name: new parameters"},
+    {"--weights", "FILE", &Options::weights,
+     "new parameters, by state_dict name: safetensors or .npz"},
     {"--weights-prefix", "P", &Options::weightsPrefix,
      "what the model's names have in front of the file's"},
     {"--save", "FILE", &Options::save, "write the artifact, with any new parameters"},
@@ -83,18 +86,23 @@ void apply(const Flag &flag, std::optional<std::string_view> value, Options &opt
   }
 }
 
+bool isSameFile(const std::filesystem::path &left, const std::filesystem::path &right) {
+  std::error_code absent;
+  return left.lexically_normal() == right.lexically_normal() || equivalent(left, right, absent);
+}
+
 void checkCombination(const Options &options) {
   if (options.weightsPrefix && !options.weights)
     throw UsageError("--weights-prefix needs --weights");
   if (options.withoutWeights && !options.save)
     throw UsageError("--without-weights needs --save");
-  if (options.outputs && (options.outputs->ends_with(".npy") || options.outputs->ends_with(".npz")))
-    throw UsageError("--outputs writes safetensors, so give the file a name that says so");
   if (options.describe + (options.outputs == "-") + (options.save == "-") > 1)
     throw UsageError("only one of --describe, --outputs and --save can use standard output");
-  if (options.save && options.save == options.outputs && options.save != "/dev/null")
+  if (!options.outputs || options.outputs == "-" || options.outputs == "/dev/null")
+    return;
+  if (options.save && isSameFile(*options.outputs, *options.save))
     throw UsageError("--save and --outputs name the same file");
-  if (options.outputs == options.model && options.model != "-")
+  if (isSameFile(*options.outputs, options.model))
     throw UsageError("--outputs would replace the model");
 }
 

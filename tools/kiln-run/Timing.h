@@ -1,7 +1,7 @@
 // --bench and --profile.
 #pragma once
 
-#include "lib/Runtime/Context.h"
+#include "lib/Runtime/Execution/Context.h"
 
 #include <cstdio>
 

@@ -1,6 +1,6 @@
 #include "lib/Runtime/Cuda/Device.h"
 
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Base/Error.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "lib/Runtime/Cuda/Driver.h"
 
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Simulator/Driver.h"
 
 #include <dlfcn.h>

@@ -1,7 +1,7 @@
 #include "lib/Runtime/Cuda/Program.h"
 
-#include "lib/Runtime/Error.h"
-#include "lib/Runtime/Text.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Base/Text.h"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 // A model's kernels and weights on the GPU.
 #pragma once
 
-#include "lib/Runtime/Artifact.h"
+#include "lib/Runtime/Artifact/Artifact.h"
 #include "lib/Runtime/Cuda/Device.h"
 
 namespace kiln::runtime::cuda {

@@ -1,6 +1,6 @@
 #include "lib/Runtime/Cuda/Session.h"
 
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Base/Error.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/Runtime/Cuda/Queue.h"
-#include "lib/Runtime/Executor.h"
+#include "lib/Runtime/Execution/Executor.h"
 
 namespace kiln::runtime::cuda {
 

@@ -1,7 +1,7 @@
 #include "lib/Runtime/Simulator/Driver.h"
 
-#include "lib/Runtime/Error.h"
-#include "lib/Runtime/SharedObject.h"
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Execution/SharedObject.h"
 #include "lib/Runtime/Simulator/Gpu.h"
 
 #include <elf.h>

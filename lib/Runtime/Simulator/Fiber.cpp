@@ -2,7 +2,7 @@
 
 #include "lib/Runtime/Simulator/Fiber.h"
 
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Base/Error.h"
 
 #include <new>
 

@@ -1,10 +1,10 @@
 // The simulated GPU: its memory, its limits, and the running of whole grids.
 #pragma once
 
+#include "lib/Runtime/Base/Mapping.h"
+#include "lib/Runtime/Base/ThreadPool.h"
 #include "lib/Runtime/Cuda/Driver.h"
-#include "lib/Runtime/Mapping.h"
 #include "lib/Runtime/Simulator/Multiprocessor.h"
-#include "lib/Runtime/ThreadPool.h"
 
 #include <optional>
 #include <string>

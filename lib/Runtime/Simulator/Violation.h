@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lib/Runtime/Error.h"
+#include "lib/Runtime/Base/Error.h"
 
 namespace kiln::simulator {
 

@@ -1,0 +1,35 @@
+// An artifact is a header, blobs with zeros between them, and a manifest that ends the file.
+#pragma once
+
+#include "lib/Runtime/Base/Checksum.h"
+#include "lib/Runtime/Base/FileKind.h"
+
+#include <array>
+#include <bit>
+
+namespace kiln::runtime {
+
+static_assert(std::endian::native == std::endian::little, "Kiln's files are little-endian");
+
+/// Rises whenever an older runtime could not run the file: a new kind of blob, a manifest field
+/// that must not be ignored, a new entry in the host table.
+inline constexpr uint64_t kFormatVersion = 1;
+
+/// The same in every version, so that any runtime can tell a newer file from a damaged one.
+struct ArtifactHeader {
+  std::array<char, 8> magic = kArtifactMagic;
+  uint64_t version = kFormatVersion;
+  uint64_t manifestOffset = 0;
+  uint64_t manifestSize = 0;
+  uint64_t manifestChecksum = 0;
+  uint64_t reserved[2] = {};
+  uint64_t headerChecksum = 0;
+
+  Bytes bytes() const { return std::as_bytes(std::span(this, 1)); }
+  uint64_t computeChecksum() const {
+    return checksum(bytes().first(offsetof(ArtifactHeader, headerChecksum)));
+  }
+};
+static_assert(sizeof(ArtifactHeader) == 64);
+
+} // namespace kiln::runtime

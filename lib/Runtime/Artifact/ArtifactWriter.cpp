@@ -1,0 +1,51 @@
+#include "lib/Runtime/Artifact/ArtifactWriter.h"
+
+#include "lib/Runtime/Abi.h"
+#include "lib/Runtime/Artifact/ArtifactFormat.h"
+#include "lib/Runtime/Base/Mapping.h"
+
+namespace kiln::runtime {
+
+static constexpr size_t kPageAlignment = 4096;
+/// Smaller blobs are packed closely, which keeps the padding under 1% of the file.
+static constexpr size_t kLargeBlob = 128 * kPageAlignment;
+
+ArtifactWriter::ArtifactWriter(const std::string &path) : file(path) {
+  file.write(ArtifactHeader().bytes());
+}
+
+void ArtifactWriter::padTo(size_t alignment) {
+  static constexpr std::byte kZeros[kPageAlignment] = {};
+  file.write(Bytes(kZeros, alignUp(file.size(), alignment) - file.size()));
+}
+
+std::unique_ptr<manifest::BlobT> ArtifactWriter::add(Bytes bytes) {
+  auto [entry, isNew] = stored.try_emplace(fingerprint(bytes));
+  manifest::BlobT &blob = entry->second;
+  if (isNew) {
+    padTo(bytes.size() >= kLargeBlob ? kPageAlignment : abi::kAlignment);
+    blob.offset = file.size();
+    blob.size = bytes.size();
+    blob.checksum = checksum(bytes);
+    file.write(bytes);
+  }
+  return std::make_unique<manifest::BlobT>(blob);
+}
+
+void ArtifactWriter::finish(const manifest::ManifestT &manifest) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(manifest::Manifest::Pack(builder, &manifest));
+  Bytes packed = std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
+
+  padTo(abi::kAlignment);
+  ArtifactHeader header;
+  header.manifestOffset = file.size();
+  header.manifestSize = packed.size();
+  header.manifestChecksum = checksum(packed);
+  header.headerChecksum = header.computeChecksum();
+  file.write(packed);
+  file.overwrite(0, header.bytes());
+  file.commit();
+}
+
+} // namespace kiln::runtime

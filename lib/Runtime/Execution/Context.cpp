@@ -1,0 +1,82 @@
+#include "lib/Runtime/Execution/Context.h"
+
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Base/Text.h"
+
+#include <algorithm>
+
+namespace kiln::runtime {
+
+Context::Context(Model loaded, int threads)
+    : model(std::move(loaded)), executor(threads), sites(manifest().sites.size()) {
+  if (!model.artifact().hasWeights())
+    throw Error(Cause::InvalidArgument,
+                "the artifact was saved without its weights; bind a state_dict before running it");
+  for (const auto &method : manifest().methods)
+    storage.resize(std::max(storage.size(), method->outputs.size()));
+  outputs.resize(storage.size());
+  if (model.gpu())
+    gpu.emplace(*model.gpu(), manifest());
+}
+
+std::span<const kiln_tensor> Context::run(size_t method, std::span<const kiln_tensor> inputs) {
+  if (method >= manifest().methods.size())
+    throw Error(Cause::InvalidArgument, "the model has no method number ", method);
+  running = manifest().methods[method].get();
+  checked.assign(*running, inputs);
+  states.discard();
+  Invocation invocation{.manifest = manifest(),
+                        .entry = model.entry(method),
+                        .inputs = checked.addresses(),
+                        .weights = model.weights(),
+                        .sizes = checked.sizes(),
+                        .outputCount = running->outputs.size(),
+                        .outputs = *this,
+                        .profile = profiling ? sites : std::span<SiteProfile>(),
+                        .states = &states};
+  if (gpu)
+    gpu->run(executor, invocation, *running, checked.memory());
+  else
+    executor.run(invocation);
+  states.commit();
+  return std::span(outputs).first(running->outputs.size());
+}
+
+void Context::setProfiling(bool enabled) {
+  profiling = enabled;
+  if (enabled)
+    std::ranges::fill(sites, SiteProfile());
+}
+
+void *Context::allocateOutput(size_t index, const int64_t *sizes) {
+  const manifest::TensorT &output = *running->outputs[index];
+  std::vector<int64_t> &shape = storage[index].shape;
+  shape.assign(sizes, sizes + output.shape.size());
+  std::optional<size_t> bytes = byteSize(output.dtype, shape);
+  if (!bytes)
+    throw Error(Cause::RunFailed, "output ", quote(output.name),
+                " would have the impossible shape ", formatShape(shape));
+  void *data = memoryFor(index, std::max<size_t>(*bytes, 1));
+  outputs[index] = {data, shape.data(), int32_t(shape.size()), kiln_dtype(output.dtype)};
+  return data;
+}
+
+void *Context::memoryFor(size_t index, size_t bytes) {
+  if (!allocator) {
+    OutputStorage &own = storage[index];
+    if (checked.overlap(own.memory.bytes()))
+      std::swap(own.memory, own.spare);
+    return own.memory.reserve(bytes);
+  }
+  const manifest::TensorT &output = *running->outputs[index];
+  void *data = allocator(allocatorUser, index, bytes);
+  if (!data)
+    throw Error(Cause::OutOfMemory, "cannot allocate ", bytes, " bytes for ", quote(output.name));
+  if (reinterpret_cast<uintptr_t>(data) % dtypeSize(output.dtype) ||
+      checked.overlap({static_cast<std::byte *>(data), bytes}))
+    throw Error(Cause::InvalidArgument, "the memory for ", quote(output.name),
+                " is misaligned, or overlaps an input");
+  return data;
+}
+
+} // namespace kiln::runtime

@@ -1,0 +1,57 @@
+// What one caller needs to run a model.
+#pragma once
+
+#include "lib/Runtime/Execution/Executor.h"
+#include "lib/Runtime/Execution/Inputs.h"
+#include "lib/Runtime/Execution/States.h"
+
+namespace kiln::runtime {
+
+/// Used by one thread at a time.
+class Context final : private OutputSink {
+public:
+  Context(Model model, int threads);
+
+  /// The outputs are valid until the next run, and may be its inputs.
+  std::span<const kiln_tensor> run(size_t method, std::span<const kiln_tensor> inputs);
+
+  void resetState() { states.reset(); }
+
+  void setOutputAllocator(kiln_output_allocator function, void *user) {
+    allocator = function;
+    allocatorUser = user;
+  }
+
+  /// Turning it on clears the profile.
+  void setProfiling(bool enabled);
+  /// Follows the manifest's `sites`.
+  std::span<const SiteProfile> profile() const { return sites; }
+
+  const manifest::ManifestT &manifest() const { return model.manifest(); }
+  int threads() const { return executor.threads(); }
+
+private:
+  struct OutputStorage {
+    std::vector<int64_t> shape;
+    /// The two change places when the last result comes back as an input.
+    Mapping memory, spare;
+  };
+
+  void *allocateOutput(size_t index, const int64_t *shape) override;
+  void *memoryFor(size_t output, size_t bytes);
+
+  Model model;
+  States states{model};
+  Executor executor;
+  std::optional<cuda::Session> gpu;
+  CheckedInputs checked;
+  const manifest::MethodT *running = nullptr;
+  std::vector<OutputStorage> storage;
+  std::vector<kiln_tensor> outputs;
+  kiln_output_allocator allocator = nullptr;
+  void *allocatorUser = nullptr;
+  bool profiling = false;
+  std::vector<SiteProfile> sites;
+};
+
+} // namespace kiln::runtime

@@ -1,0 +1,199 @@
+#include "lib/Runtime/Execution/Executor.h"
+
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Base/Text.h"
+#include "lib/Runtime/Cuda/Session.h"
+#include "lib/Runtime/Execution/States.h"
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <mutex>
+
+using namespace kiln::runtime;
+
+static void expect(bool condition, const char *problem) {
+  if (!condition)
+    throw Error(Cause::RunFailed, "internal error: the model's code ", problem);
+}
+
+/// A size that has overflowed in generated code arrives as a negative one.
+static size_t toSize(int64_t bytes) {
+  if (bytes < 0)
+    throw Error(Cause::OutOfMemory, "the model needs more memory than can be addressed");
+  return bytes;
+}
+
+struct kiln::abi::Call {
+  Executor &executor;
+  const Invocation &invocation;
+  std::exception_ptr failure;
+  cuda::Session *gpu = invocation.gpu;
+
+  void *arena(int64_t bytes) {
+    return gpu ? gpu->arena(toSize(bytes)) : executor.arena.reserve(toSize(bytes));
+  }
+
+  void *reserve(int64_t slot, int64_t bytes) {
+    expect(slot >= 0, "reserved a negative slot");
+    if (gpu)
+      return gpu->slot(slot, toSize(bytes));
+    if (size_t(slot) >= executor.slots.size())
+      executor.slots.resize(size_t(slot) + 1);
+    return executor.slots[slot].reserve(toSize(bytes));
+  }
+
+  void *output(int64_t index, const int64_t *shape) {
+    expect(size_t(index) < invocation.outputCount && !executor.produced[index],
+           "asked for an output that it does not have");
+    executor.produced[index] = true;
+    void *memory = invocation.outputs.allocateOutput(index, shape);
+    return gpu ? gpu->output(index, shape, memory) : memory;
+  }
+
+  const void *readState(int64_t index, int64_t *shape) {
+    return statesWith(index).read(index, shape);
+  }
+
+  void *writeState(int64_t index, const int64_t *shape) {
+    return statesWith(index).write(index, shape, gpu);
+  }
+
+  void launch(Kernel kernel, const void *arguments, int64_t tasks, int64_t scratchBytes,
+              int64_t site) {
+    expect(size_t(site) < invocation.manifest.sites.size(), "launched an unknown kernel");
+    bool timed = !invocation.profile.empty();
+    int64_t start = timed ? now() : 0;
+    Fault fault = runTasks(kernel, arguments, tasks, toSize(scratchBytes));
+    if (timed) {
+      invocation.profile[site].launches += 1;
+      invocation.profile[site].nanoseconds += now() - start;
+    }
+    if (fault.code)
+      reportFault(fault, *invocation.manifest.sites[site]);
+  }
+
+  void launchOnGpu(int64_t kernel, const void *arguments, int64_t blocks, int64_t scratchBytes,
+                   int64_t site) {
+    expect(gpu && size_t(kernel) < invocation.manifest.gpu->kernels.size() &&
+               size_t(site) < invocation.manifest.sites.size(),
+           "launched an unknown kernel");
+    gpu->launch(kernel, arguments, blocks, toSize(scratchBytes), site);
+  }
+
+  void copyOnGpu(void *to, const void *from, int64_t bytes) {
+    expect(gpu, "copied on a GPU that it does not have");
+    gpu->copy(to, from, toSize(bytes));
+  }
+
+  void readFromGpu(void *to, const void *from, int64_t bytes) {
+    expect(gpu, "read from a GPU that it does not have");
+    gpu->read(to, from, toSize(bytes));
+  }
+
+  void fail(const char *message, const int64_t *values, int64_t count) {
+    // A kernel that is still queued may hold the real cause.
+    if (gpu)
+      gpu->settle();
+    throw Error(Cause::RunFailed, substitute(message, {values, size_t(count)}));
+  }
+
+  /// Exceptions cannot pass through generated code, so they wait here until it has returned.
+  template <typename Action>
+  bool attempt(Action action) noexcept {
+    try {
+      action();
+      return true;
+    } catch (...) {
+      if (!failure)
+        failure = std::current_exception();
+      return false;
+    }
+  }
+
+private:
+  States &statesWith(int64_t index) const {
+    expect(invocation.states && size_t(index) < invocation.states->size(), "used an unknown state");
+    return *invocation.states;
+  }
+
+  static int64_t now() {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  }
+
+  /// Returns the fault of the lowest task that has one, which no thread count changes.
+  Fault runTasks(Kernel kernel, const void *arguments, int64_t tasks, size_t scratchBytes) {
+    // Whole pages, so that no core prefetches another's scratch memory.
+    size_t stride = alignUp(scratchBytes, 4096), total;
+    if (__builtin_mul_overflow(stride, size_t(executor.threads()), &total))
+      total = SIZE_MAX;
+    std::byte *scratch = executor.scratch.reserve(total);
+
+    struct {
+      std::mutex mutex;
+      int64_t task = INT64_MAX;
+      Fault fault = {};
+    } lowest;
+    executor.pool.forEach(tasks, [=, &lowest](int64_t task, int thread) {
+      Fault fault = {};
+      kernel(arguments, task, scratch + thread * stride, &fault);
+      if (!fault.code) [[likely]]
+        return;
+      std::lock_guard lock(lowest.mutex);
+      if (task < lowest.task) {
+        lowest.task = task;
+        lowest.fault = fault;
+      }
+    });
+    return lowest.fault;
+  }
+};
+
+namespace kiln::runtime {
+
+using abi::Call;
+
+void reportFault(const abi::Fault &fault, const manifest::SiteT &site) {
+  expect(size_t(fault.code) - 1 < site.faults.size(), "reported an unknown fault");
+  throw Error(Cause::RunFailed, substitute(site.faults[fault.code - 1], fault.values));
+}
+
+template <auto action, typename... Arguments>
+static int64_t statusOf(Call *call, Arguments... arguments) {
+  return !call->attempt([&] { (call->*action)(arguments...); });
+}
+
+template <auto allocate, typename... Arguments>
+static auto memoryOrNull(Call *call, Arguments... arguments)
+    -> decltype((call->*allocate)(arguments...)) {
+  decltype((call->*allocate)(arguments...)) memory = nullptr;
+  call->attempt([&] { memory = (call->*allocate)(arguments...); });
+  return memory;
+}
+
+static constexpr abi::HostTable kHostTable = {
+    .arena = memoryOrNull<&Call::arena>,
+    .reserve = memoryOrNull<&Call::reserve>,
+    .output = memoryOrNull<&Call::output>,
+    .launch = statusOf<&Call::launch>,
+    .fail = [](Call *call, auto... arguments) { statusOf<&Call::fail>(call, arguments...); },
+    .readState = memoryOrNull<&Call::readState, int64_t, int64_t *>,
+    .writeState = memoryOrNull<&Call::writeState>,
+    .launchOnGpu = statusOf<&Call::launchOnGpu>,
+    .copyOnGpu = statusOf<&Call::copyOnGpu>,
+    .readFromGpu = statusOf<&Call::readFromGpu>,
+};
+
+void Executor::run(const Invocation &invocation) {
+  produced.assign(invocation.outputCount, false);
+  Call call{*this, invocation, nullptr};
+  int64_t status =
+      invocation.entry(&kHostTable, &call, invocation.inputs, invocation.weights, invocation.sizes);
+  if (call.failure)
+    std::rethrow_exception(call.failure);
+  expect(status == 0, "failed without a reason");
+  expect(std::find(produced.begin(), produced.end(), false) == produced.end(),
+         "left out an output");
+}
+
+} // namespace kiln::runtime

@@ -1,0 +1,69 @@
+// The runtime's side of the contract with generated code.
+#pragma once
+
+#include "lib/Runtime/Abi.h"
+#include "lib/Runtime/Base/Mapping.h"
+#include "lib/Runtime/Base/ThreadPool.h"
+#include "lib/Runtime/Manifest_generated.h"
+
+namespace kiln::runtime {
+
+/// Provides the memory of an entry point's outputs.
+class OutputSink {
+public:
+  /// Never returns null: throws instead.
+  virtual void *allocateOutput(size_t index, const int64_t *shape) = 0;
+
+protected:
+  ~OutputSink() = default;
+};
+
+class States;
+namespace cuda {
+class Session;
+} // namespace cuda
+
+struct SiteProfile {
+  int64_t launches = 0;
+  int64_t nanoseconds = 0;
+};
+
+struct Invocation {
+  const manifest::ManifestT &manifest;
+  abi::Entry entry;
+  void *const *inputs;
+  const void *const *weights;
+  const int64_t *sizes;
+  size_t outputCount;
+  OutputSink &outputs;
+  /// Follows the manifest's `sites`. Empty where nothing is timed.
+  std::span<SiteProfile> profile;
+  /// Null for a program that prepares a weight.
+  States *states;
+  /// Null unless the code is for a GPU.
+  cuda::Session *gpu;
+};
+
+/// Throws the message of a fault that a kernel has set.
+[[noreturn]] void reportFault(const abi::Fault &fault, const manifest::SiteT &site);
+
+/// The threads and the working memory that entry points run with, one at a time. The memory only
+/// grows, so a call that needs no more than the earlier ones allocates nothing.
+class Executor {
+public:
+  explicit Executor(int threads) : pool(threads) {}
+
+  void run(const Invocation &invocation);
+  int threads() const { return pool.size(); }
+
+private:
+  friend struct abi::Call;
+
+  ThreadPool pool;
+  Mapping arena;
+  Mapping scratch;
+  std::vector<Mapping> slots;
+  std::vector<bool> produced;
+};
+
+} // namespace kiln::runtime

@@ -1,0 +1,50 @@
+#include "lib/Runtime/Execution/SharedObject.h"
+
+#include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Base/Text.h"
+
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <sys/mman.h>
+
+namespace kiln::runtime {
+
+/// Generated code names no library, so the ones it may call must be visible to the whole process.
+/// libgcc holds the conversions and wide arithmetic that a CPU lacks instructions for.
+static void exposeSupportLibraries() {
+  for (const char *library : {LIBM_SO, LIBGCC_S_SO})
+    dlopen(library, RTLD_NOW | RTLD_GLOBAL);
+}
+
+/// dlopen takes a path that it has seen for the same object, and descriptor numbers get reused.
+static std::string unseenPath(const Descriptor &file) {
+  std::string folder = "/proc/self/fd/";
+  while (true) {
+    std::string path = concat(folder, file.get());
+    void *stale = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD);
+    if (!stale)
+      return path;
+    dlclose(stale);
+    folder += "./";
+  }
+}
+
+SharedObject::SharedObject(Bytes image) : file(memfd_create("kiln-code", MFD_CLOEXEC)) {
+  if (!file || !file.write(image))
+    throwFileError("create", "memfd:kiln-code");
+  exposeSupportLibraries();
+  handle = dlopen(unseenPath(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle)
+    throw Error(Cause::Unsupported, "cannot load the model's code: ", dlerror());
+}
+
+SharedObject::~SharedObject() { dlclose(handle); }
+
+abi::Entry SharedObject::entry(const std::string &symbol) const {
+  void *address = dlsym(handle, symbol.c_str());
+  if (!address)
+    throw Error(Cause::BadFile, "the model's code has no entry point ", quote(symbol));
+  return reinterpret_cast<abi::Entry>(address);
+}
+
+} // namespace kiln::runtime
