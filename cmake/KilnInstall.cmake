@@ -38,7 +38,7 @@ function(kiln_targets_under result type)
 endfunction()
 
 if(KILN_BUILD_COMPILER)
-  set(folders dialects passes lib/Compiler lib/Import lib/Plugin lib/Support)
+  set(folders dialects passes lib/Compiler lib/Import lib/Plugin lib/Support lib/Verify)
   kiln_targets_under(libraries SHARED_LIBRARY ${folders})
   kiln_targets_under(tools EXECUTABLE tools)
   list(REMOVE_ITEM tools kiln-run)
@@ -66,10 +66,11 @@ if(KILN_BUILD_COMPILER)
   install(DIRECTORY include/kiln ${PROJECT_BINARY_DIR}/kiln DESTINATION include COMPONENT compiler
     PATTERN runtime.h EXCLUDE)
   install(EXPORT KilnCompilerTargets NAMESPACE Kiln:: DESTINATION ${package_dir} COMPONENT compiler)
-  install(DIRECTORY dialects passes lib ${PROJECT_BINARY_DIR}/dialects ${PROJECT_BINARY_DIR}/passes
+  # The public headers include these.
+  install(DIRECTORY dialects ${PROJECT_BINARY_DIR}/dialects
     DESTINATION include/kiln/compiler COMPONENT compiler
     FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td
-    PATTERN CMakeFiles EXCLUDE PATTERN Runtime EXCLUDE)
+    PATTERN CMakeFiles EXCLUDE PATTERN operators EXCLUDE)
 
   file(STRINGS ${KILN_TORCH_INCLUDE_DIR}/torch/headeronly/version.h torch_version
     REGEX "\"[0-9]+\\.[0-9]+\\.[0-9]+")
