@@ -1,6 +1,6 @@
 // Ops that exist only between the graph and a back end.
 
-def Kiln_PackedMatmulOp : Kiln_TensorOp<"packed_matmul", [Kiln_Anchor]> {
+def Kiln_PackedMatmulOp : Kiln_TensorOp<"packed_matmul", [Kiln_Anchor, Kiln_TakesEpilogue]> {
   let summary = "A matmul whose operands are laid out for a CPU's register tiles";
   let description = [{
     `lhs` is `[B, M, T, R]`: each row is `T` runs of `R` elements, which lets a convolution read
@@ -30,17 +30,21 @@ def Kiln_ToWinogradOp : Kiln_TensorOp<"to_winograd", [Kiln_Anchor]> {
   let assemblyFormat = "(`filter` $filter^)? $input `tile` $tile" # types;
 }
 
-def Kiln_FromWinogradOp : Kiln_TensorOp<"from_winograd", [Kiln_Anchor]> {
+def Kiln_FromWinogradOp : Kiln_TensorOp<"from_winograd", [Kiln_Anchor, Kiln_TakesEpilogue]> {
   let summary = "Turns products of transformed tiles into a convolution's `[N, H, W, F]`";
   let description = [{
     The tiles at the bottom and the right may overhang the result.
+
+    The transforms spread one infinity or NaN over a whole tile. `sources`, if given, are the
+    convolution's unpadded `[N, H, W, C]` input and the packed panels of its transformed filter,
+    from which a tile that is not finite is computed again, directly.
 
     ```mlir
     %1 = kiln.from_winograd %0 tile 2 : (tensor<2x16x8xf32>) -> tensor<1x3x2x8xf32>
     ```
   }];
-  let arguments = (ins Kiln_Tensor:$input, I64Attr:$tile);
-  let assemblyFormat = "$input `tile` $tile" # types;
+  let arguments = (ins Kiln_Tensor:$input, Variadic<Kiln_Tensor>:$sources, I64Attr:$tile);
+  let assemblyFormat = "$input (`of` $sources^)? `tile` $tile" # types;
 }
 
 def Kiln_WeightOp : Kiln_Op<"weight", [Symbol, HasParent<"::mlir::ModuleOp">,

@@ -12,6 +12,7 @@ def Kiln_View : Kiln_Trait<"View">;
 def Kiln_Elementwise : Kiln_Trait<"Elementwise">;
 def Kiln_Inlinable : Kiln_Trait<"Inlinable">;
 def Kiln_Anchor : Kiln_Trait<"Anchor">;
+def Kiln_TakesEpilogue : Kiln_Trait<"TakesEpilogue">;
 def Kiln_AlwaysLow : Kiln_Trait<"AlwaysLow">;
 def Kiln_FollowsOperands : Kiln_Trait<"FollowsOperands">;
 def Kiln_NeverLow : Kiln_Trait<"NeverLow">;
@@ -256,7 +257,7 @@ def Kiln_ScatterOp : Kiln_TensorOp<"scatter", [Kiln_Anchor]> {
 
 //===-- Reductions ------------------------------------------------------------------------------
 
-def Kiln_ReduceOp : Kiln_TensorOp<"reduce", [Kiln_Anchor]> {
+def Kiln_ReduceOp : Kiln_TensorOp<"reduce", [Kiln_Anchor, Kiln_TakesEpilogue]> {
   let summary = "Combines the elements along `dims`, which keep a size of 1";
   let description = [{
     `dims` ascend. No elements give the combiner's identity. On `bool`, `min` is "all" and `max`
@@ -294,7 +295,7 @@ def Kiln_ArgsortOp : Kiln_TensorOp<"argsort", [Kiln_Anchor]> {
   let assemblyFormat = "(`descending` $descending^)? $input" # types;
 }
 
-def Kiln_SoftmaxOp : Kiln_TensorOp<"softmax", [Kiln_Anchor, Kiln_NeverLow]> {
+def Kiln_SoftmaxOp : Kiln_TensorOp<"softmax", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_NeverLow]> {
   let summary = "Softmax over the last dimension";
   let description = [{
     A row that is all `-inf` gives NaN, or zeros with `safe`.
@@ -307,7 +308,8 @@ def Kiln_SoftmaxOp : Kiln_TensorOp<"softmax", [Kiln_Anchor, Kiln_NeverLow]> {
   let assemblyFormat = "(`safe` $safe^)? $input" # types;
 }
 
-def Kiln_NormalizeOp : Kiln_TensorOp<"normalize", [Kiln_Anchor, Kiln_NeverLow]> {
+def Kiln_NormalizeOp
+    : Kiln_TensorOp<"normalize", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_NeverLow]> {
   let summary = "Scales the last dimension to a mean square of 1";
   let description = [{
     `x / sqrt(mean(x * x) + epsilon)`. With `centered`, the mean of `x` is subtracted first.
@@ -352,7 +354,8 @@ def Kiln_ConvOp : Kiln_TensorOp<"conv", [Kiln_AlwaysLow]> {
                        "`dilations` $dilations `groups` $groups" # types;
 }
 
-def Kiln_AttentionOp : Kiln_TensorOp<"attention", [Kiln_Anchor, Kiln_AlwaysLow]> {
+def Kiln_AttentionOp
+    : Kiln_TensorOp<"attention", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_AlwaysLow]> {
   let summary = "`softmax(scale * query * keyᵀ + bias) * value`";
   let description = [{
     Shapes are `[batch..., L, D]`, `[batch..., S, D]`, `[batch..., S, E]` and `[batch..., L, S]`.

@@ -21,6 +21,10 @@ struct Inlinable : mlir::OpTrait::TraitBase<Op, Inlinable> {};
 template <typename Op>
 struct Anchor : mlir::OpTrait::TraitBase<Op, Anchor> {};
 
+/// An anchor that finishes each element once, so that elementwise work on it can join its kernel.
+template <typename Op>
+struct TakesEpilogue : mlir::OpTrait::TraitBase<Op, TakesEpilogue> {};
+
 /// The precision classes. See `precisionClassOf`.
 template <typename Op>
 struct AlwaysLow : mlir::OpTrait::TraitBase<Op, AlwaysLow> {};

@@ -424,7 +424,20 @@ LogicalResult ToWinogradOp::verify() {
 }
 
 LogicalResult FromWinogradOp::verify() {
-  return verifyWinograd(*this, *this, getInput(), getTile(), 0);
+  LogicalResult tiles = verifyWinograd(*this, *this, getInput(), getTile(), 0);
+  if (failed(tiles) || getSources().empty())
+    return tiles;
+  auto isImages = [](Value value) { return rankOf(value) == 4 && dtypeOf(value) == DType::F32; };
+  Constraints constraints(*this);
+  if (!constraints.need(getSources().size() == 2 && llvm::all_of(getSources(), isImages),
+                        "two f32 sources of rank 4, or none"))
+    return failure();
+  Shape result = shapeOf(getType()), image = shapeOf(getSources()[0]);
+  Shape panels = shapeOf(getSources()[1]);
+  return constraints.need(image[0] == result[0] && panels[3].constant().value_or(0) > 0 &&
+                              panels == Shape{shapeOf(getInput())[1], ceilDiv(result[3], panels[3]),
+                                              image[3], panels[3]},
+                          "sources that fit its result");
 }
 
 static LogicalResult verifyCall(Operation *op, func::FuncOp callee, TypeRange inputs, Type result) {

@@ -32,6 +32,9 @@ public:
   void bind(llvm::StringRef symbol, Value value) { symbols[symbol] = value; }
   /// A new symbol for `value`, which is in `0..extent`.
   Size define(Value value, const Size &extent);
+  /// Evaluates `size`, which is in `0..extent`, once, so that later expressions stay short.
+  Size name(const Size &size, const Size &extent = INT64_MAX);
+  Shape nameEach(Shape index, llvm::ArrayRef<Size> shape);
   /// `0, 1, ...` across a vector.
   static Size laneNumber(int64_t width) { return Size::index("#lane", width); }
   /// Whether `size`, once spread, differs between lanes.
@@ -40,6 +43,8 @@ public:
   Size spread(const Size &size, const Lanes &lanes) const;
   Value evaluate(const Size &size);
   Value evaluate(const Size &size, const Lanes &lanes) { return evaluate(spread(size, lanes)); }
+  /// For an amount of memory: -1, which the runtime refuses, where 64 bits would wrap.
+  Value evaluateAmount(const Size &size);
   /// Whether `size` is non-zero, as an `i1`.
   Value holds(const Size &size);
 
@@ -105,6 +110,9 @@ public:
 
 private:
   Value evaluate(const Atom &atom);
+  /// Roughly, as an `f64`, which does not wrap.
+  Value approximate(const Size &size);
+  Value approximate(const Atom &atom);
   Value divide(const Atom &atom, Value a, Value b);
   Value addressOf(mlir::Type type, Value base, const Size &offset);
   unsigned alignmentAt(mlir::Type type, const Size &offset) const;

@@ -14,6 +14,16 @@ Size Emitter::define(Value value, const Size &extent) {
   return Size::index(name, extent);
 }
 
+Size Emitter::name(const Size &size, const Size &extent) {
+  return size.isConstant() ? size : define(evaluate(size), extent);
+}
+
+Shape Emitter::nameEach(Shape index, ArrayRef<Size> shape) {
+  for (auto [position, extent] : llvm::zip_equal(index, shape))
+    position = name(position, extent);
+  return index;
+}
+
 bool Emitter::varies(const Size &size) const {
   bool found = false;
   size.forEachSymbol(
@@ -41,6 +51,41 @@ Value Emitter::evaluate(const Size &size) {
       sum = sum ? arith::AddIOp::create(*this, unify({sum, value})) : value;
     }
   return sum;
+}
+
+Value Emitter::evaluateAmount(const Size &size) {
+  if (size.isConstant() || size.symbolName())
+    return evaluate(size);
+  Value fits = arith::CmpFOp::create(*this, arith::CmpFPredicate::OLT, approximate(size),
+                                     real(0x1p62, getF64Type()));
+  return choose(fits, evaluate(size), integer(-1));
+}
+
+Value Emitter::approximate(const Size &size) {
+  auto constant = [&](int64_t value) { return real(static_cast<double>(value), getF64Type()); };
+  Value sum = constant(size.constantTerm());
+  for (const Size::Term &term : size.variableTerms()) {
+    Value value = constant(term.coefficient);
+    for (const auto &factor : term.factors)
+      value = arith::MulFOp::create(*this, value, approximate(*factor));
+    sum = arith::AddFOp::create(*this, sum, value);
+  }
+  return sum;
+}
+
+Value Emitter::approximate(const Atom &atom) {
+  auto operand = [&](int position) { return approximate(atom.operands[position]); };
+  if (atom.kind == Atom::Kind::Min)
+    return arith::MinNumFOp::create(*this, operand(0), operand(1));
+  if (atom.kind == Atom::Kind::Max)
+    return arith::MaxNumFOp::create(*this, operand(0), operand(1));
+  Value exact = arith::SIToFPOp::create(*this, getF64Type(), evaluate(atom));
+  if (atom.kind != Atom::Kind::FloorDiv)
+    return exact;
+  Value dividend = operand(0);
+  Value wraps =
+      arith::CmpFOp::create(*this, arith::CmpFPredicate::OGE, dividend, real(0x1p63, getF64Type()));
+  return choose(wraps, dividend, exact);
 }
 
 Value Emitter::holds(const Size &size) {

@@ -29,6 +29,10 @@ public:
       : frame(frame), emitter(frame.emitter), lanes(std::move(lanes)) {}
 
   Value at(Value tensor, Index index);
+  /// Zero where `index` is out of range.
+  Value atOrZero(Value tensor, const Index &index) {
+    return atIfInside(tensor, index, {}, zeroOf(tensor));
+  }
 
   /// Finishes element `index` of the kernel's value, given its anchor's, and stores it.
   void storeResult(const Index &index, Value anchorElement = nullptr);

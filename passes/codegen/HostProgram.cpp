@@ -95,6 +95,12 @@ private:
     return llvm::map_to_vector(sizes, [&](const Size &size) { return emitter.evaluate(size); });
   }
 
+  /// The shape of a tensor that the runtime is to allocate.
+  Value shapeToAllocate(ArrayRef<Size> shape) {
+    return array(
+        llvm::map_to_vector(shape, [&](const Size &size) { return emitter.evaluateAmount(size); }));
+  }
+
   /// Copies `tensor` to `destination`, which may be where it is already.
   Value copy(Value tensor, Value destination) {
     Value from = memory.lookup(tensor);
@@ -116,20 +122,21 @@ private:
     }
     if (offsets.empty())
       return;
-    Value arena = callHost(offsetof(abi::HostTable, arena), pointer, evaluate(total));
+    Value arena =
+        callHost(offsetof(abi::HostTable, arena), pointer, {emitter.evaluateAmount(total)});
     slots =
         llvm::map_to_vector(offsets, [&](const Size &at) { return emitter.advance(arena, at); });
   }
 
   Value output(int64_t index) {
-    Value shape = array(evaluate(shapeOf(source.getResultTypes()[index])));
+    Value shape = shapeToAllocate(shapeOf(source.getResultTypes()[index]));
     filledOutputs.insert(index);
     return callHost(offsetof(abi::HostTable, output), pointer, {emitter.integer(index), shape});
   }
 
   Value reserve(Value slot, Type type) {
     return callHost(offsetof(abi::HostTable, reserve), pointer,
-                    {slot, emitter.evaluate(bytesOf(type))});
+                    {slot, emitter.evaluateAmount(bytesOf(type))});
   }
 
   Value numberIn(SetVector<Attribute> &table, Attribute name) {
@@ -174,7 +181,7 @@ private:
     for (const KernelLaunch &launch : compiled.launches)
       callHost(launcher, integer,
                {std::visit([&](auto code) { return referTo(code); }, launch.code), array(arguments),
-                emitter.evaluate(launch.tasks), emitter.evaluate(launch.scratchBytes),
+                emitter.evaluate(launch.tasks), emitter.evaluateAmount(launch.scratchBytes),
                 emitter.integer(std::ssize(tables.sites))});
     tables.sites.push_back(describe(op, kernel));
   }
@@ -316,7 +323,7 @@ private:
   }
 
   void emit(WriteStateOp op) {
-    Value shape = array(evaluate(shapeOf(op.getValue())));
+    Value shape = shapeToAllocate(shapeOf(op.getValue()));
     copy(op.getValue(), callHost(offsetof(abi::HostTable, writeState), pointer,
                                  {numberIn(tables.states, op.getStateAttr()), shape}));
   }

@@ -66,9 +66,9 @@ public:
     packValues();
     Size firstTile = floorDiv(at.back() * tiling.count, blocks);
     emitter.loop(floorDiv((at.back() + 1) * tiling.count, blocks) - firstTile, [&](const Size &i) {
-      Size start = emitter.define(emitter.evaluate(tiling.start(firstTile + i)), queries);
+      Size start = emitter.name(tiling.start(firstTile + i), queries);
       Size height = tiling.start(firstTile + i + 1) - start;
-      attend(start, emitter.define(emitter.evaluate(height), tiling.tallest + 1));
+      attend(start, emitter.name(height, tiling.tallest + 1));
     });
   }
 
@@ -104,7 +104,7 @@ private:
   void packKeys() {
     emitter.loop(keys.count * (keys.width / lanes), [&](const Size &group) {
       auto rows = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
-        return emitter.define(emitter.evaluate(min(group * lanes + i, length - 1)), length);
+        return emitter.name(min(group * lanes + i, length - 1), length);
       });
       emitter.vectorLoop(depth, lanes, [&](const Size &column, const Lanes &part) {
         Evaluator evaluator(task, part);
@@ -148,7 +148,7 @@ private:
   void attend(const Size &start, const Size &height) {
     auto forEachQuery = [&](function_ref<void(const Size &, const Index &)> body) {
       emitter.loop(height, [&](const Size &i) {
-        body(i, appended(head, emitter.define(emitter.evaluate(start + i), queries)));
+        body(i, appended(head, emitter.name(start + i, queries)));
       });
     };
     forEachQuery([&](const Size &i, const Index &query) {

@@ -1,4 +1,4 @@
-#include "passes/codegen/Programs.h"
+#include "passes/codegen/Modules.h"
 #include "passes/cpu/KernelLibrary.h"
 #include "passes/cpu/Passes.h"
 #include "passes/graph/Passes.h"

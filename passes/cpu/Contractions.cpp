@@ -30,7 +30,7 @@ Value widen(Graph &graph, Value value) {
 }
 
 /// `[B, M, T, R]` times `[B, T * R, N]`.
-Value multiplyPacked(Graph &graph, Value lhs, Value rhs, const Target &target) {
+PackedMatmulOp multiplyPacked(Graph &graph, Value lhs, Value rhs, const Target &target) {
   Shape shape = shapeOf(rhs);
   int64_t width = target.panelWidth(shape[2], dtypeOf(lhs));
   Size panels = ceilDiv(shape[2], width);
@@ -91,10 +91,11 @@ Value convolveByWinograd(Graph &graph, ConvOp op, Value input, const Shape &resu
   Size channels = shapeOf(input).back();
   Value lhs = transform(graph.padWithZeros(input, before, after), tiles, false);
   Value rhs = transform(graph.permute(op.getFilter(), {1, 2, 3, 0}), channels, true);
-  Value products =
+  PackedMatmulOp products =
       multiplyPacked(graph, graph.reshape(lhs, {points, tiles, 1, channels}), rhs, target);
   return FromWinogradOp::create(graph.builder, graph.location, graph.type(result, DType::F32),
-                                graph.permute(products, {1, 0, 2}), tile);
+                                graph.permute(products, {1, 0, 2}),
+                                ValueRange{input, products.getRhs()}, tile);
 }
 
 } // namespace

@@ -24,6 +24,10 @@ struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
     }
     if (failed(requireGraph(module, getArgument())))
       return signalPassFailure();
+    if (module->hasAttr(program::kGpu)) {
+      module.emitError("--kiln-cpu-layout needs a graph that is not laid out for a GPU");
+      return signalPassFailure();
+    }
     module->setAttr(program::kCpu, StringAttr::get(&getContext(), cpu));
     for (func::FuncOp function : module.getOps<func::FuncOp>())
       layOut(

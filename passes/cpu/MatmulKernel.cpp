@@ -30,10 +30,11 @@ public:
     Index at = task.spreadOver({lhs[0], blocks, groups});
     batch = at[0];
     firstPanel = at[2] * groupSize;
-    panels = mod(rhs[1], groupSize) == 0 ? groupSize : named(min(rhs[1] - firstPanel, groupSize));
-    firstTile = named(floorDiv(at[1] * tiling.count, blocks));
+    panels =
+        mod(rhs[1], groupSize) == 0 ? groupSize : emitter.name(min(rhs[1] - firstPanel, groupSize));
+    firstTile = emitter.name(floorDiv(at[1] * tiling.count, blocks));
     tiles = blocks == 1 ? tiling.count
-                        : named(floorDiv((at[1] + 1) * tiling.count, blocks) - firstTile);
+                        : emitter.name(floorDiv((at[1] + 1) * tiling.count, blocks) - firstTile);
     Size mostRows = ceilDiv(tiling.count, blocks) * tiling.tallest;
     rows = task.allocate(tiling.tallest * 8);
     runs = task.allocate(runsPerSlab * 8);
@@ -45,11 +46,6 @@ public:
   }
 
 private:
-  /// Evaluates `size` once, and keeps later expressions short.
-  Size named(const Size &size) {
-    return size.isConstant() ? size : emitter.define(emitter.evaluate(size), INT64_MAX);
-  }
-
   int64_t sumsPitch() const { return groupSize * kind.width; }
 
   /// A slab is several whole runs, or an even share of a long one.
@@ -92,14 +88,14 @@ private:
 
   void multiplySlab(const Size &slab) {
     Index part = delinearize(slab, {runGroups, pieces});
-    Size firstRun = named(part[0] * runsPerSlab);
-    Size firstStep = named(part[1] * pieceLength);
+    Size firstRun = emitter.name(part[0] * runsPerSlab);
+    Size firstStep = emitter.name(part[1] * pieceLength);
     TileOperands operands{.rows = rows, .runs = runs, .sumsPitch = sumsPitch()};
-    operands.runCount = named(min(runsPerSlab, lhs[2] - part[0] * runsPerSlab));
-    operands.runLength = named(max(min(pieceLength, lhs[3] - part[1] * pieceLength), 0));
+    operands.runCount = emitter.name(min(runsPerSlab, lhs[2] - part[0] * runsPerSlab));
+    operands.runLength = emitter.name(max(min(pieceLength, lhs[3] - part[1] * pieceLength), 0));
     operands.accumulate = less(0, slab);
     emitter.loop(operands.runCount, [&](const Size &i) {
-      Size run = emitter.define(emitter.evaluate(firstRun + i), lhs[2]);
+      Size run = emitter.name(firstRun + i, lhs[2]);
       Size offset = lhsOffset({0, 0, run, 0}) - lhsOffset({0, 0, 0, 0}) + firstStep;
       emitter.store(emitter.evaluate(offset), runs, i);
     });
@@ -108,11 +104,11 @@ private:
 
     // The next slab follows this one in memory. Each tile prefetches its share of it.
     Size steps = operands.runCount * operands.runLength;
-    operands.upcomingStep = named(ceilDiv(panelRowBytes * kind.unroll, tiles));
+    operands.upcomingStep = emitter.name(ceilDiv(panelRowBytes * kind.unroll, tiles));
     Size share = floorDiv(steps, kind.unroll) * operands.upcomingStep;
     emitter.loop(tiles, [&](const Size &tile) {
-      Size start = named(tiling.start(firstTile + tile));
-      Size height = named(tiling.start(firstTile + tile + 1) - start);
+      Size start = emitter.name(tiling.start(firstTile + tile));
+      Size height = emitter.name(tiling.start(firstTile + tile + 1) - start);
       locateRows(start, height);
       Size sumsRow = slabs == 1 ? 0 : tile * tiling.tallest;
       Value tileSums = emitter.advance(sums, sumsRow * sumsPitch() * byteWidth(kind.dtype));
@@ -129,9 +125,7 @@ private:
 
   void forEachRow(const Size &start, const Size &height,
                   function_ref<void(const Size &, const Size &)> body) {
-    emitter.loop(height, [&](const Size &i) {
-      body(i, emitter.define(emitter.evaluate(start + i), lhs[1]));
-    });
+    emitter.loop(height, [&](const Size &i) { body(i, emitter.name(start + i, lhs[1])); });
   }
 
   void locateRows(const Size &start, const Size &height) {

@@ -1,6 +1,7 @@
 // Reductions, which include pooling and depthwise convolution.
 
 #include "dialects/kiln/Functions.h"
+#include "passes/codegen/Accumulators.h"
 #include "passes/cpu/Schedule.h"
 #include "passes/graph/Views.h"
 
@@ -9,8 +10,6 @@ using namespace mlir;
 namespace kiln::cpu {
 namespace {
 
-/// Sums of more terms than this are kept in `f64`, so that their error does not grow with length.
-constexpr int64_t kLongestSingleSum = 1024;
 /// Windows up to this size are written out without loops.
 constexpr int64_t kLargestUnrolledWindow = 25;
 constexpr int64_t kWidestSlidingWindow = 11;
@@ -19,12 +18,10 @@ class Reduction {
 public:
   Reduction(Task &task, ReduceOp op)
       : task(task), emitter(task.emitter), op(op), input(shapeOf(op.getInput())),
-        result(shapeOf(op)), sumType(widened(dtypeOf(op))) {
+        result(shapeOf(op)) {
     for (int64_t dim : op.getDims())
       terms *= input[dim];
-    bool isLong = terms.upperBound().value_or(INT64_MAX) > kLongestSingleSum;
-    if (op.getCombiner() == Combiner::Sum && isFloat(sumType) && isLong)
-      sumType = DType::F64;
+    sumType = accumulatorOf(op.getCombiner(), dtypeOf(op), terms);
   }
 
   void emit() {
@@ -114,8 +111,8 @@ private:
       emitter.when(lessOrEqual(length, extent), [&] {
         emitter.loop(ceilDiv(extent, length), [&](const Size &strip) {
           // The last strip overlaps the one before.
-          Value first = emitter.evaluate(min(strip * length, extent - length));
-          emitStrip(index, emitter.define(first, extent - length + 1), length);
+          Size first = min(strip * length, extent - length);
+          emitStrip(index, emitter.name(first, extent - length + 1), length);
         });
       });
     });

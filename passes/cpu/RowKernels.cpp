@@ -1,6 +1,7 @@
 // Softmax and normalisation. Each reads a row from memory once, and works on a copy in cache.
 
 #include "dialects/kiln/Functions.h"
+#include "passes/codegen/Accumulators.h"
 #include "passes/codegen/Approximations.h"
 #include "passes/cpu/Schedule.h"
 
@@ -29,13 +30,30 @@ struct Row {
     return value;
   }
 
-  /// The sum or the maximum. The maximum skips NaN, which takes one instruction and not four.
+  /// The sum or the maximum. A long sum adds up those of its blocks in a wider dtype.
   Number combine(Combiner combiner, ElementFunction element) const {
+    constexpr int64_t kBlock = 1024;
+    Arithmetic &arithmetic = task.arithmetic;
+    DType wide = accumulatorOf(combiner, dtype, length);
+    if (wide == dtype)
+      return combine(combiner, length, element);
+    auto addBlock = [&](const Size &block, ValueRange total) {
+      Emitter::Span span(length, block * kBlock, min(length - block * kBlock, kBlock));
+      Value sum = arithmetic.convert(combine(combiner, span, element), dtype, wide);
+      return Emitter::Values{arithmetic.number(total[0]) + arithmetic.number(sum)};
+    };
+    Value zero = arithmetic.identity(combiner, wide);
+    Value total = task.emitter.loop(ceilDiv(length, kBlock), zero, addBlock)[0];
+    return arithmetic.number(arithmetic.convert(total, wide, dtype));
+  }
+
+  /// The maximum skips NaN, which takes one instruction and not four.
+  Number combine(Combiner combiner, const Emitter::Span &span, ElementFunction element) const {
     Arithmetic &arithmetic = task.arithmetic;
     int64_t width = task.widthFor(length);
     Value start = task.emitter.splat(arithmetic.identity(combiner, dtype), width);
     Value partial =
-        task.emitter.vectorLoop(length, width, start, [&](auto &&i, auto &&lanes, Value sum) {
+        task.emitter.vectorLoop(span, width, start, [&](auto &&i, auto &&lanes, Value sum) {
           Number before = arithmetic.number(sum), next = arithmetic.number(element(i, lanes));
           return combiner == Combiner::Sum ? before + next : (before < next).select(next, before);
         });

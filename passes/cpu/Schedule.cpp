@@ -6,23 +6,21 @@ namespace kiln::cpu {
 
 Index Task::spreadOver(const Shape &grid) {
   count = product(grid);
-  Index index = delinearize(emitter.define(number, count), grid);
-  for (auto [position, extent] : llvm::zip_equal(index, grid))
-    position = emitter.define(emitter.evaluate(position), extent);
-  return index;
+  return emitter.nameEach(delinearize(emitter.define(number, count), grid), grid);
 }
 
 void Task::forEach(const Shape &shape, const Size &work, function_ref<void(const Index &)> body) {
   // An inner loop spares most elements the divisions that find their index.
-  const Size *last =
-      llvm::find_if(llvm::reverse(shape), [](auto &size) { return size != 1; }).base();
-  if (last != shape.begin() && (*--last * work).constant().value_or(INT64_MAX) <= kTaskWork) {
+  int64_t last = std::ssize(shape) - 1;
+  while (last >= 0 && shape[last] == 1)
+    --last;
+  if (last >= 0 && (shape[last] * work).constant().value_or(INT64_MAX) <= kTaskWork) {
     Shape outer = shape;
-    Size extent = std::exchange(outer[last - shape.begin()], 1);
+    Size extent = std::exchange(outer[last], 1);
     if (product(outer) != 1 && extent != 0)
       return forEachDivided(outer, work * extent, [&](Index index) {
         emitter.loop(extent, [&](const Size &i) {
-          index[last - shape.begin()] = i;
+          index[last] = i;
           body(index);
         });
       });
@@ -35,9 +33,8 @@ void Task::forEachDivided(const Shape &shape, const Size &work,
   Size total = product(shape);
   Size perTask = max(floorDiv(kTaskWork, max(work, 1)), 1);
   Size first = spreadOver({ceilDiv(total, perTask)})[0] * perTask;
-  emitter.loop(min(perTask, total - first), [&](const Size &i) {
-    body(delinearize(emitter.define(emitter.evaluate(first + i), total), shape));
-  });
+  emitter.loop(min(perTask, total - first),
+               [&](const Size &i) { body(delinearize(emitter.name(first + i, total), shape)); });
 }
 
 Value Task::allocate(const Size &bytes) {

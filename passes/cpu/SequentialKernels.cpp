@@ -1,6 +1,7 @@
 // Kernels in which each step depends on the one before.
 
 #include "dialects/kiln/Functions.h"
+#include "passes/codegen/Accumulators.h"
 #include "passes/cpu/Schedule.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -87,8 +88,7 @@ void forAll(Task &task, const Shape &shape, bool vectorize,
 void emitScan(Task &task, ScanOp op) {
   Arithmetic &arithmetic = task.arithmetic;
   DType dtype = dtypeOf(op);
-  // PyTorch keeps the running value in the next wider float.
-  DType running = dtype == DType::F32 ? DType::F64 : widened(dtype);
+  DType running = runningDTypeOf(dtype);
   Shape lines = shapeOf(op);
   Size length = std::exchange(lines[op.getDim()], 1);
   int64_t width = task.widthFor(lines.back());

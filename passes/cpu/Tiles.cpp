@@ -22,12 +22,7 @@ public:
 
   void emit() {
     Type sumType = Emitter::withLanes(arithmetic.registerType(kind.dtype), lanes);
-    Emitter::Values zeros(kind.height * vectors, emitter.zero(sumType));
-    Emitter::Values state = emitter.loop(operands.accumulate, zeros, [&](auto &&, ValueRange) {
-      return llvm::map_to_vector(llvm::seq(kind.height * vectors), [&](int64_t i) {
-        return arithmetic.load(kind.dtype, operands.sums, kColumn, sumLanes(i));
-      });
-    });
+    Emitter::Values state(kind.height * vectors, emitter.zero(sumType));
     // The two moving addresses ride behind the sums.
     state.append({operands.panel, operands.upcoming});
     state = emitter.loop(operands.runCount, state, [&](const Size &run, ValueRange outer) {
@@ -38,13 +33,21 @@ public:
                             return iterate(Size::symbol("$run") + i * kind.unroll, inner);
                           });
     });
-    for (int64_t i = 0; i < kind.height * vectors; ++i)
-      arithmetic.store(kind.dtype, state[i], operands.sums, kColumn, sumLanes(i));
+    state.pop_back_n(2);
+    // Earlier slabs are added last, since one long chain of additions would round far more.
+    state = emitter.loop(operands.accumulate, state, [&](const Size &, Emitter::Values sums) {
+      for (auto [i, sum] : llvm::enumerate(sums))
+        sum = arithmetic.number(sum) +
+              arithmetic.number(arithmetic.load(kind.dtype, operands.sums, kColumn, sumLanes(i)));
+      return sums;
+    });
+    for (auto [i, sum] : llvm::enumerate(state))
+      arithmetic.store(kind.dtype, sum, operands.sums, kColumn, sumLanes(i));
   }
 
 private:
   Lanes lanesFrom(const Size &start) const { return {lanes, kColumn.str(), start}; }
-  Lanes sumLanes(int64_t i) const {
+  Lanes sumLanes(size_t i) const {
     return lanesFrom(operands.sumsPitch * (i / vectors) + i % vectors * lanes);
   }
 

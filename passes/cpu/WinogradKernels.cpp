@@ -45,6 +45,18 @@ Matrix filterMatrix(int64_t tile) {
   return matrix;
 }
 
+/// Undoes `filterMatrix`. The rows of 0 and infinity hold the outer taps, and those of a point and
+/// its opposite differ only in the middle one.
+Matrix tapMatrix(int64_t tile) {
+  Matrix filter = filterMatrix(tile);
+  Matrix matrix(3, SmallVector<double>(filter.size()));
+  matrix[0][0] = 1 / filter[0][0];
+  matrix[1][1] = 0.5 / filter[1][1];
+  matrix[1][2] = 0.5 / filter[2][1];
+  matrix[2].back() = 1;
+  return matrix;
+}
+
 Matrix outputMatrix(int64_t tile) {
   Matrix matrix(tile);
   for (auto [power, row] : llvm::enumerate(matrix)) {
@@ -105,12 +117,58 @@ struct Tile {
 void forEachTile(Task &task, const Shape &grid, int64_t step, const Size &channels,
                  function_ref<void(const Tile &, const Size &, const Lanes &)> body) {
   task.forEach({product(grid)}, channels * (step + 2) * (step + 2), [&](const Index &number) {
-    Index at = delinearize(number[0], grid);
-    for (auto [position, extent] : llvm::zip_equal(at, grid))
-      position = task.emitter.define(task.emitter.evaluate(position), extent);
+    Index at = task.emitter.nameEach(delinearize(number[0], grid), grid);
     Tile tile{number[0], at[0], at[1] * step, at[2] * step};
     task.emitter.vectorLoop(channels, task.widthFor(channels),
                             [&](auto &&channel, auto &&lanes) { body(tile, channel, lanes); });
+  });
+}
+
+/// Element `index` of the convolution, as the sum of its own products.
+Value convolveDirectly(Task &task, FromWinogradOp op, const Index &index, const Lanes &lanes) {
+  Value image = op.getSources()[0];
+  Value panels = op.getSources()[1];
+  int64_t step = op.getTile();
+  Size width = shapeOf(panels).back();
+  auto first = [&](int dim) {
+    Size padding = floorDiv(shapeOf(op)[dim] + 2 - shapeOf(image)[dim], 2);
+    return index[dim] - padding;
+  };
+  Emitter &emitter = task.emitter;
+  Value zero = emitter.zero(Emitter::withLanes(emitter.getF32Type(), lanes.width));
+  return emitter.loop(shapeOf(image).back(), zero, [&](const Size &channel, ValueRange carried) {
+    Evaluator evaluator(task, lanes);
+    Number sum = task.arithmetic.number(carried[0]);
+    transform(
+        task, tapMatrix(step), /*pairsColumns=*/false,
+        [&](int64_t y, int64_t x) {
+          return evaluator.at(panels, {y * (step + 2) + x, floorDiv(index[3], width), channel,
+                                       mod(index[3], width)});
+        },
+        [&](int64_t y, int64_t x, Value tap) {
+          Value pixel = evaluator.atOrZero(image, {index[0], first(1) + y, first(2) + x, channel});
+          sum = task.arithmetic.number(pixel).mulAdd(task.arithmetic.number(tap), sum);
+        });
+    return Emitter::Values{sum};
+  })[0];
+}
+
+/// Stores a tile's results again, directly computed, unless `witness` is finite.
+void mendTile(Task &task, FromWinogradOp op, const Tile &tile, const Size &channel,
+              const Lanes &lanes, const Number &witness) {
+  Emitter &emitter = task.emitter;
+  Shape shape = shapeOf(op);
+  auto forEachLine = [&](const Size &first, int dim, function_ref<void(const Size &)> body) {
+    emitter.loop(min(shape[dim] - first, op.getTile()),
+                 [&](const Size &i) { body(emitter.name(first + i, shape[dim])); });
+  };
+  emitter.when(emitter.any(emitter.masked((witness * 0).isNan(), lanes)), [&] {
+    forEachLine(tile.top, 1, [&](const Size &y) {
+      forEachLine(tile.left, 2, [&](const Size &x) {
+        Index index{tile.image, y, x, channel};
+        Evaluator(task, lanes).storeResult(index, convolveDirectly(task, op, index, lanes));
+      });
+    });
   });
 }
 
@@ -140,17 +198,24 @@ void emitFromWinograd(Task &task, FromWinogradOp op) {
   Shape grid{shape[0], ceilDiv(shape[1], step), ceilDiv(shape[2], step)};
   forEachTile(task, grid, step, shape[3], [&](const Tile &tile, auto &&channel, auto &&lanes) {
     Evaluator evaluator(task, lanes);
+    // Each product has a part in at least one corner of the tile.
+    std::optional<Number> corners;
     transform(
         task, outputMatrix(step), /*pairsColumns=*/true,
         [&](int64_t y, int64_t x) {
           return evaluator.at(op.getInput(), {tile.number, y * (step + 2) + x, channel});
         },
         [&](int64_t y, int64_t x, Value value) {
+          if (y % (step - 1) == 0 && x % (step - 1) == 0)
+            corners =
+                corners ? *corners + task.arithmetic.number(value) : task.arithmetic.number(value);
           task.emitter.when(both(less(tile.top + y, shape[1]), less(tile.left + x, shape[2])), [&] {
             Evaluator(evaluator).storeResult({tile.image, tile.top + y, tile.left + x, channel},
                                              value);
           });
         });
+    if (!op.getSources().empty())
+      mendTile(task, op, tile, channel, lanes, *corners);
   });
 }
 

@@ -1,6 +1,6 @@
 #include "dialects/kiln/Symbols.h"
 #include "lib/Runtime/Abi.h"
-#include "passes/codegen/Programs.h"
+#include "passes/codegen/Modules.h"
 #include "passes/cpu/KernelLibrary.h"
 #include "passes/cuda/Passes.h"
 #include "passes/cuda/Schedules.h"

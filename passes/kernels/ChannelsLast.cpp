@@ -1,6 +1,6 @@
 #include "passes/kernels/ChannelsLast.h"
 
-#include "passes/graph/Rewrites.h"
+#include "passes/graph/Editing.h"
 #include "passes/graph/Views.h"
 
 #include "llvm/ADT/TypeSwitch.h"

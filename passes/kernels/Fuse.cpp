@@ -1,4 +1,5 @@
 #include "dialects/kiln/Diagnostics.h"
+#include "passes/graph/Editing.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/Views.h"
 #include "passes/kernels/DirectReads.h"
@@ -56,7 +57,7 @@ bool repeats(OpOperand &operand) {
   Operation *op = operand.getOwner();
   if (auto gather = dyn_cast<GatherOp>(op); gather && operand.getOperandNumber() == 0)
     return product(shapeOf(gather)).estimate() > product(shapeOf(operand.get())).estimate();
-  return isa<BroadcastOp, WindowOp, ToWinogradOp>(op);
+  return isa<BroadcastOp, WindowOp, ToWinogradOp>(op) || isWinogradSource(operand);
 }
 
 /// Decides, from the last op to the first, which values are stored and which kernels compute the
@@ -115,8 +116,7 @@ private:
     if (own.size() > 1 || (demand.repeated && !isPadding(op)) ||
         demand.root->getBlock() != op->getBlock() || opCounts[demand.root] >= kMostOpsInKernel)
       return false;
-    bool takesEpilogue =
-        isa<PackedMatmulOp, AttentionOp, SoftmaxOp, NormalizeOp, ReduceOp, FromWinogradOp>(op);
+    bool takesEpilogue = op->hasTrait<trait::TakesEpilogue>();
     if (op->hasTrait<trait::Anchor>() &&
         !(takesEpilogue && demand.path == 0 && anchored.insert(demand.root).second))
       return false;
@@ -218,7 +218,8 @@ struct FusePass : impl::FusePassBase<FusePass> {
       return signalPassFailure();
     WalkResult walk = module.walk([](Operation *op) -> WalkResult {
       if (isa<ConvOp, MatmulOp>(op))
-        return op->emitError("--kiln-fuse needs a layout for this op: run --kiln-cpu-layout first");
+        return op->emitError("--kiln-fuse needs a layout for this op: run --kiln-cpu-layout first, "
+                             "or --kiln-cuda-layout");
       return WalkResult::advance();
     });
     if (walk.wasInterrupted())

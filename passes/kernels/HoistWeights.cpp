@@ -1,4 +1,5 @@
 #include "dialects/kiln/Symbols.h"
+#include "passes/graph/Editing.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/Views.h"
 #include "passes/kernels/Kernel.h"

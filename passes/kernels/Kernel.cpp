@@ -1,5 +1,6 @@
 #include "passes/kernels/Kernel.h"
 
+#include "passes/graph/Flops.h"
 #include "passes/kernels/Indexing.h"
 
 using namespace mlir;
@@ -36,6 +37,8 @@ Size Kernel::flops() const { return anchor ? contractionFlops(anchor) : 0; }
 Size Kernel::bytes() const {
   Size total = bytesOf(value.getType());
   for (Value argument : func::FuncOp(function).getArguments()) {
+    if (llvm::all_of(argument.getUses(), isWinogradSource))
+      continue;
     // A gather or a slice reads only a part.
     Size elements = product(shapeOf(argument));
     for (Value part = argument; part.hasOneUse();) {
@@ -50,6 +53,10 @@ Size Kernel::bytes() const {
   return total;
 }
 
+bool isWinogradSource(OpOperand &operand) {
+  return isa<FromWinogradOp>(operand.getOwner()) && operand.getOperandNumber() > 0;
+}
+
 std::string faultMessage(Operation *op) {
   if (isa<GatherOp, ScatterOp>(op))
     return "index {0} is out of range for a dimension of size {1}";
@@ -58,22 +65,6 @@ std::string faultMessage(Operation *op) {
   auto map = dyn_cast<MapOp>(op);
   bool divides = map && (map.getFunction() == Function::Div || map.getFunction() == Function::Rem);
   return divides && isInteger(dtypeOf(map)) ? "integer division by zero" : "";
-}
-
-Size contractionFlops(Operation *op) {
-  if (op->getNumResults() != 1)
-    return 0;
-  Size twiceResults = 2 * product(shapeOf(op->getResult(0)));
-  if (auto matmul = dyn_cast<MatmulOp>(op))
-    return twiceResults * shapeOf(matmul.getLhs()).back();
-  if (auto matmul = dyn_cast<PackedMatmulOp>(op))
-    return twiceResults * shapeOf(matmul.getRhs())[2];
-  if (auto conv = dyn_cast<ConvOp>(op))
-    return twiceResults * product(ArrayRef(shapeOf(conv.getFilter())).drop_front());
-  if (auto attention = dyn_cast<AttentionOp>(op))
-    return (twiceResults + 2 * product(shapeOf(attention.getQuery()))) *
-           shapeOf(attention.getKey()).end()[-2];
-  return 0;
 }
 
 } // namespace kiln

@@ -30,9 +30,9 @@ struct Kernel {
 /// What to tell the user when `op` meets bad data. Empty for an op that cannot.
 std::string faultMessage(mlir::Operation *op);
 
-/// Twice the multiply-adds of a matmul, convolution or attention op; else 0.
-Size contractionFlops(mlir::Operation *op);
-
 inline Size bytesOf(mlir::Type type) { return product(shapeOf(type)) * byteWidth(dtypeOf(type)); }
+
+/// Whether `operand` is read only to mend a tile of Winograd's method that is not finite.
+bool isWinogradSource(mlir::OpOperand &operand);
 
 } // namespace kiln

@@ -1,5 +1,6 @@
 #include "passes/kernels/Layout.h"
 
+#include "passes/graph/Editing.h"
 #include "passes/graph/Rewrites.h"
 #include "passes/graph/Views.h"
 
@@ -25,7 +26,7 @@ void sinkRearrangements(func::FuncOp function) {
   DenseMap<Value, int64_t> times;
   int64_t now = 0;
   function.walk([&](Operation *op) {
-    if (isa<PackedMatmulOp, AttentionOp, ReduceOp, FromWinogradOp>(op))
+    if (op->hasTrait<trait::TakesEpilogue>())
       times[op->getResult(0)] = ++now;
     if (!op->hasTrait<trait::Elementwise>())
       return;

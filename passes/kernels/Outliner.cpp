@@ -1,8 +1,6 @@
 #include "passes/kernels/Outliner.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Iterators.h"
-#include "mlir/Interfaces/SideEffectInterfaces.h"
 
 using namespace mlir;
 
@@ -28,13 +26,6 @@ Subgraph Subgraph::ending(Value result, function_ref<bool(OpOperand &)> isInput)
     }
   }
   return subgraph;
-}
-
-void eraseUnusedOps(func::FuncOp function) {
-  function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op != function && isOpTriviallyDead(op))
-      op->erase();
-  });
 }
 
 void Outliner::insert(Operation *op, StringRef baseName) {

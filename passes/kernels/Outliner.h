@@ -19,9 +19,6 @@ struct Subgraph {
   static Subgraph ending(mlir::Value result, llvm::function_ref<bool(mlir::OpOperand &)> isInput);
 };
 
-/// Erases the ops that outlining has left without users.
-void eraseUnusedOps(mlir::func::FuncOp function);
-
 /// Copies subgraphs into private functions. Equal subgraphs share one.
 class Outliner {
 public:

@@ -36,8 +36,8 @@ kiln.param @filter names ["filter"] = dense<1.0> : !filter
 // CHECK-LABEL: @winograd
 // CHECK: kiln.to_winograd {{.*}} tile 4 : (tensor<1x34x34x128xf32>) -> tensor<64x36x128xf32>
 // CHECK: kiln.to_winograd filter
-// CHECK: kiln.packed_matmul
-// CHECK: kiln.from_winograd {{.*}} -> tensor<1x30x30x128xf32>
+// CHECK: kiln.packed_matmul %{{.*}}, %[[PANELS:[0-9]+]]
+// CHECK: kiln.from_winograd %{{.*}} of %{{.*}}, %[[PANELS]] tile 4 {{.*}} -> tensor<1x30x30x128xf32>
 func.func @winograd(%x: !large) -> !large {
   %filter = kiln.read @filter : !filter
   %0 = kiln.conv %x, %filter strides [1, 1] padding [1, 1] dilations [1, 1] groups 1

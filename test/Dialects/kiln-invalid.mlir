@@ -279,6 +279,26 @@ func.func @f(%c: tensor<1x2x4xf32>) {
 
 // -----
 
+!tiles = tensor<1x16x8xf32>
+!image = tensor<1x2x2x8xf32>
+func.func @f(%t: !tiles, %x: !image) {
+  // expected-error @below {{needs two f32 sources of rank 4, or none}}
+  %0 = kiln.from_winograd %t of %x tile 2 : (!tiles, !image) -> !image
+  return
+}
+
+// -----
+
+!tiles = tensor<1x16x8xf32>
+!image = tensor<1x2x2x8xf32>
+func.func @f(%t: !tiles, %x: !image) {
+  // expected-error @below {{needs sources that fit its result}}
+  %0 = kiln.from_winograd %t of %x, %x tile 2 : (!tiles, !image, !image) -> !image
+  return
+}
+
+// -----
+
 func.func @f(%v: tensor<4xf32>) {
   // expected-error @below {{needs a function of its types}}
   %0 = kiln.launch @missing(%v) : (tensor<4xf32>) -> tensor<4xf32>

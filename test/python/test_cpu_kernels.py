@@ -7,7 +7,7 @@ import kiln
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import Case, check_all, compile_program
+from oracle import Case, check_all, compile_program, scaled_error
 from torch import nn
 
 LEVELS = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
@@ -22,13 +22,21 @@ def special_rows():
     return torch.cartesian_prod(values, values).repeat(1, 5)
 
 
+def spotted(images):
+    """Puts NaN and both infinities in pixels that are 5 apart, and so at every place in a tile."""
+    spots = images[:, 1, ::5, ::5]
+    values = torch.tensor([torch.inf, torch.nan, -torch.inf]).repeat(spots.numel())
+    spots.copy_(values[: spots.numel()].view_as(spots))
+    return images
+
+
 def fixed_cases():
     def linear(rows, depth, columns):
         return Case(nn.Sequential(nn.Linear(depth, columns), nn.GELU()), randn(rows, depth))
 
-    def conv(shape, filters, window, **options):
+    def conv(shape, filters, window, spoil=lambda x: x, **options):
         layer = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[len(shape) - 3]
-        return Case(layer(shape[1], filters, window, **options), randn(*shape))
+        return Case(layer(shape[1], filters, window, **options), spoil(randn(*shape)))
 
     def attention(queries, keys, depth):
         sizes = [(2, 3, queries, depth), (2, 3, keys, depth), (2, 3, keys, depth + 1)]
@@ -52,6 +60,8 @@ def fixed_cases():
         "volume": conv((1, 5, 4, 6, 7), 9, (2, 3, 3), padding=1),
         "winograd 4": conv((2, 99, 21, 18), 100, 3, padding=(1, 0)),
         "winograd 2": conv((1, 330, 7, 6), 300, 3, padding=1),
+        "winograd 4 of special values": conv((1, 99, 21, 18), 100, 3, spotted, padding=(2, 0)),
+        "winograd 2 of special values": conv((1, 330, 7, 6), 300, 3, spotted, padding=1),
         "depthwise strips": conv((2, 19, 9, 17), 19, 5, padding=2, groups=19),
         "depthwise strided": conv((1, 19, 9, 10), 19, 3, stride=2, padding=1, groups=19),
         "pooling": Case(nn.MaxPool2d(3, 1, 1), randn(2, 3, 17, 21)),
@@ -82,6 +92,11 @@ def named_cases():
             lambda x: F.scaled_dot_product_attention(x, x, x), "2,n,12", lambda n: randn(2, n, 12)
         ),
         "winograd": at_sizes(nn.Conv2d(64, 70, 3, padding=1), *images(64)),
+        "winograd of special values": at_sizes(
+            nn.Sequential(nn.Conv2d(64, 70, 3, padding=1), nn.ReLU()),
+            "1,64,n,n",
+            lambda n: spotted(randn(1, 64, n, n)),
+        ),
         "depthwise": at_sizes(nn.Conv2d(10, 10, 3, padding=1, groups=10), *images(10)),
     }
 
@@ -102,6 +117,34 @@ def test_results_do_not_depend_on_the_thread_count():
     path = str(compile_program(model, x).path)
     first, *others = [kiln.load(path, threads=threads)(x) for threads in (1, 2, 5)]
     assert all(torch.equal(first, other) for other in others)
+
+
+def test_long_sums_of_repeated_values_do_not_drift():
+    x = torch.full((1, 4, 512, 512), 0.7)
+    x[..., :100, :100] += 0.1 * randn(100, 100)
+
+    def program(x):
+        rows = x.view(4, -1)
+        return F.group_norm(x, 1), rows @ rows.T, x.flatten().softmax(0)
+
+    results = compile_program(program, x)(x)
+    for result, exact in zip(results, program(x.double()), strict=True):
+        assert scaled_error(result, exact) < 2e-5
+
+
+def test_sizes_whose_product_wraps_are_errors():
+    def program(n: int, which: int):
+        square = torch.ones(n, n)
+        if which == 0:
+            return square.cumsum(0).sum(0)[:1]
+        if which == 1:
+            return square.flatten()
+        return torch.ones(3, n << 30).cumsum(1)[0, :1]
+
+    compiled = compile_program(program, 2, 0, script=True)
+    for which in range(3):
+        with pytest.raises(kiln.Error, match="more memory than can be addressed"):
+            kiln.load(str(compiled.path))(2**32, which)
 
 
 @functools.cache

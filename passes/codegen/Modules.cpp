@@ -1,4 +1,4 @@
-#include "passes/codegen/Programs.h"
+#include "passes/codegen/Modules.h"
 
 #include "passes/codegen/HostProgram.h"
 #include "passes/codegen/Program.h"
