@@ -60,7 +60,8 @@ typedef struct kiln_tensor {
 typedef struct kiln_model kiln_model;
 
 /* Maps and verifies an artifact, which is code: load only what you trust. Here and below,
- * `threads` may be 0 for as many as the process is allowed. */
+ * `threads` may be 0 for as many as the process is allowed, and the path "-" is standard input or
+ * output. */
 kiln_status kiln_model_load(const char *path, int32_t threads, kiln_model **model);
 
 /* Makes a model with other weights, and leaves `model` as it is. `names` are `state_dict` names;
@@ -110,7 +111,8 @@ kiln_status kiln_model_describe(const kiln_model *model, const char **json);
 
 typedef struct kiln_context kiln_context;
 
-/* A context holds threads, working memory and state. It works in the child of a `fork`. */
+/* A context holds threads, working memory and state. If it is idle, and not for a GPU, it works
+ * in the child of a `fork`. */
 kiln_status kiln_context_create(const kiln_model *model, int32_t threads, kiln_context **context);
 void kiln_context_free(kiln_context *context);
 

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 using namespace kiln::runtime;
 using namespace kiln::runtime::cuda;
@@ -52,11 +53,20 @@ Result plannedFailure() {
                                                                                     : kSuccess;
 }
 
+/// A capture that fails has still ended.
+void dropCapture(Handle stream, Handle *graph) {
+  Driver::simulated().cuStreamEndCapture(stream, graph);
+  Driver::simulated().cuGraphDestroy(std::exchange(*graph, nullptr));
+}
+
 template <const char *symbol, typename... Parameters>
 Result intercept(Parameters... arguments) {
   std::printf("%s\n", symbol);
-  if (Result planned = plannedFailure())
+  if (Result planned = plannedFailure()) {
+    if constexpr (std::string_view(symbol) == "cuStreamEndCapture")
+      dropCapture(arguments...);
     return planned;
+  }
   Result result =
       reinterpret_cast<Result (*)(Parameters...)>(implementationOf(symbol))(arguments...);
   if (const char *reason; result != kSuccess) {

@@ -17,7 +17,7 @@ from torch import nn
 
 pytestmark = pytest.mark.skipif(not shutil.which("ptxas"), reason="needs the CUDA Toolkit")
 
-OUT_OF_MEMORY, NO_DEVICE, NO_BINARY_FOR_GPU, UNKNOWN = 2, 100, 209, 999
+OUT_OF_MEMORY, NO_DEVICE, NO_BINARY_FOR_GPU, CAPTURE_INVALIDATED, UNKNOWN = 2, 100, 209, 901, 999
 # Nothing can be done about a failure of these, so none is reported.
 RELEASES = re.compile("Destroy|Free|Unload|Release|Pop|Push")
 
@@ -79,6 +79,15 @@ def test_later_calls_replay_a_graph_and_allocate_nothing(bench):
     # The input, the output and the faults; never the weights again.
     assert often["cuMemcpyAsync"] - once["cuMemcpyAsync"] == 5 * 3
     assert often["cuStreamSynchronize"] - once["cuStreamSynchronize"] == 5
+
+
+def test_a_capture_that_another_thread_spoils_is_tried_again(bench):
+    calls = [call for call in bench.calls("--bench=1") if call.startswith("cu")]
+    spoiled = f"{calls.index('cuStreamEndCapture') + 1} {CAPTURE_INVALIDATED}"
+    counts = Counter(bench.calls("--bench=3", fail=spoiled))
+    assert counts["cuGraphLaunch"] == 2
+    # The first call, two captures, and the call whose capture was lost.
+    assert counts["cuLaunchKernel"] == 4 * bench.calls().count("cuLaunchKernel")
 
 
 def test_a_profile_times_kernels_on_the_gpu(bench):

@@ -24,6 +24,7 @@ enum : Result {
   kNotFound = 500,
   kLaunchFailed = 719,
   kCaptureUnsupported = 900,
+  kCaptureInvalidated = 901,
 };
 
 /// Attributes of a device.

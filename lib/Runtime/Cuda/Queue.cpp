@@ -1,6 +1,7 @@
 #include "lib/Runtime/Cuda/Queue.h"
 
 #include <algorithm>
+#include <exception>
 
 namespace kiln::runtime::cuda {
 
@@ -46,6 +47,10 @@ void Queue::clear(Address memory, size_t bytes) {
 void Queue::finish() {
   submit();
   driver.cuStreamSynchronize(stream.get());
+  freeOutgrown();
+}
+
+void Queue::freeOutgrown() noexcept {
   // A graph must not outlive the memory that it names.
   if (!outgrown.empty())
     seen.clear();
@@ -56,6 +61,7 @@ void Queue::abandon() noexcept {
   batch.clear();
   commands = 0;
   driver.cuStreamSynchronize.attempt(stream.get());
+  freeOutgrown();
 }
 
 Address Queue::reserve(Buffer &buffer, size_t bytes) {
@@ -93,7 +99,10 @@ void Queue::submit() {
     seen.splice(seen.begin(), seen, known);
     if (!known->graph)
       known->graph = capture(batch);
-    driver.cuGraphLaunch(known->graph.get(), stream.get());
+    if (known->graph)
+      driver.cuGraphLaunch(known->graph.get(), stream.get());
+    else
+      issue(batch, stream.get());
   }
   batch.clear();
   commands = 0;
@@ -120,17 +129,22 @@ void Queue::issue(const Batch &words, Handle target) {
 Device::Owned Queue::capture(const Batch &words) {
   Device::Owned recorder =
       device.make(driver.cuStreamCreate, driver.cuStreamDestroy, kNonBlockingStream);
-  Handle handle = nullptr;
   driver.cuStreamBeginCapture(recorder.get(), kCaptureThreadLocal);
+  std::exception_ptr failure;
   try {
     issue(words, recorder.get());
   } catch (...) {
-    if (driver.cuStreamEndCapture.attempt(recorder.get(), &handle) == kSuccess)
-      device.release(driver.cuGraphDestroy, handle);
-    throw;
+    failure = std::current_exception();
   }
-  driver.cuStreamEndCapture(recorder.get(), &handle);
-  Device::Owned graph = device.own(handle, driver.cuGraphDestroy);
+  Handle handle = nullptr;
+  Result ended = driver.cuStreamEndCapture.attempt(recorder.get(), &handle);
+  Device::Owned graph = device.own(ended == kSuccess ? handle : nullptr, driver.cuGraphDestroy);
+  // Any thread that waits for the whole device spoils a capture, in every mode.
+  if (ended == kCaptureInvalidated)
+    return nullptr;
+  if (failure)
+    std::rethrow_exception(failure);
+  driver.check(ended, driver.cuStreamEndCapture.symbol);
   return device.make(driver.cuGraphInstantiateWithFlags, driver.cuGraphExecDestroy, handle, 0ull);
 }
 

@@ -43,7 +43,10 @@ private:
 
   void submit();
   void issue(const Batch &batch, Handle target);
+  /// Null if another thread got in the way.
   Device::Owned capture(const Batch &batch);
+  /// Once no work is queued.
+  void freeOutgrown() noexcept;
 
   const Program &program;
   const Device &device;
