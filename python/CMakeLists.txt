@@ -1,7 +1,7 @@
 # Assembles the importable package in <build>/python/kiln.
 
 # Without Python_EXECUTABLE, an environment on CMAKE_PREFIX_PATH is searched first.
-find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -14,8 +14,8 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
 file(MAKE_DIRECTORY ${package})
-foreach(name __init__.py _arguments.py _arrays.py _compile.py _contexts.py _model.py
-             _runtime.pyi _second_size.py _tools.py py.typed)
+foreach(name __init__.py _arguments.py _arrays.py _compile.py _contexts.py _examples.py _flags.py
+             _model.py _results.py _runtime.pyi _second_size.py _tools.py _tracing.py py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)

@@ -1,10 +1,11 @@
-"""Matches Python arguments to a method's flat inputs, and nests its flat outputs."""
+"""Matches Python arguments to a method's flat inputs."""
 
 import difflib
-from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from kiln._arrays import is_array
 from kiln._runtime import Error
 
 Spec = Mapping[str, Any]
@@ -30,6 +31,26 @@ def leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield from leaves(item, f"{path}.{key}")
 
 
+def is_container(value: Any) -> bool:
+    return _items(value) is not None
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Goes in the order of `leaves`. Any kind of mapping becomes a dict."""
+    if isinstance(value, Mapping):
+        return {key: map_leaves(function, item) for key, item in value.items()}
+    if not is_container(value):
+        return function(value)
+    items = [map_leaves(function, item) for item in value]
+    if isinstance(value, list):
+        return items
+    return value._make(items) if hasattr(value, "_fields") else tuple(items)
+
+
+def holds_arrays(value: Any) -> bool:
+    return any(is_array(leaf) for _, leaf in leaves(value, ""))
+
+
 def _holds_dict(value: Any) -> bool:
     return isinstance(value, Mapping) or any(_holds_dict(item) for _, item in _items(value) or ())
 
@@ -48,7 +69,7 @@ class Signature:
         """One value per input. None stands for no input at all."""
         values: list[Any] = []
         for argument in args:
-            if _items(argument) is not None:
+            if is_container(argument):
                 values += self._unpack(argument, start=len(values))
             elif argument is not None:
                 values.append(argument)
@@ -90,25 +111,43 @@ class Signature:
         given[indices[path]] = value
 
 
-def result_builder(result: Spec) -> Callable[[Iterator[Any]], Any]:
-    """A function that takes the outputs in order and nests them as `result` says."""
-    kind = result["kind"]
-    if kind == "tensor":
-        return next
-    if kind == "none":
-        return lambda outputs: None
-    if kind in ("int", "float", "bool"):
-        return lambda outputs: next(outputs).item()
-    builders = [result_builder(item) for item in result["items"]]
-    collect = _collector(kind, result.get("keys"))
-    return lambda outputs: collect([build(outputs) for build in builders])
+@dataclass(frozen=True)
+class FixedArguments:
+    """Lets a method be called as its original is, though some arguments are no longer inputs."""
 
+    positional: list[str]
+    """The original's arguments that can be given by position."""
+    values: dict[str, str]
+    """The `repr` of each that was fixed."""
+    nested: set[str]
+    """Those whose example was a container."""
 
-def _collector(kind: str, keys: Any) -> Callable[[list[Any]], Any]:
-    if kind == "dict":
-        return lambda items: dict(zip(keys, items, strict=True))
-    if kind == "list":
-        return list
-    if keys:
-        return namedtuple("Result", keys, rename=True)._make  # type: ignore[attr-defined,no-any-return]
-    return tuple
+    def drop(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Checks the fixed arguments that are given, and returns the others."""
+        kept, rest = [], list(args)
+        for name in self.positional:
+            if not rest:
+                break
+            if name in self.values:
+                # A tensor cannot be meant for a number or a string, which was then left out.
+                if self.values[name] == "None" or not holds_arrays(rest[0]):
+                    self._check(name, rest.pop(0))
+            elif rest[0] is None:
+                raise Error(f"argument {name!r} was compiled as an input, so it cannot be None")
+            elif name in self.nested and not is_container(rest[0]):
+                break  # The inputs come flattened.
+            else:
+                kept.append(rest.pop(0))
+        for name in kwargs.keys() & self.values.keys():
+            self._check(name, kwargs[name])
+        return kept + rest, {name: kwargs[name] for name in kwargs if name not in self.values}
+
+    def _check(self, name: str, value: Any) -> None:
+        given = "a tensor" if holds_arrays(value) else repr(value)
+        if given != self.values[name]:
+            raise Error(
+                f"argument {name!r} was fixed as {self.values[name]} when the model was compiled, "
+                f"so it cannot be {given}"
+            )

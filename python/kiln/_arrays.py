@@ -28,6 +28,17 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_torch(value)
+
+
+def torch_copy(value: Any) -> Any:
+    """An array as a torch tensor with memory of its own, and anything else as it is."""
+    if isinstance(value, np.ndarray):
+        return sys.modules["torch"].from_numpy(value.copy())
+    return value.detach().clone() if is_torch(value) else value
+
+
 @functools.cache
 def dtype_name(dtype: object) -> str | None:
     """Kiln's name for a torch or NumPy dtype, if it has one."""
@@ -47,9 +58,12 @@ def dense(value: Any, label: str) -> Any:
 
 
 def _dense_tensor(tensor: Any, label: str) -> Any:
+    torch = sys.modules["torch"]
+    if torch.jit.is_tracing():
+        raise Error("a compiled model cannot be traced: the trace would keep this call's results")
     if not tensor.is_cpu:
         raise Error(f"{label} is on {tensor.device}; move it to the CPU")
-    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
+    if tensor.layout is not torch.strided or tensor.is_nested:
         raise Error(f"{label} is sparse or nested; make it dense")
     if tensor.requires_grad:
         tensor = tensor.detach()

@@ -1,21 +1,20 @@
 """Runs kiln-compile as a child process, which keeps LLVM and its LibTorch out of this one."""
 
-import inspect
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from kiln import _arrays, _tools
-from kiln._arguments import leaves
+from kiln import _flags, _tools
+from kiln._arguments import holds_arrays
+from kiln._examples import Examples, Parameters
 from kiln._model import Model
 from kiln._runtime import Error
 from kiln._second_size import check_second_size
+
+Options = dict[str, list[str]]
 
 
 def compile(
@@ -27,132 +26,104 @@ def compile(
     TorchScript is traced on it, and then checked at a second value of any named sizes.
     `options` are kiln-compile's, as in `precision="fp16"`.
     """
-    compiler, environment = _tools.locate("kiln-compile")
-    if example_inputs is not None and not isinstance(example_inputs, tuple | list | Mapping):
-        example_inputs = (example_inputs,)
-    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
-        if isinstance(module_or_path, str | os.PathLike):
-            source, script = Path(module_or_path).absolute(), None
-        else:
-            source, script = Path(folder, "model.pt"), _record(module_or_path, example_inputs)
-            script.save(str(source))
+    spelled = {name: _flags.option_values(name, value) for name, value in options.items()}
+    spelled = {name: values for name, values in spelled.items() if values}
+    compiler = _Compiler(spelled, threads)
+    if isinstance(module_or_path, str | os.PathLike):
+        return compiler.compile_file(Path(module_or_path).absolute(), example_inputs)
 
-        # An --input or --const belongs to the --method before it.
-        flags = list(_flags("method", options.pop("method", None)))
-        if example_inputs is not None and "input" not in options:
-            script = _load_script(source) if script is None else script
-            method = flags[-1].partition("=")[2] if flags else "forward"
-            flags += _input_flags(script, method, example_inputs)
-        for name, value in options.items():
-            flags += _flags(name, value)
-
-        artifact = Path(folder, "model.kiln")
-        _run([compiler, str(source), *flags, "-o", str(artifact)], environment)
-        model = Model(artifact, threads)
-    if script is not module_or_path and not isinstance(module_or_path, str | os.PathLike):
-        if isinstance(example_inputs, Mapping):
-            example_inputs = _in_order(example_inputs, _parameter_names(module_or_path))
-        check_second_size(model, module_or_path, example_inputs)
-    return model
-
-
-def _run(command: list[str], environment: Mapping[str, str]) -> None:
-    done = subprocess.run(
-        command,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode < 0:
-        raise Error(f"kiln-compile was ended by signal {-done.returncode}\n{done.stdout}".strip())
-    if done.returncode:
-        raise Error(done.stdout.strip())
-    sys.stderr.write(done.stdout)
-
-
-def _record(program: Any, examples: Any) -> Any:
-    import torch
-    from torch.utils._pytree import tree_map_only
-
-    if isinstance(program, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        return program
-    if examples is None:
-        raise Error("tracing needs example_inputs")
-    by_name = isinstance(examples, Mapping)
-    # Copies, because the program may write to its inputs.
-    copies = tree_map_only(
-        (torch.Tensor, np.ndarray),
-        lambda value: torch.as_tensor(value).detach().clone(),
-        _in_order(examples, _parameter_names(program)) if by_name else tuple(examples),
-    )
-    inputs = {"example_kwarg_inputs" if by_name else "example_inputs": copies}
-    return torch.jit.trace(program, **inputs, strict=False, check_trace=False)
-
-
-def _parameter_names(program: Any) -> list[str]:
-    return list(inspect.signature(getattr(program, "forward", program)).parameters)
-
-
-def _in_order(examples: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
-    """In the order of the arguments, which a trace assumes when it records their types."""
-    return {name: examples[name] for name in names if name in examples} | dict(examples)
-
-
-def _load_script(path: Path) -> Any:
     import torch
 
-    try:
-        return torch.jit.load(path, map_location="cpu")
-    except (RuntimeError, ValueError, OSError):
-        return None  # The compiler says better what is wrong with the file.
+    spelled.setdefault("default_dtype", [str(torch.get_default_dtype())])
+    if isinstance(module_or_path, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        return compiler.compile_script(module_or_path, example_inputs)
+    return compiler.compile_by_tracing(module_or_path, example_inputs)
 
 
-def _input_flags(script: Any, method: str, examples: Any) -> Iterator[str]:
-    """Names each input after its argument, so that the model can be called as the original is."""
-    if not isinstance(examples, Mapping) and script is None:
-        for i, (_, value) in enumerate(leaves(examples, "")):
-            yield f"--input=input{i}:{_type_of(value, f'input {i}')}"
-        return
-    names = _argument_names(script, method)
-    if not isinstance(examples, Mapping):
-        if len(examples) > len(names):
-            raise Error(f"{method!r} takes {names}, but got {len(examples)} example inputs")
-        examples = dict(zip(names, examples, strict=False))
-    for name, example in _in_order(examples, names).items():
-        for path, value in leaves(example, name):
-            if value is None or isinstance(value, str):
-                yield f"--const={path}={value}"
-            else:
-                yield f"--input={path}={path}:{_type_of(value, repr(path))}"
+class _Compiler:
+    def __init__(self, options: Options, threads: int | None) -> None:
+        self._tool, self._environment = _tools.locate("kiln-compile")
+        self._options = options
+        self._threads = threads
+        self._method = options.get("method", ["forward"])[-1]
+        self._constants = [entry.partition("=")[0] for entry in options.get("const", [])]
 
+    def compile_file(self, path: Path, example_inputs: Any) -> Model:
+        if example_inputs is None:
+            return self._run(path)
+        import torch
 
-def _argument_names(script: Any, method: str) -> list[str]:
-    if script is None:
-        return []
-    if hasattr(script, "schema"):  # A function has no `self`.
-        return [argument.name for argument in script.schema.arguments]
-    if not script._c._has_method(method):
-        raise Error(f"the model has no method {method!r}, only {script._c._method_names()}")
-    return [argument.name for argument in script._c._get_method(method).schema.arguments[1:]]
+        try:
+            script = torch.jit.load(path, map_location="cpu")
+        except (RuntimeError, ValueError, OSError):
+            # It is IR, or else the compiler says better what is wrong with it.
+            examples = Examples(example_inputs, Parameters())
+            _flags.add_examples(self._options, examples.values, by_name=False)
+            return self._run(path)
+        examples = Examples(example_inputs, Parameters.of_script(script, self._method))
+        del script
+        return self._run_with(path, examples, examples.values)
 
+    def compile_script(self, script: Any, example_inputs: Any) -> Model:
+        if example_inputs is None:
+            return self._run(script)
+        parameters = Parameters.of_script(script, self._method)
+        examples = Examples(example_inputs, parameters)
+        # A function loses its defaults when it is saved.
+        if hasattr(script, "schema") and _flags.follow_examples(self._options, examples.values):
+            self._options.setdefault("const", []).extend(
+                f"{name}={value}"
+                for name, value in parameters.defaults.items()
+                if name not in examples.values and name not in self._constants
+            )
+        return self._run_with(script, examples, examples.values)
 
-def _type_of(value: Any, label: str) -> str:
-    if isinstance(value, int | float):
-        return ""  # 0-dim, with the dtype that the argument calls for.
-    array = _arrays.dense(value, f"example {label}")
-    return f"{','.join(map(str, array.shape))}:{_arrays.dtype_name(array.dtype)}"
+    def compile_by_tracing(self, given: Any, example_inputs: Any) -> Model:
+        from kiln._tracing import Program
 
+        if len(self._options.get("method", [])) > 1:
+            raise Error("only one method can be traced; script the model to compile several")
+        program = Program(given, self._method)
+        if example_inputs is None:
+            raise Error("tracing needs example_inputs")
+        examples = Examples(example_inputs, program.parameters)
+        inputs = {name: value for name, value in examples.values.items() if holds_arrays(value)}
+        model = self._run_with(program.trace(examples), examples, inputs)
+        check_second_size(model, program.function, examples)
+        return model
 
-def _flags(name: str, value: Any) -> Iterator[str]:
-    """A list repeats the flag, and a dict gives `--flag KEY=VALUE` for each of its items."""
-    flag = "--" + name.replace("_", "-")
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            text = "..".join(map(str, item)) if name == "dim" and isinstance(item, tuple) else item
-            yield f"{flag}={key}={text}"
-    elif isinstance(value, list | tuple):
-        yield from (f"{flag}={item}" for item in value)
-    elif value is not None:
-        yield f"{flag}={str(value).lower() if isinstance(value, bool) else value}"
+    def _run_with(self, source: Any, examples: Examples, values: dict[str, Any]) -> Model:
+        """`values` are the examples of the arguments that `source` has."""
+        used = _flags.follow_examples(self._options, values)
+        _flags.add_examples(self._options, values, by_name=True)
+        model = self._run(source)
+        # With several methods, the examples are those of the last.
+        method = model.describe()["methods"][-1]
+        inputs = {spec["argument"].partition(".")[0] for spec in method["inputs"]}
+        fixed = examples.fixed(inputs, self._constants, ignored=() if used else values)
+        # An input may have been given the name of another argument.
+        if fixed.values and not any(spec["name"] in fixed.values for spec in method["inputs"]):
+            model._fixed[method["name"]] = fixed
+        return model
+
+    def _run(self, source: Any) -> Model:
+        """`source` is a path, or TorchScript."""
+        with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+            if not isinstance(source, Path):
+                source.save(saved := os.path.join(folder, "model.pt"))
+                source = saved
+            artifact = os.path.join(folder, "model.kiln")
+            done = subprocess.run(
+                [self._tool, source, *_flags.spell(self._options), "-o", artifact],
+                env=self._environment,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+            )
+            if done.returncode:
+                killed = f"kiln-compile was ended by signal {-done.returncode}\n"
+                raise Error(((killed if done.returncode < 0 else "") + done.stdout).strip())
+            remarks = done.stdout.splitlines(keepends=True)
+            sys.stderr.writelines(line for line in remarks if not line.startswith("wrote "))
+            return Model(artifact, self._threads)

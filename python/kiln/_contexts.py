@@ -10,22 +10,19 @@ from kiln._runtime import Error
 
 
 class ForkSafeLock:
-    """A lock that is free in the child of a fork, where the thread that held it is gone."""
+    """Has a `lock` that is free in the child of a fork, where the thread that held it is gone.
+
+    Use `lock` itself in a `with`: Ctrl-C could come between a wrapper and its release.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         self.was_held_at_fork = False
         _LOCKS.add(self)
 
-    def __enter__(self) -> None:
-        self._lock.acquire()
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
-
     def renew(self) -> None:
-        self.was_held_at_fork |= self._lock.locked()
-        self._lock = threading.Lock()
+        self.was_held_at_fork |= self.lock.locked()
+        self.lock = threading.Lock()
 
 
 def _renew_locks() -> None:
@@ -61,21 +58,28 @@ class ContextPool:
         """There is none."""
 
 
-class StatefulContext(ContextPool):
-    """State lives in a context, so calls take turns with a single one."""
+class StatefulContext:
+    """One set of weights. State lives in a context, so calls take turns with a single one."""
 
     def __init__(self, model: _runtime.Model, threads: int) -> None:
-        super().__init__(model, threads)
+        self.model = model
+        self._threads = threads
+        self._context: _runtime.Context | None = None
         self._turn = ForkSafeLock()
 
     def run(self, method: int, arrays: list[Any], torch: bool) -> list[Any]:
-        with self._turn:
+        with self._turn.lock:
             if self._turn.was_held_at_fork:
                 raise Error("the process forked in the middle of a call; call reset_state() first")
-            return super().run(method, arrays, torch)
+            self._context = self._context or _runtime.Context(self.model, self._threads)
+            return self._context.run(method, arrays, torch)
 
     def reset_state(self) -> None:
-        with self._turn:
-            self._turn.was_held_at_fork = False
-            for context in self._idle:
-                context.reset_state()
+        with self._turn.lock:
+            if self._turn.was_held_at_fork:
+                self._context, self._turn.was_held_at_fork = None, False
+            if self._context:
+                self._context.reset_state()
+
+
+Contexts = ContextPool | StatefulContext

@@ -3,17 +3,19 @@
 import functools
 import json
 import numbers
+import operator
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from kiln import _arrays, _runtime
-from kiln._arguments import Signature, Spec, result_builder
-from kiln._contexts import ContextPool, ForkSafeLock, StatefulContext
+from kiln._arguments import FixedArguments, Signature, Spec
+from kiln._contexts import ContextPool, Contexts, ForkSafeLock, StatefulContext
+from kiln._results import result_builder
 from kiln._runtime import Error
 
 Path = str | os.PathLike[str]
@@ -33,12 +35,12 @@ class _Method:
         self._signature = Signature(spec)
         self._nest = result_builder(spec["result"])
 
-    def call(self, weights: ContextPool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, contexts: Contexts, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         values = self._signature.flatten(args, kwargs)
         arrays = list(map(_input_array, values, self._inputs))
         for i in self._written:
             self._check_unshared(i, values, arrays)
-        outputs = weights.run(self._index, arrays, any(map(_arrays.is_torch, values)))
+        outputs = contexts.run(self._index, arrays, any(map(_arrays.is_torch, values)))
         for i in self._written:
             _arrays.write_back(values[i], arrays[i])
         return self._nest(iter(outputs))
@@ -73,19 +75,20 @@ class Model:
     """A compiled model, from `kiln.load` or `kiln.compile`. Any number of threads may call it."""
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
-        self._threads = threads or 0
+        self._threads = 0 if threads is None else operator.index(threads)
         model = _runtime.Model.load(os.fsencode(path), self._threads)
         description = json.loads(model.describe())
-        self._pool_type = StatefulContext if description["state"] else ContextPool
-        self._weights: ContextPool = self._pool_type(model, self._threads)
+        self._contexts_type = StatefulContext if description["state"] else ContextPool
+        self._contexts: Contexts = self._contexts_type(model, self._threads)
         self._binding = ForkSafeLock()
         self._calibrated = description["calibrated"]
         self._methods = {m["name"]: _Method(i, m) for i, m in enumerate(description["methods"])}
-        self._default = self._methods.get("forward") or next(iter(self._methods.values()))
+        self._default = "forward" if "forward" in self._methods else next(iter(self._methods))
+        self._fixed: dict[str, FixedArguments] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, or else the first method. Torch tensors in give torch tensors out."""
-        return self._default.call(self._weights, args, kwargs)
+        return self._call(self._default, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in self.__dict__.get("_methods", ()):
@@ -101,29 +104,31 @@ class Model:
             path = os.path.join(folder, "model.kiln")
             self.save(path)
             with open(path, "rb") as file:
-                return _load_bytes, (file.read(), self._threads)
+                return _load_bytes, (file.read(), self._threads), {"_fixed": self._fixed}
 
     def reset_state(self) -> None:
         """Gives the buffers and attributes that methods change their first values again."""
-        self._weights.reset_state()
+        self._contexts.reset_state()
 
     def method(self, name: str) -> Callable[..., Any]:
         """A compiled method. `model.encode` is short for `model.method("encode")`."""
         if name not in self._methods:
             raise Error(f"the model has no method {name!r}, only {list(self._methods)}")
-        return functools.partial(self._call, self._methods[name])
+        return functools.partial(self._call, name)
 
-    def _call(self, method: _Method, /, *args: Any, **kwargs: Any) -> Any:
-        return method.call(self._weights, args, kwargs)
+    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        fixed = self._fixed.get(name)
+        arguments = fixed.drop(args, kwargs) if fixed else (args, kwargs)
+        return self._methods[name].call(self._contexts, *arguments)
 
     def describe(self) -> dict[str, Any]:
         """What `kiln-run --describe` prints."""
-        description: dict[str, Any] = json.loads(self._weights.model.describe())
+        description: dict[str, Any] = json.loads(self._contexts.model.describe())
         return description
 
     def save(self, path: Path, *, weights: bool = True) -> None:
         """Writes the artifact atomically, with its present weights or without any."""
-        self._weights.model.save(os.fsencode(path), weights)
+        self._contexts.model.save(os.fsencode(path), weights)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, prefix: str = "") -> None:
         """Replaces parameters. Calls under way keep the old ones, as do all after an error.
@@ -134,9 +139,9 @@ class Model:
         if not isinstance(state_dict, Mapping):
             raise Error(f"expected a state_dict, not {type(state_dict).__name__}")
         arrays = [_arrays.dense(value, f"parameter {name!r}") for name, value in state_dict.items()]
-        with self._binding:
-            bound = self._weights.model.bind(list(state_dict), arrays, prefix, self._threads)
-            self._weights = self._pool_type(bound, self._threads)
+        with self._binding.lock:
+            bound = self._contexts.model.bind(list(state_dict), arrays, prefix, self._threads)
+            self._contexts = self._contexts_type(bound, self._threads)
         if self._calibrated:
             warnings.warn(
                 "mixed precision was calibrated on the weights that the model was compiled with; "

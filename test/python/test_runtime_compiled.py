@@ -2,6 +2,8 @@
 
 import copy
 import os
+import pickle
+from collections import UserDict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -74,7 +76,7 @@ def test_inputs_are_named_after_the_arguments(tied):
 def test_examples_by_name_may_be_in_any_order(capsys):
     module = Tied().eval()
     fast = kiln.compile(module, {"scale": INPUTS[1], "ids": INPUTS[0]})
-    assert "warning" not in capsys.readouterr().err
+    assert capsys.readouterr().err == ""
     assert_matches(fast(*INPUTS), module(*INPUTS))
 
 
@@ -164,6 +166,80 @@ def test_nested_inputs_and_outputs():
     assert_matches(result, program(pair, batch))
 
 
+class Keywords(nn.Module):
+    """Has the kind of signature that Hugging Face's models have."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(9, 4)
+        self.register_buffer("calls", torch.zeros(1))
+
+    def forward(self, ids=None, mask=None, kinds=None, use_cache=True, **more):
+        result = {"states": self.embed(ids) * more.get("scale", 1) + kinds[..., None] * 2}
+        return result | ({"past_key_values": object()} if use_cache else {})
+
+    def count(self, step):
+        return self.calls.add_(step / 2) * 1
+
+
+def test_a_traced_model_is_called_as_the_original_is():
+    module, ids, kinds = Keywords(), torch.tensor([[1, 8, 2]]), torch.tensor([[0, 1, 1]])
+    examples = UserDict(scale=3, kinds=kinds.numpy(), use_cache=False, ids=ids)
+    fast = kiln.compile(module, examples, input=["kinds:1,n", "ids:1,n"], dim={"n": [1, 5]})
+    assert {entry["name"] for entry in fast.describe()["parameters"]} == module.state_dict().keys()
+    expected = module(ids, None, kinds, False, scale=3)
+    for call in [fast, pickle.loads(pickle.dumps(fast.forward))]:
+        assert_matches(call(**examples), expected)
+        assert_matches(call(ids, None, kinds, False), expected)
+        with raises("'mask' was fixed as None .* cannot be a tensor"):
+            call(ids, kinds)
+        with raises("'kinds' was compiled as an input, so it cannot be None"):
+            call(ids, None, None, kinds)
+        with raises("'scale' was fixed as 3 .* cannot be 4"):
+            call(ids, kinds=kinds, scale=4)
+
+
+def test_tracing_a_method_leaves_the_state_alone_and_keeps_the_default_dtype():
+    module, step = Keywords(), torch.tensor([3])
+    torch.set_default_dtype(torch.float64)
+    try:
+        fast = kiln.compile(lambda step: (module.count(step), step / 7), step)
+        assert module.calls == 0
+        for _ in range(2):
+            assert_matches(fast(step), (module.count(step), step / 7))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_a_scripted_models_strings_are_fixed_and_its_numbers_are_not():
+    @torch.jit.script
+    def program(x, mode: str, times: int, bias: float = 0.5):
+        return (x.neg() if mode == "negate" else x) * times + bias
+
+    x = torch.randn(3)
+    fast = kiln.compile(program, (x, "negate", 2))
+    assert_matches(fast(x, "negate", 5, 0.5), program(x, "negate", 5))
+    with raises("'mode' was fixed as 'negate'"):
+        fast(x, "keep", 5)
+
+
+@pytest.mark.parametrize(
+    ("program", "examples", "options", "message"),
+    [
+        (Keywords(), {"ids": INPUTS[0] % 9, "kinds": INPUTS[0]}, {}, "pass use_cache=False"),
+        (Keywords(), IMAGE, {"method": "encode"}, "no method 'encode'"),
+        (Keywords().state_dict(), IMAGE, {}, "not OrderedDict"),
+        (Tied(), {"batch": IMAGE}, {}, "put it in a tuple"),
+        (nn.Linear(2, 2), IMAGE, {}, "tracing failed: RuntimeError: mat1"),
+        (nn.ReLU(), IMAGE, {"emit": "asm"}, "no option 'emit'"),
+        (nn.ReLU(), IMAGE, {"calibrate": [IMAGE]}, "cannot take tensors"),
+    ],
+)
+def test_what_cannot_be_compiled(program, examples, options, message):
+    with raises(message):
+        kiln.compile(program, examples, **options)
+
+
 def test_a_file_with_options(tmp_path):
     module, path = nn.Linear(4, 3).eval(), tmp_path / "linear.pt"
     torch.jit.trace(module, torch.randn(2, 4)).save(path)
@@ -197,6 +273,20 @@ def test_a_second_size_shows_up_a_branch_that_the_trace_baked_in():
     assert_matches(
         kiln.compile(program, inputs, input=names, dim={"n": (1, 3)})(*inputs), program(*inputs)
     )
+
+
+def test_what_a_trace_may_have_missed_gets_a_warning():
+    class Counting(Keywords):
+        def forward(self, x):
+            self.calls = self.calls + 1
+            return (x > 0).sum() + len(x)
+
+    with pytest.warns(UserWarning) as caught:
+        kiln.compile(Counting(), torch.ones(3), input="x:n")
+    ours = [str(entry.message) for entry in caught if entry.category is UserWarning]
+    assert "assigns to its buffer 'calls'" in ours[0]
+    assert "output0 differs from the module's at n=4" in ours[1]
+    assert {entry.filename for entry in caught if entry.category is UserWarning} == {__file__}
 
 
 def resident_bytes():

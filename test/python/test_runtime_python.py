@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -121,6 +122,7 @@ def test_writes_to_inputs_are_visible(model):
         (lambda m: m.repeat(X[0], X[1], 2**63), "does not fit i64"),
         (lambda m: m.repeat(X[0], X[1], -4), r"cannot repeat -4 times, \{1\}"),
         (lambda m: m.repeat(X[0], X[1], 2**58), "cannot allocate 2305843009213693952 bytes"),
+        (lambda m: torch.jit.trace(lambda x: m(IDS, x)[0], X), "cannot be traced"),
         (lambda m: m.method("absent"), "no method 'absent'"),
     ],
 )
@@ -160,6 +162,11 @@ def test_fork(model):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_methods_and_their_results_can_be_pickled(model):
+    result = pickle.loads(pickle.dumps(model.bump))(torch.zeros(3), torch.ones(3))
+    assert_close(pickle.loads(pickle.dumps(result)).copies, [{7: torch.ones(3)}])
 
 
 def test_models_release_their_threads_and_files(tmp_path):

@@ -1,0 +1,115 @@
+"""Turns a module or a function into TorchScript, by tracing it. This module needs torch."""
+
+import contextlib
+import inspect
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from kiln._arguments import holds_arrays, leaves
+from kiln._examples import Examples, Parameters
+from kiln._runtime import Error
+
+
+class Traced(nn.Module):
+    """Stands in for a program, and has its parameters under their own names."""
+
+
+class Program:
+    """A module, a method of one, or any function."""
+
+    def __init__(self, given: Any, method: str) -> None:
+        if not callable(given):
+            raise Error(f"expected a module, a function or a path, not {type(given).__name__}")
+        given = getattr(given, "_orig_mod", given)  # What torch.compile has wrapped.
+        self._owner = given if isinstance(given, nn.Module) else getattr(given, "__self__", None)
+        self.method = method
+        self.function = declared = given
+        if given is self._owner:
+            if not callable(declared := getattr(given, self.method, None)):
+                raise Error(f"the model has no method {self.method!r}")
+            # Calling the module itself also runs its hooks.
+            self.function = given if self.method == "forward" else declared
+        self.parameters = Parameters.of_function(declared)
+
+    def trace(self, examples: Examples) -> Any:
+        """The result takes the arguments that hold tensors. The others keep their examples."""
+        values = examples.copies()
+        inputs = {name: value for name, value in values.items() if holds_arrays(value)}
+
+        def run(*arguments: Any) -> Any:
+            result = examples.call(
+                self.function, values | dict(zip(inputs, arguments, strict=True))
+            )
+            _require_tensors(result)
+            return result
+
+        try:
+            stand_in = self._stand_in()
+            setattr(stand_in, self.method, _with_names(run, list(inputs)))
+            with _buffers_restored(stand_in):
+                return torch.jit.trace_module(
+                    stand_in, {self.method: tuple(inputs.values())}, strict=False, check_trace=False
+                )
+        except Error:
+            raise
+        except Exception as error:
+            raise Error(f"tracing failed: {type(error).__name__}: {error}") from error
+
+    def _stand_in(self) -> Traced:
+        stand_in = Traced()
+        if isinstance(self._owner, nn.Module):
+            for name, value in vars(self._owner).items():
+                is_table = name in ("_parameters", "_buffers", "_modules")
+                if is_table or isinstance(value, torch.ScriptObject):
+                    vars(stand_in)[name] = value
+        elif inspect.isfunction(self.function):
+            # A trace cannot hold the parameters of a module that it does not own.
+            scope = inspect.getclosurevars(self.function)
+            for name, value in {**scope.globals, **scope.nonlocals}.items():
+                if isinstance(value, nn.Module):
+                    stand_in._modules[name] = value
+        return stand_in
+
+
+def _with_names(function: Any, names: list[str]) -> Callable[..., Any]:
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    function.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in names])
+    named: Callable[..., Any] = function
+    return named
+
+
+def _require_tensors(result: Any) -> None:
+    for path, leaf in leaves(result, "result"):
+        if not isinstance(leaf, torch.Tensor):
+            is_cache = path.endswith("past_key_values")
+            raise Error(
+                f"a trace can only return tensors, but {path} is of type {type(leaf).__name__}; "
+                + ("pass use_cache=False" if is_cache else "leave it out, or script the model")
+            )
+
+
+@contextlib.contextmanager
+def _buffers_restored(root: nn.Module) -> Iterator[None]:
+    """Tracing runs the program, which must advance neither its state nor the compiled model's."""
+    saved = [
+        (f"{prefix}.{name}".lstrip("."), module, name, buffer, buffer.clone())
+        for prefix, module in root.named_modules()
+        for name, buffer in module.named_buffers(recurse=False)
+        if buffer.layout == torch.strided and not buffer.is_meta
+    ]
+    try:
+        yield
+    finally:
+        for path, module, name, buffer, value in saved:
+            if getattr(module, name) is not buffer:
+                warnings.warn(
+                    f"the model assigns to its buffer {path!r}, which a trace does not record; "
+                    "script the model if the value must last between calls",
+                    stacklevel=6,
+                )
+            elif not buffer.equal(value):
+                buffer.data.copy_(value)
