@@ -34,6 +34,7 @@ kiln_library(KilnOperators
     operators/Embeddings.cpp
     operators/Factories.cpp
     operators/Families.cpp
+    operators/Formatting.cpp
     operators/Gathers.cpp
     operators/GridSampling.cpp
     operators/Indexing.cpp

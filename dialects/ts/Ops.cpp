@@ -74,6 +74,13 @@ DType defaultDTypeOf(Operation *op) {
   return DType::F32;
 }
 
+RankedTensorType coreTypeOf(Type type) {
+  if (auto tensor = dyn_cast<TensorType>(type))
+    return tensor.getCore();
+  auto core = dyn_cast<RankedTensorType>(type);
+  return core ? core : tensorType({}, DType::F64, type.getContext());
+}
+
 Type TensorType::parse(AsmParser &parser) {
   if (failed(parser.parseOptionalLess()))
     return get(parser.getContext());

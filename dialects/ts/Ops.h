@@ -18,7 +18,13 @@ namespace kiln::ts {
 /// On the module: PyTorch's default dtype, a string such as `f32`, which it is when absent.
 inline constexpr llvm::StringLiteral kDefaultDType = "ts.default_dtype";
 
+/// On a `kiln.param`: PyTorch does not hold it contiguously, so `reshape` may copy it.
+inline constexpr llvm::StringLiteral kStrided = "ts.strided";
+
 /// The default dtype of the module that holds `op`, or is `op`.
 DType defaultDTypeOf(mlir::Operation *op);
+
+/// The core type that stands for a `ts` tensor or run-time float. A core type stands for itself.
+mlir::RankedTensorType coreTypeOf(mlir::Type type);
 
 } // namespace kiln::ts

@@ -1,6 +1,5 @@
 #include "passes/frontend/Aliases.h"
 
-#include "dialects/ts/Support.h"
 #include "passes/frontend/Calls.h"
 #include "passes/frontend/Stages.h"
 

@@ -6,6 +6,7 @@ kiln_library(KilnFrontend
     Calls.cpp
     DedupParams.cpp
     Functionalize.cpp
+    LastingTensors.cpp
     Passes.cpp
     PromoteScalars.cpp
     Stages.cpp

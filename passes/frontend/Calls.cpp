@@ -105,11 +105,6 @@ bool isWrite(Operation *op) {
   return call && calleeOf(call).inPlace;
 }
 
-RankedTensorType coreTypeOf(Type type) {
-  auto tensor = dyn_cast<TensorType>(type);
-  return tensor ? tensor.getCore() : tensorType({}, DType::F64, type.getContext());
-}
-
 Datum replaceFresh(const Datum &datum, uint64_t firstCell,
                    function_ref<Value(Value, bool)> replace) {
   if (datum.is(Kind::Tensor) && isFresh(datum.tensor()))
@@ -171,9 +166,7 @@ OperatorOp CallBuilder::call(StringRef callee, ArrayRef<Datum> arguments, TypeRa
 }
 
 Value CallBuilder::tensor(const Scalar &value, DType dtype) {
-  StringRef callee = value.isFloat()                     ? "aten::tensor.float"
-                     : value.kind() == Scalar::Kind::Int ? "aten::tensor.int"
-                                                         : "aten::tensor.bool";
+  std::string callee = "aten::tensor." + value.typeName().str();
   return call(callee, {value, dtypeArgument(dtype), Datum(), Scalar::boolean(0)},
               TensorType::get(context, {}, dtype))
       .getResult(0);

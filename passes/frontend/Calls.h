@@ -22,8 +22,6 @@ Callee calleeOf(OperatorOp op);
 bool isWrite(mlir::Operation *op);
 
 inline TensorType typeOf(mlir::Value tensor) { return mlir::cast<TensorType>(tensor.getType()); }
-/// The core type that stands for a `ts` tensor or run-time float.
-mlir::RankedTensorType coreTypeOf(mlir::Type type);
 
 /// Replaces each tensor and run-time float that an expansion made, in order. Containers that are
 /// older than `firstCell` hold none.

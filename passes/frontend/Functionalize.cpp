@@ -1,6 +1,6 @@
 #include "dialects/kiln/Signature.h"
-#include "passes/frontend/Aliases.h"
 #include "passes/frontend/Calls.h"
+#include "passes/frontend/LastingTensors.h"
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
 
@@ -18,29 +18,11 @@ namespace {
 /// Thrown once an error has been emitted.
 struct Refused {};
 
-/// The name of a `kiln.param` or `kiln.state` whose memory lasts from call to call.
-using Holder = StringAttr;
-
-/// What the methods do to the tensors that last.
-struct Lasting {
-  /// For each holder that is written in place, one such write.
-  llvm::MapVector<Holder, Location> written;
-  /// For each holder that may be left sharing memory with another, that other.
-  DenseMap<Holder, Holder> shared;
-};
-
-Holder holderOf(Value root) {
-  if (auto read = root.getDefiningOp<ReadOp>())
-    return read.getSymbolAttr().getAttr();
-  auto load = root.getDefiningOp<LoadOp>();
-  return load ? load.getSymbolAttr().getAttr() : nullptr;
-}
-
 /// Copies a method, with each tensor replaced by the value that it holds at that point.
 class Rewriter {
 public:
-  Rewriter(func::FuncOp method, const Aliases &aliases, SymbolTable &symbols, Lasting &lasting)
-      : method(method), aliases(aliases), symbols(symbols), lasting(lasting),
+  Rewriter(func::FuncOp method, const Aliases &aliases, LastingTensors &lasting)
+      : method(method), aliases(aliases), lasting(lasting),
         builder(method.getLoc(), method.getContext()) {}
 
   void run() {
@@ -205,12 +187,12 @@ private:
     }
     assign(target, update);
     markOverlapping(target, call);
-    if (isConstant(target))
+    if (lasting.isConstant(target))
       emitWarning(call->getLoc(), "this writes to a constant, and a trace saves a constant as it "
                                   "was after the write; make the tensor with torch.zeros or "
                                   "torch.full, or clone it first");
     else if (Holder holder = holderOf(target))
-      lasting.written.insert({holder, call->getLoc()});
+      lasting.noteWrite(holder, call->getLoc());
   }
 
   void copyWrite(OperatorOp op) {
@@ -294,16 +276,6 @@ private:
     }
   }
 
-  /// A constant is made anew by each call, so a write to it does not last.
-  bool isConstant(Value root) {
-    if (auto call = root.getDefiningOp<OperatorOp>())
-      return call.getCallee() == "aten::to.device" &&
-             (datumOf(call.getOperand(0)).isNumber() ||
-              (holderOf(call.getOperand(0)) && isConstant(call.getOperand(0))));
-    auto param = holderOf(root) ? symbols.lookup<ParamOp>(holderOf(root)) : nullptr;
-    return param && param.getNames().empty() && !param.getBuffer();
-  }
-
   void storeWrittenHolders() {
     DenseSet<Holder> replaced;
     for (StoreOp store : method.getOps<StoreOp>())
@@ -311,74 +283,22 @@ private:
     for (Operation &op : method.front()) {
       Value root = op.getNumResults() == 1 ? op.getResult(0) : nullptr;
       Holder holder = root ? holderOf(root) : nullptr;
-      if (holder && hasChanged(root) && !isConstant(root) && !replaced.contains(holder))
+      if (holder && hasChanged(root) && !lasting.isConstant(root) && !replaced.contains(holder))
         StoreOp::create(builder, holder, read(root));
     }
   }
 
   func::FuncOp method;
   const Aliases &aliases;
-  SymbolTable &symbols;
-  Lasting &lasting;
+  LastingTensors &lasting;
   CallBuilder builder;
   Memory memory;
   unsigned clock = 0;
 };
 
-/// Notes the holders that `method` may leave with the same memory.
-void findSharing(func::FuncOp method, const Aliases &aliases, Lasting &lasting) {
-  llvm::MapVector<Holder, Value> kept;
-  for (Operation &op : method.front())
-    if (isa<ReadOp, LoadOp>(op))
-      kept[holderOf(op.getResult(0))] = op.getResult(0);
-  for (StoreOp store : method.getOps<StoreOp>())
-    kept[store.getSymbolAttr().getAttr()] = store.getValue();
-  for (StoreOp store : method.getOps<StoreOp>())
-    for (auto [holder, value] : kept)
-      if (holder != store.getSymbolAttr().getAttr() && aliases.mayShare(store.getValue(), value)) {
-        lasting.shared[holder] = store.getSymbolAttr().getAttr();
-        lasting.shared[store.getSymbolAttr().getAttr()] = holder;
-      }
-}
-
-/// Notes the states that start as a parameter which has another use.
-void findInitialSharing(ModuleOp module, Lasting &lasting) {
-  DenseMap<Holder, Holder> users;
-  module.walk(
-      [&](ReadOp read) { users[read.getSymbolAttr().getAttr()] = read.getSymbolAttr().getAttr(); });
-  for (kiln::StateOp state : module.getOps<kiln::StateOp>()) {
-    Holder holder = state.getSymNameAttr();
-    auto [other, isFirst] = users.try_emplace(state.getInitialAttr().getAttr(), holder);
-    if (!isFirst) {
-      lasting.shared[holder] = other->second;
-      lasting.shared[other->second] = holder;
-    }
-  }
-}
-
-/// Makes a state of a parameter that is written, under the parameter's name.
-void makeState(ModuleOp module, ParamOp param, SymbolTable &symbols) {
-  StringAttr name = param.getSymNameAttr();
-  symbols.remove(param);
-  param.setSymName((name.getValue() + ".initial").str());
-  symbols.insert(param);
-  OpBuilder builder(param->getNextNode());
-  symbols.insert(kiln::StateOp::create(builder, param.getLoc(), name, param.getSymName()));
-  module.walk([&](ReadOp read) {
-    if (read.getSymbolAttr().getAttr() != name)
-      return;
-    builder.setInsertionPoint(read);
-    read.replaceAllUsesWith(
-        LoadOp::create(builder, read.getLoc(), read.getType(), name).getResult());
-    read.erase();
-  });
-}
-
 LogicalResult functionalize(ModuleOp module) {
   mergeTiedParameters(module);
-  SymbolTable symbols(module);
-  Lasting lasting;
-  findInitialSharing(module, lasting);
+  LastingTensors lasting(module);
   for (func::FuncOp method : methodsOf(module)) {
     method.walk([](OperatorOp op) {
       if (isWrite(op) && op.getNumResults() == 1 && op.getNumOperands() > 0)
@@ -387,23 +307,15 @@ LogicalResult functionalize(ModuleOp module) {
     Aliases aliases;
     if (failed(aliases.analyze(method)))
       return failure();
-    findSharing(method, aliases, lasting);
+    lasting.noteSharing(method, aliases);
     try {
-      Rewriter(method, aliases, symbols, lasting).run();
+      Rewriter(method, aliases, lasting).run();
     } catch (const Refused &) {
       return failure();
     }
     eraseUnusedLiterals(method);
   }
-  for (auto [holder, location] : lasting.written) {
-    if (Holder other = lasting.shared.lookup(holder))
-      return emitError(location) << "cannot write in place to '" << holder.getValue()
-                                 << "', which may share memory with '" << other.getValue()
-                                 << "' from call to call; clone one of them";
-    if (auto param = symbols.lookup<ParamOp>(holder))
-      makeState(module, param, symbols);
-  }
-  return success();
+  return lasting.makeStates();
 }
 
 struct FunctionalizePass : impl::FunctionalizePassBase<FunctionalizePass> {

@@ -121,3 +121,10 @@ func.func @print_is_dropped() {
   ts.op "prim::Print"(%text) : (!ts.str) -> ()
   return
 }
+
+// -----
+
+// expected-error @+1 {{input 0 is above the limit of 2^48 elements}}
+func.func @huge_input(%x: !ts.tensor<[4294967296, 4294967296], f32>) {
+  return
+}

@@ -70,6 +70,7 @@ class Stateful(nn.Module):
     def __init__(self):
         super().__init__()
         self.started = False
+        self.device = torch.device("cuda:1")
         self.calls = 0
         self.steps = 0
         self.sizes = [2, 3]
@@ -85,7 +86,7 @@ class Stateful(nn.Module):
         log.append(3.0)
         shape = [self.steps]
         shape.extend(self.sizes)
-        return torch.ones(shape, device="cuda:1")
+        return torch.ones(shape, device=self.device)
 
 
 def test_only_attributes_that_change_are_state():

@@ -323,7 +323,54 @@ def squeeze_of_a_named_size(x):
     return x.squeeze().sum(0).flatten()
 
 
+@either_way
+def devices_compare_as_on_a_cpu(x):
+    gpu = torch.device("cuda", 1)
+    is_second = gpu.type == "cuda" and gpu == torch.device("cuda:1")
+    return x.device == gpu, x.device == torch.device("cpu"), is_second, gpu.index, x.device.index
+
+
+@either_way
+def operators_that_hand_on_their_argument(x):
+    return x.flatten() is x, torch.atleast_1d(x) is x, x.view(3) is x, x + 0 is not x
+
+
+@either_way
+def extremes_of_a_list_pass_over_nan(x):
+    numbers = [float(x[0]), float("nan"), float(x[1])]
+    return max(numbers), min(numbers)
+
+
+@either_way
+def run_time_index_into_a_list(x):
+    squares = [i * i for i in range(21)]
+    return squares[int(x[0] * 2)], x.chunk(1 << 40)[2]
+
+
 test_program = as_tests(CASES)
+
+
+def test_identity_in_doubt_is_refused():
+    def program(x):
+        chosen = x if bool(x.sum() > 0) else -x
+        carried = x
+        for _ in range(int(x[0])):
+            carried = carried + 1
+        return x.contiguous() is x, chosen is x, carried is x
+
+    refuses(r"`is` between tensors.*3 uses", program, UP, script=True)
+
+
+def test_pytorchs_own_identity_tests_need_no_answer():
+    class Attend(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.attention = torch.nn.MultiheadAttention(4, 2)
+
+        def forward(self, x):
+            return self.attention(x.contiguous(), x.contiguous(), x)[0]
+
+    check(Attend(), torch.randn(3, 1, 4), script=True)
 
 
 def test_raise_and_assert_carry_the_models_message():

@@ -108,8 +108,7 @@ void ArgumentReader::convert(const Datum &datum, Operand &to) {
       !(datum.isNumber() || datum.is(Datum::Kind::Tensor)))
     reject("expected a tensor or a number, but got " + datum.describe());
   DType first = plan->operands[operandsRead++];
-  Tensor value = datum.isNumber() ? datum.scalar().to(first) : datum.tensor().to(first);
-  to = {value.to(plan->computation), datum, plan->result};
+  to = {datum.to(first).to(plan->computation), datum, plan->result};
 }
 
 void ArgumentReader::convert(const Datum &datum, Coefficient &to) {

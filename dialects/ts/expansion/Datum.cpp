@@ -115,6 +115,8 @@ Tensor Datum::tensor() const {
   return payload->tensor;
 }
 
+Tensor Datum::to(DType dtype) const { return isNumber() ? scalar().to(dtype) : tensor().to(dtype); }
+
 const std::shared_ptr<Cell> &Datum::cell() const {
   expect(isContainer(), "a list, a dict or an object");
   return payload->cell;

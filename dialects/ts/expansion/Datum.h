@@ -69,6 +69,8 @@ public:
   const Text &text() const;
   /// A boxed scalar becomes a 0-dim tensor.
   Tensor tensor() const;
+  /// A tensor or a number, as a tensor of `dtype`.
+  Tensor to(DType dtype) const;
   const std::shared_ptr<Cell> &cell() const;
   /// The items of a tuple or a container.
   std::vector<Datum> items() const;

@@ -90,8 +90,16 @@ Scalar Scalar::item(const Tensor &tensor) {
   return integer(bindInteger(value.to(DType::I64)));
 }
 
-DType Scalar::dtype() const {
-  return isFloat() ? DType::F64 : valueKind == Kind::Int ? DType::I64 : DType::Bool;
+DType Scalar::dtypeOf(Kind kind) {
+  return kind == Kind::Float ? DType::F64 : kind == Kind::Int ? DType::I64 : DType::Bool;
+}
+
+Scalar::Kind Scalar::kindOf(DType dtype) {
+  return kiln::isFloat(dtype) ? Kind::Float : isInteger(dtype) ? Kind::Int : Kind::Bool;
+}
+
+llvm::StringRef Scalar::typeName() const {
+  return isFloat() ? "float" : valueKind == Kind::Int ? "int" : "bool";
 }
 
 std::optional<double> Scalar::constant() const {
@@ -190,16 +198,19 @@ Scalar python::remainder(const Scalar &a, const Scalar &b) {
 
 Scalar python::power(const Scalar &a, const Scalar &b) {
   constexpr int64_t kLargestExpandedPower = 63;
-  auto expand = [](const Tensor &x, const Tensor &y) { return map(Function::Pow, x, y); };
   if (a.isFloat() || b.isFloat() || b.constant().value_or(0) < 0)
-    return onFloats(a, b, [](double x, double y) { return std::pow(x, y); }, expand);
+    return apply(Function::Pow, std::pow, a, b);
   if (b.constant().value_or(INFINITY) <= kLargestExpandedPower)
     return Scalar::integer(product(Shape(b.toInt().constantTerm(), a.toInt())));
   require(lessOrEqual(0, b.toInt()), "an int cannot have the negative power {0}", {b.toInt()});
-  return Scalar::item(expand(a.to(DType::I64), b.to(DType::I64)));
+  return Scalar::item(map(Function::Pow, a.to(DType::I64), b.to(DType::I64)));
 }
 
 Scalar python::negative(const Scalar &a) { return multiply(a, Scalar::integer(-1)); }
+
+Scalar python::absolute(const Scalar &a) {
+  return a.isFloat() ? apply(Function::Abs, std::fabs, a) : maximum(a, negative(a));
+}
 
 Scalar python::minimum(const Scalar &a, const Scalar &b) {
   if (!a.isFloat() && !b.isFloat())
@@ -235,6 +246,12 @@ Scalar python::apply(Function function, double (*fold)(double), const Scalar &x)
   if (x.constant())
     return Scalar::real(fold(*x.constant()));
   return Scalar::real(map(function, x.to(DType::F64)));
+}
+
+Scalar python::apply(Function function, double (*fold)(double, double), const Scalar &a,
+                     const Scalar &b) {
+  return onFloats(a, b, fold,
+                  [&](const Tensor &x, const Tensor &y) { return map(function, x, y); });
 }
 
 } // namespace kiln::ts

@@ -19,10 +19,16 @@ public:
   /// The value of a tensor with one element, as `Tensor.item` gives it.
   static Scalar item(const Tensor &tensor);
 
+  /// `bool`, `i64` or `f64`.
+  static DType dtypeOf(Kind kind);
+  /// The kind that an element of a tensor of `dtype` becomes.
+  static Kind kindOf(DType dtype);
+
   Kind kind() const { return valueKind; }
   bool isFloat() const { return valueKind == Kind::Float; }
-  /// `bool`, `i64` or `f64`.
-  DType dtype() const;
+  /// `bool`, `int` or `float`.
+  llvm::StringRef typeName() const;
+  DType dtype() const { return dtypeOf(valueKind); }
   /// The dtype of a tensor made from this alone: `bool`, `i64` or the default.
   DType inferredDType() const { return isFloat() ? defaultDType() : dtype(); }
 
@@ -61,6 +67,7 @@ Scalar floorDivide(const Scalar &a, const Scalar &b);
 Scalar remainder(const Scalar &a, const Scalar &b);
 Scalar power(const Scalar &a, const Scalar &b);
 Scalar negative(const Scalar &a);
+Scalar absolute(const Scalar &a);
 Scalar minimum(const Scalar &a, const Scalar &b);
 Scalar maximum(const Scalar &a, const Scalar &b);
 
@@ -71,8 +78,9 @@ Scalar le(const Scalar &a, const Scalar &b);
 inline Scalar gt(const Scalar &a, const Scalar &b) { return lt(b, a); }
 inline Scalar ge(const Scalar &a, const Scalar &b) { return le(b, a); }
 
-/// A function of a float: `fold` computes it now, and `function` at run time.
+/// A function of floats: `fold` computes it now, and `function` at run time.
 Scalar apply(Function function, double (*fold)(double), const Scalar &x);
+Scalar apply(Function function, double (*fold)(double, double), const Scalar &a, const Scalar &b);
 
 } // namespace python
 } // namespace kiln::ts

@@ -9,14 +9,6 @@ using llvm::ArrayRef;
 namespace kiln::ts {
 namespace {
 
-mlir::RankedTensorType coreTypeOf(mlir::Value value) {
-  if (auto type = mlir::dyn_cast<TensorType>(value.getType()))
-    return type.getCore();
-  if (mlir::isa<FloatType>(value.getType()))
-    return tensorType({}, DType::F64, value.getContext());
-  return mlir::cast<mlir::RankedTensorType>(value.getType());
-}
-
 /// Like `Tensor::dim`, for a dimension that must exist.
 int64_t existingDim(const Tensor &tensor, int64_t dim) {
   if (tensor.rank() == 0)
@@ -31,9 +23,9 @@ mlir::Value Tensor::value() const {
                                                              : Expansion::current().import(source);
 }
 
-Shape Tensor::shape() const { return shapeOf(coreTypeOf(source)); }
-DType Tensor::dtype() const { return dtypeOf(coreTypeOf(source)); }
-int64_t Tensor::rank() const { return coreTypeOf(source).getRank(); }
+Shape Tensor::shape() const { return shapeOf(coreTypeOf(source.getType())); }
+DType Tensor::dtype() const { return dtypeOf(coreTypeOf(source.getType())); }
+int64_t Tensor::rank() const { return coreTypeOf(source.getType()).getRank(); }
 Size Tensor::size(int64_t dim) const { return shape()[existingDim(*this, dim)]; }
 int64_t Tensor::dim(int64_t dim) const { return wrapDim(dim, rank()); }
 

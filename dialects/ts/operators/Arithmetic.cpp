@@ -103,8 +103,7 @@ void defineOperators(OperatorTable &table) {
       .onNumbers(python::power);
   table.define("addcmul", Promotion::Arithmetic,
                [](Operand self, Operand a, Operand b, Coefficient value) {
-                 if (self.dtype() == DType::Bool)
-                   reject("not defined for bool tensors");
+                 requireNotBool(self);
                  return self + value.scale(a) * b;
                });
   table.define("addcdiv", Promotion::Arithmetic,
@@ -163,12 +162,8 @@ void defineFunctions(OperatorTable &table) {
   table.define("ldexp.Tensor", Promotion::Float, [](Operand x, Operand exponent) {
     return (x.to(DType::F64) * map(Pow, 2, exponent.to(DType::F64))).to(x.dtype());
   });
-  table.defineDense("float_power.{Tensor_Tensor,Tensor_Scalar,Scalar}", [](Datum a, Datum b) {
-    auto wide = [](const Datum &x) {
-      return x.isNumber() ? x.scalar().to(DType::F64) : x.tensor().to(DType::F64);
-    };
-    return map(Pow, wide(a), wide(b));
-  });
+  table.defineDense("float_power.{Tensor_Tensor,Tensor_Scalar,Scalar}",
+                    [](Datum a, Datum b) { return map(Pow, a.to(DType::F64), b.to(DType::F64)); });
   table.define("logaddexp", Promotion::Arithmetic, [](Operand a, Operand b) {
     return softMaximum(a, b, [](const Tensor &gap) { return map(Log1p, exp(-gap)); });
   });

@@ -155,8 +155,7 @@ Datum encoderLayer(const Datum &source, const Size &width, const Size &heads,
 /// Each row of `mask`, up to its first false element.
 Tensor leadingRuns(const Tensor &padded, const Tensor &mask) {
   requireRank(padded, 3, "the input");
-  if (mask.dtype() != DType::Bool)
-    reject("the mask must be bool, not " + nameOf(mask.dtype()));
+  requireMask(mask);
   return scan(Combiner::Min, withShape(mask, shapeWith(padded, 2, {}), "the mask"), 1);
 }
 
@@ -172,7 +171,7 @@ Tensor unnest(const Datum &nested, double fill, const std::optional<Shape> &give
   if (!isReal)
     reject("expected a nested tensor");
   Tensor lengths = isReal->to(DType::I64).sum({1}, false);
-  Size longest = bindCount(maximum(lengths.reduce(Combiner::Max, {0}, false), 0));
+  Size longest = greatestOf(lengths);
   Shape shape = given.value_or(shapeWith(values, 1, {longest}));
   if (shape.size() != 3)
     reject("expected 3 output sizes, not {0}", {shape.size()});

@@ -1,5 +1,7 @@
 #include "dialects/ts/operators/Composites.h"
 
+#include "dialects/ts/Limits.h"
+
 using llvm::ArrayRef;
 
 namespace kiln::ts {
@@ -22,9 +24,24 @@ void requireRank(const Tensor &x, int64_t rank, llvm::StringRef what) {
     reject(what + " must have {0} dimensions, not {1}", {rank, x.rank()});
 }
 
+void requireLeastRank(const Tensor &x, int64_t rank) {
+  if (x.rank() < rank)
+    reject("expected at least {0} dimensions, but got {1}", {rank, x.rank()});
+}
+
+void requireMostRank(const Tensor &x, int64_t rank) {
+  if (x.rank() > rank)
+    reject("expected at most {0} dimensions, but got {1}", {rank, x.rank()});
+}
+
 void requireNotBool(const Tensor &x) {
   if (x.dtype() == DType::Bool)
     reject("not defined for bool tensors");
+}
+
+void requireMask(const Tensor &mask) {
+  if (mask.dtype() != DType::Bool)
+    reject("the mask must be bool, not " + nameOf(mask.dtype()));
 }
 
 void requireIndexDType(const Tensor &indices) {
@@ -47,6 +64,12 @@ int64_t fixed(const Size &size, llvm::StringRef what) {
   return size.constantTerm();
 }
 
+int64_t listLength(const Size &count) {
+  if (fixed(count, "a number of parts") > kMostItems)
+    unsupported("a list or a string of more than " + llvm::Twine(kMostItems) + " items");
+  return count.constantTerm();
+}
+
 Shape shapeWith(const Tensor &x, int64_t dim, ArrayRef<Size> sizes) {
   if (x.rank() == 0)
     reject("a 0-dim tensor has no dimension {0}", {dim});
@@ -56,6 +79,16 @@ Shape shapeWith(const Tensor &x, int64_t dim, ArrayRef<Size> sizes) {
 }
 
 Tensor atLeastVector(const Tensor &x) { return x.rank() == 0 ? x.unsqueeze(0) : x; }
+
+Tensor isFinite(const Tensor &x) {
+  return isFloat(x.dtype()) ? lt(abs(x), INFINITY) : full(x.shape(), 1, DType::Bool);
+}
+
+Tensor fitTo(Tensor x, ArrayRef<Size> shape) {
+  while (x.rank() > std::ssize(shape) && x.size(0) == 1)
+    x = x.squeeze(0);
+  return x.expand(shape);
+}
 
 Tensor flip(const Tensor &x, int64_t dim) {
   Size extent = x.size(dim);
@@ -113,6 +146,16 @@ Tensor positionsOf(const Tensor &flags) {
   Tensor slots = where(flags, scan(Combiner::Sum, ones, 0) - 1, tensorOf(count));
   return putAlong(full({count + 1}, 0, DType::I64), 0, slots, arange(flags.size(0)))
       .slice(0, 0, count);
+}
+
+Tensor flagsAt(const Tensor &positions, const Size &count) {
+  return putAlong(full({count}, 0, DType::Bool), 0, positions,
+                  full(positions.shape(), 1, DType::Bool), std::nullopt, /*wrap=*/true);
+}
+
+Size greatestOf(const Tensor &counts, int64_t least) {
+  Tensor greatest = counts.reduce(Combiner::Max, reducedDims(counts), /*keepDims=*/false);
+  return bindCount(maximum(greatest, tensorOf(least)));
 }
 
 Size bitLength(const Size &count) {

@@ -8,9 +8,15 @@ namespace kiln::ts {
 using Tensors = std::vector<Tensor>;
 using TensorPair = std::pair<Tensor, Tensor>;
 using OptionalTensor = std::optional<Tensor>;
+using OptionalDType = std::optional<DType>;
+/// The dimensions to reduce, where they are given.
+using Dims = std::optional<Ints>;
 
 void requireRank(const Tensor &x, int64_t rank, llvm::StringRef what);
+void requireLeastRank(const Tensor &x, int64_t rank);
+void requireMostRank(const Tensor &x, int64_t rank);
 void requireNotBool(const Tensor &x);
+void requireMask(const Tensor &mask);
 void requireIndexDType(const Tensor &indices);
 /// Ends the call with `message` unless every element of `condition` is true.
 void requireAll(const Tensor &condition, const llvm::Twine &message);
@@ -18,10 +24,15 @@ void requireAll(const Tensor &condition, const llvm::Twine &message);
 [[noreturn]] void refuseTraining(llvm::StringRef what);
 /// The value of `size`, which must be fixed. `what` names it in the refusal.
 int64_t fixed(const Size &size, llvm::StringRef what);
+/// `count`, as the length of a list that is about to be made. One above the limit is refused.
+int64_t listLength(const Size &count);
 
 /// The shape of `x`, with `sizes` in place of `dim`.
 Shape shapeWith(const Tensor &x, int64_t dim, llvm::ArrayRef<Size> sizes);
 Tensor atLeastVector(const Tensor &x);
+Tensor isFinite(const Tensor &x);
+/// Broadcasts as an assignment does, which may also drop leading dimensions of size 1.
+Tensor fitTo(Tensor x, llvm::ArrayRef<Size> shape);
 Tensor flip(const Tensor &x, int64_t dim);
 /// Each element `count` times in a row.
 Tensor repeatEach(const Tensor &x, int64_t dim, const Size &count);
@@ -42,6 +53,10 @@ Tensor scan(Combiner combiner, const Tensor &x, int64_t dim);
 Tensor argsort(const Tensor &x, int64_t dim, bool descending = false);
 /// The positions at which a `bool` vector is true.
 Tensor positionsOf(const Tensor &flags);
+/// A `bool` vector of `count` elements that is true at `positions`, which may count from the end.
+Tensor flagsAt(const Tensor &positions, const Size &count);
+/// The greatest element of an `i64` tensor, or `least` if that is greater.
+Size greatestOf(const Tensor &counts, int64_t least = 0);
 /// How many halvings bring `count` down to zero.
 Size bitLength(const Size &count);
 

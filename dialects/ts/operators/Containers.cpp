@@ -1,5 +1,6 @@
 // Python's lists, tuples and dicts.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 #include <numeric>
@@ -30,15 +31,17 @@ Size areEqual(const Datum &first, const Datum &second) {
   return all;
 }
 
-/// The position that a Python index refers to. A run-time index tries each in turn.
+/// The position that a Python index refers to. A run-time index is found by bisection.
 size_t positionOf(const Size &index, size_t length) {
   Size wrapped = wrapIndex(index, length);
-  if (wrapped.isConstant())
-    return wrapped.constantTerm();
-  size_t position = 0;
-  while (position + 1 < length && !decide(equal(wrapped, position)))
-    ++position;
-  return position;
+  if (length == 0)
+    reject("the list is empty");
+  size_t first = 0;
+  for (size_t end = length; first + 1 < end;) {
+    size_t middle = std::midpoint(first, end);
+    (decide(less(wrapped, middle)) ? end : first) = middle;
+  }
+  return first;
 }
 
 /// The first of every `stride` items that equals `wanted`.
@@ -76,21 +79,26 @@ Items sliceItems(const Items &items, std::optional<int64_t> start, std::optional
 }
 
 Items joined(Items items, const Items &more) {
+  items.reserve(listLength(items.size() + more.size()));
   llvm::append_range(items, more);
   return items;
 }
 
 Items repeated(const Items &items, int64_t count) {
   Items result;
-  for (int64_t i = 0; i < count; ++i)
+  int64_t length = items.empty() || count < 0 ? 0 : listLength(items.size() * listLength(count));
+  while (std::ssize(result) < length)
     llvm::append_range(result, items);
   return result;
 }
 
+/// The best so far is the second operand, so that it stands where a NaN makes a comparison false.
 Scalar fold(const std::vector<Scalar> &numbers, Scalar (*combine)(const Scalar &, const Scalar &)) {
   if (numbers.empty())
     reject("the list is empty");
-  return std::accumulate(numbers.begin() + 1, numbers.end(), numbers.front(), combine);
+  return std::accumulate(
+      numbers.begin() + 1, numbers.end(), numbers.front(),
+      [&](const Scalar &best, const Scalar &next) { return combine(next, best); });
 }
 
 /// Sorts by exchanges, so that the numbers may be known only at run time.
@@ -146,9 +154,8 @@ void defineListQueries(OperatorTable &table) {
     return count;
   });
   table.define("sorted.{int,float}", sorted);
-  table.define("prim::rangelist", [](int64_t count) {
-    return llvm::to_vector(llvm::seq(std::max<int64_t>(count, 0)));
-  });
+  table.define("prim::rangelist",
+               [](int64_t count) { return llvm::to_vector(llvm::seq(listLength(max(count, 0)))); });
   table.define("Size", [](Shape sizes) { return sizes; });
   table.define("_infer_size broadcast_shapes",
                [](Shape a, Shape b) { return broadcastShapes(a, b); });

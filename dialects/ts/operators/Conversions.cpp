@@ -1,5 +1,6 @@
 // Copying a tensor, and changing its dtype, device or memory format.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
@@ -17,10 +18,8 @@ Datum convert(const Tensor &self, std::optional<DType> dtype, bool copy, Format 
   return self.to(dtype.value_or(self.dtype()));
 }
 
-Tensor copyInto(const Tensor &self, Tensor source, Ignored /*nonBlocking*/) {
-  while (source.rank() > self.rank() && source.size(0) == 1)
-    source = source.squeeze(0);
-  return source.to(self.dtype()).expand(self.shape());
+Tensor copyInto(const Tensor &self, const Tensor &source, Ignored /*nonBlocking*/) {
+  return fitTo(source.to(self.dtype()), self.shape());
 }
 
 } // namespace
@@ -82,9 +81,16 @@ void defineConversions(OperatorTable &table) {
     return value.to(self.dtype()).expand(self.shape());
   });
   table.define("fill.{Tensor,Scalar}", Promotion::Filling, [](Operand self, Operand value) {
-    if (value.rank() != 0)
-      reject("the value must be 0-dim");
+    requireRank(value, 0, "the value");
     return value.checked().expand(self.shape());
+  });
+  // What the importer makes of an `out=` argument, in its in-place form.
+  table.define("kiln::assign", [](Tensor out, Tensor value) {
+    auto differ = [](const Size &a, const Size &b) { return equal(a, b) == 0; };
+    if (out.dtype() != value.dtype() ||
+        !llvm::equal(out.shape(), value.shape(), std::not_fn(differ)))
+      unsupported("an out= tensor whose shape or dtype is not the result's");
+    return value;
   });
   table.define("zero", [](Tensor self) { return full(self.shape(), 0, self.dtype()); });
 }

@@ -101,7 +101,7 @@ Tensor histogram(const Tensor &self, const Size &count, double least, double mos
   Tensor high = full({}, most, x.dtype());
   if (least == most) {
     if (!decide(equal(x.size(0), 0))) {
-      requireAll(lt(abs(x), INFINITY), "the range of the values is not finite");
+      requireAll(isFinite(x), "the range of the values is not finite");
       low = x.reduce(Combiner::Min, {0}, false);
       high = x.reduce(Combiner::Max, {0}, false);
     }

@@ -23,8 +23,7 @@ Diagonal diagonalOf(const Tensor &matrices, const Size &offset) {
 
 /// Moves two dimensions to the end.
 Tensor asMatrices(const Tensor &x, int64_t first, int64_t second) {
-  if (x.rank() < 2)
-    reject("expected at least 2 dimensions");
+  requireLeastRank(x, 2);
   return call("movedim.intlist", x, Ints{first, second}, Ints{-2, -1});
 }
 
@@ -104,8 +103,7 @@ void defineDiagonals(OperatorTable &table) {
   for (bool upper : {false, true}) {
     std::string name = upper ? "triu" : "tril";
     table.defineDense(name, [upper](Tensor self, Size offset) {
-      if (self.rank() < 2)
-        reject("expected at least 2 dimensions");
+      requireLeastRank(self, 2);
       return where(triangle(upper, {self.size(-2), self.size(-1)}, offset), self, 0);
     });
     table.defineDense(name + "_indices", [upper](Size rows, Size columns, Size offset,

@@ -2,7 +2,24 @@
 
 #include "dialects/ts/Support.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace kiln::ts {
+
+void defineCopies(OperatorTable &table, llvm::StringRef views) {
+  for (llvm::StringRef view : llvm::split(views, ' ')) {
+    llvm::StringRef overload = view.substr(view.find('.'));
+    table.defineDense(
+        (view.drop_back(overload.size()) + "_copy" + overload).str(),
+        [name = view.str()](Rest arguments) { return callOperator(name, arguments); });
+  }
+}
+
+void defineInDouble(OperatorTable &table, llvm::StringRef names,
+                    Tensor (*function)(const Tensor &)) {
+  table.define(names, Promotion::Float,
+               [function](Operand x) { return function(x.to(DType::F64)).to(x.dtype()); });
+}
 
 OperatorTable &OperatorTable::get() {
   static OperatorTable shared = [] {
@@ -19,6 +36,7 @@ OperatorTable &OperatorTable::get() {
     defineEinsum(table);
     defineEmbeddings(table);
     defineFactories(table);
+    defineFormatting(table);
     defineGathers(table);
     defineGridSampling(table);
     defineIndexing(table);

@@ -17,6 +17,7 @@ void defineDifferences(OperatorTable &table);
 void defineEinsum(OperatorTable &table);
 void defineEmbeddings(OperatorTable &table);
 void defineFactories(OperatorTable &table);
+void defineFormatting(OperatorTable &table);
 void defineGathers(OperatorTable &table);
 void defineGridSampling(OperatorTable &table);
 void defineIndexing(OperatorTable &table);

@@ -131,9 +131,7 @@ Tensor putSlices(const Tensor &self, int64_t dim, const Tensor &indices, const T
 Tensor indexFill(const Operand &self, int64_t dim, const Tensor &indices, const Operand &value) {
   requireRank(value, 0, "the value");
   Tensor base = atLeastVector(self);
-  Tensor positions = asPositionVector(indices);
-  Tensor chosen = putAlong(full({base.size(dim)}, 0, DType::Bool), 0, positions,
-                           full(positions.shape(), 1, DType::Bool), std::nullopt, /*wrap=*/true);
+  Tensor chosen = flagsAt(asPositionVector(indices), base.size(dim));
   return where(chosen.along(dim, base.rank()), value.checked(), base).reshape(self.shape());
 }
 

@@ -105,10 +105,8 @@ Tensor indexPut(const Tensor &self, const Indices &indices, Tensor values, bool 
   Tensor base = self;
   Indices perDimension = indexPerDimension(base, indices);
   Selection selection = selectionOf(base, perDimension);
-  while (values.rank() > std::ssize(selection.shape) && values.size(0) == 1)
-    values = values.squeeze(0);
   Tensor result =
-      graph().scatter(base, values.expand(selection.shape), selection.positions, selection.dims,
+      graph().scatter(base, fitTo(values, selection.shape), selection.positions, selection.dims,
                       accumulate ? std::optional(Combiner::Sum) : std::nullopt, /*wrap=*/true);
   return result.reshape(self.shape());
 }
@@ -124,8 +122,7 @@ Tensor firstNonzeros(const Tensor &self, const Size &count, const Size &fill) {
 
 /// `self` and `mask`, broadcast together.
 TensorPair withMask(const Tensor &self, const Tensor &mask) {
-  if (mask.dtype() != DType::Bool)
-    reject("the mask must be bool, not " + nameOf(mask.dtype()));
+  requireMask(mask);
   Shape shape = broadcastShapes(self.shape(), mask.shape());
   return {self.expand(shape), mask.expand(shape)};
 }

@@ -25,10 +25,6 @@ void defineComparisons(OperatorTable &table) {
         .onNumbers(onNumbers);
 }
 
-Tensor isFinite(const Tensor &x) {
-  return isFloat(x.dtype()) ? lt(abs(x), INFINITY) : full(x.shape(), 1, DType::Bool);
-}
-
 Tensor isClose(const Tensor &self, const Tensor &other, double relative, double absolute,
                bool equalNan) {
   requireSameDType(self, other);
@@ -93,8 +89,8 @@ void defineBitwise(OperatorTable &table) {
 Tensor clampTo(const Operand &self, const Bound &low, const Bound &high) {
   if (!low && !high)
     reject("at least one of min and max must be given");
-  if (low && high && self.dtype() == DType::Bool)
-    reject("not defined for bool tensors");
+  if (low && high)
+    requireNotBool(self);
   Tensor result = low ? maximum(self, low->checked()) : Tensor(self);
   return high ? minimum(result, high->checked()) : result;
 }
@@ -121,8 +117,7 @@ void defineSelections(OperatorTable &table) {
                });
   table.define("masked_fill.{Tensor,Scalar}", Promotion::Filling,
                [](Operand self, Tensor mask, Operand value) {
-                 if (value.rank() != 0)
-                   reject("the value must be 0-dim");
+                 requireRank(value, 0, "the value");
                  return where(mask, value.checked(), self);
                });
 }

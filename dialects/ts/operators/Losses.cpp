@@ -148,7 +148,7 @@ Tensor crossEntropy(const Operand &input, const Tensor &target, const OptionalTe
 
 /// `[batch, 2 * longest + 1]`: each target, with blanks before, between and after its labels.
 Tensor interleaveBlanks(const Tensor &targets, const Tensor &lengths, const Tensor &blank) {
-  Size longest = bindCount(maximum(lengths.reduce(Combiner::Max, {0}, false), 0));
+  Size longest = greatestOf(lengths);
   Tensor starts = scan(Combiner::Sum, lengths, 0) - lengths;
   if (targets.rank() == 2) {
     require(lessOrEqual(longest, targets.size(1)), "a target's length exceeds {0}",

@@ -67,7 +67,7 @@ Tensor roundToDecimals(const Operand &x, int64_t decimals) {
 TensorPair mantissaAndExponent(const Tensor &self) {
   requireFloat(self);
   Tensor x = self.to(DType::F64);
-  Tensor isOrdinary = ne(x, 0) & lt(abs(x), INFINITY);
+  Tensor isOrdinary = ne(x, 0) & isFinite(x);
   // The logarithm may round up to a whole number, and 2^1024 is out of range.
   Tensor guess = minimum(floor(map(Log2, abs(x))), 1023);
   Tensor exponent = where(le(map(Pow, 2, guess), abs(x)), guess + 1, guess);
@@ -102,7 +102,7 @@ void defineSigns(OperatorTable &table) {
   table.define("neg negative", Promotion::Exact, [](Operand x) { return -x; })
       .onNumbers(python::negative);
   table.define("abs absolute", Promotion::Exact, [](Operand x) { return abs(x); })
-      .onNumbers([](Scalar x) { return python::maximum(x, python::negative(x)); });
+      .onNumbers(python::absolute);
   table.define("square", Promotion::Arithmetic, [](Operand x) {
     Tensor number = x.to(x.dtype() == DType::Bool ? DType::I64 : x.dtype());
     return number * number;

@@ -57,8 +57,8 @@ Tensor chain(const Tensors &matrices) {
     reject("expected at least one matrix");
   Tensor result = matrices[0];
   for (const Tensor &matrix : llvm::drop_begin(matrices)) {
-    if (result.rank() > 2 || matrix.rank() > 2)
-      reject("expected at most 2 dimensions");
+    requireMostRank(result, 2);
+    requireMostRank(matrix, 2);
     result = matmul(result, matrix).to(matrix.dtype());
   }
   return result;

@@ -24,8 +24,7 @@ Tensor affine(Tensor x, const Parameter &weight, const Parameter &bias, const Sh
 
 /// `[C, 1, ...]`, which broadcasts along the channels of `x`.
 Shape channelShape(const Tensor &x) {
-  if (x.rank() < 2)
-    reject("expected at least 2 dimensions, but got {0}", {x.rank()});
+  requireLeastRank(x, 2);
   Shape shape(x.rank() - 1, 1);
   shape[0] = x.size(1);
   return shape;

@@ -6,9 +6,6 @@
 namespace kiln::ts {
 namespace {
 
-using Dims = std::optional<Ints>;
-using OptionalDType = std::optional<DType>;
-
 /// Half tensors give an `f32` result.
 Tensor pNorm(const Tensor &self, double p, llvm::ArrayRef<int64_t> dims, bool keep) {
   requireFloat(self);
@@ -82,9 +79,7 @@ Tensor limitNorms(const Tensor &x, const Tensor &norms, double limit) {
 Tensor renormalizeRows(const Tensor &weight, const Tensor &indices, double limit, double p) {
   requireRank(weight, 2, "the weight");
   requireIndexDType(indices);
-  Tensor rows = indices.flatten().to(DType::I64);
-  Tensor used = putAlong(full({weight.size(0)}, 0, DType::Bool), 0, rows,
-                         full(rows.shape(), 1, DType::Bool), std::nullopt, /*wrap=*/true);
+  Tensor used = flagsAt(indices.flatten().to(DType::I64), weight.size(0));
   return where(used.unsqueeze(1), limitNorms(weight, sliceNorms(weight, p, 0), limit), weight);
 }
 

@@ -14,11 +14,6 @@ std::string overloads(llvm::StringRef name) {
   return (name + "{,.int,.float,.int_float,.float_int}").str();
 }
 
-Scalar asFloat(Scalar (*function)(const Scalar &, const Scalar &), const Scalar &a,
-               const Scalar &b) {
-  return function(a.toFloat(), b.toFloat());
-}
-
 void defineOperators(OperatorTable &table) {
   table.define(overloads("add"), python::add);
   table.define(overloads("sub"), python::subtract);
@@ -35,13 +30,10 @@ void defineOperators(OperatorTable &table) {
   table.define(overloads("gt"), python::gt);
   table.define(overloads("ge"), python::ge);
   table.define("pow.{int,float,int_float,float_int,Scalar_Scalar}",
-               [](Scalar a, Scalar b) { return asFloat(python::power, a, b); });
+               [](Scalar a, Scalar b) { return python::power(a.toFloat(), b.toFloat()); });
   table.define("pow.int_to_int", python::power);
   table.define("neg.{int,float,Scalar}", python::negative);
-  table.define("prim::abs.{int,float,Scalar}", [](Scalar x) {
-    return x.isFloat() ? python::apply(Function::Abs, std::fabs, x)
-                       : python::maximum(x, python::negative(x));
-  });
+  table.define("prim::abs.{int,float,Scalar}", python::absolute);
   table.define("prim::abs", [](Tensor x) { return abs(x); });
   table.define("divmod.{int,float,int_float,float_int}", [](Scalar a, Scalar b) {
     return std::pair(python::floorDivide(a, b), python::remainder(a, b));
@@ -64,11 +56,7 @@ void defineBitwise(OperatorTable &table, llvm::StringRef name, Function function
 
 void defineOnFloats(OperatorTable &table, llvm::StringRef names, Function function,
                     double (*fold)(double, double)) {
-  table.define(names, [=](Scalar a, Scalar b) {
-    if (a.constant() && b.constant())
-      return Scalar::real(fold(*a.constant(), *b.constant()));
-    return Scalar::real(map(function, a.to(DType::F64), b.to(DType::F64)));
-  });
+  table.define(names, [=](Scalar a, Scalar b) { return python::apply(function, fold, a, b); });
 }
 
 void defineMath(OperatorTable &table) {
@@ -106,13 +94,11 @@ void defineMath(OperatorTable &table) {
   defineOnFloats(table, overloads("fmod"), Rem, std::fmod);
   defineOnFloats(table, overloads("copysign"), Copysign, std::copysign);
   table.define("gcd.int", [](int64_t a, int64_t b) { return std::gcd(a, b); });
-  table.define("isfinite.float", [](Scalar x) {
-    return python::lt(python::apply(Abs, std::fabs, x), Scalar::real(INFINITY));
-  });
+  table.define("isfinite.float",
+               [](Scalar x) { return python::lt(python::absolute(x), Scalar::real(INFINITY)); });
   table.define("isnan.float", [](Scalar x) { return python::ne(x, x); });
-  table.define("isinf.float", [](Scalar x) {
-    return python::eq(python::apply(Abs, std::fabs, x), Scalar::real(INFINITY));
-  });
+  table.define("isinf.float",
+               [](Scalar x) { return python::eq(python::absolute(x), Scalar::real(INFINITY)); });
 }
 
 } // namespace

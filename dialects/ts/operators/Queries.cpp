@@ -1,5 +1,6 @@
 // What a program can ask about a tensor, and about the state of PyTorch.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
@@ -14,14 +15,12 @@ Datum toList(const Tensor &tensor) {
   if (!tensor.size(0).isConstant()) {
     if (tensor.rank() > 1)
       unsupported("nested lists whose length is known only at run time");
-    Scalar item = isFloat(tensor.dtype())     ? Scalar::real(0.0)
-                  : isInteger(tensor.dtype()) ? Scalar()
-                                              : Scalar::boolean(0);
+    Scalar::Kind kind = Scalar::kindOf(tensor.dtype());
     return Datum::container(Datum::Kind::List,
-                            Datum::rows(tensor.to(item.dtype()).value(), item.kind()));
+                            Datum::rows(tensor.to(Scalar::dtypeOf(kind)).value(), kind));
   }
   std::vector<Datum> items;
-  for (int64_t index : llvm::seq(tensor.size(0).constantTerm()))
+  for (int64_t index : llvm::seq(listLength(tensor.size(0))))
     items.push_back(toList(tensor.at(0, index)));
   return Datum::list(std::move(items));
 }
@@ -29,9 +28,22 @@ Datum toList(const Tensor &tensor) {
 /// Asks about a tensor's type without making one of a boxed scalar.
 Shape shapeOfDatum(const Datum &self) { return self.isNumber() ? Shape() : self.tensor().shape(); }
 
+/// A device is a string, such as `cuda:0`.
+void defineDevices(OperatorTable &table) {
+  table.define("device", [](Datum name) { return name; });
+  table.define("device.with_index",
+               [](Datum type, Datum index) { return call<Datum>("format", "{}:{}", type, index); });
+  table.define("prim::type", [](std::string device) { return device.substr(0, device.find(':')); });
+  table.define("prim::index", [](std::string device) {
+    llvm::StringRef index = llvm::StringRef(device).split(':').second;
+    return index.empty() ? Datum() : call<Datum>("Int.str", index.str());
+  });
+}
+
 } // namespace
 
 void defineQueries(OperatorTable &table) {
+  defineDevices(table);
   table.define("size prim::shape", shapeOfDatum);
   table.define("size.int", [](Tensor self, int64_t dim) { return self.size(dim); });
   table.define("dim", [](Datum self) { return shapeOfDatum(self).size(); });
@@ -55,8 +67,7 @@ void defineQueries(OperatorTable &table) {
   table.define("prim::tolist", [](Tensor self, Rest /*rankAndType*/) { return toList(self); });
 
   // A compiled model is one that runs on the CPU, with dense tensors and no gradients.
-  table.define("prim::device device{,.with_index} prim::type", [](Rest) { return "cpu"; });
-  table.define("prim::index", [](Ignored) { return Datum(); });
+  table.define("prim::device", [](Ignored) { return "cpu"; });
   table.define("prim::layout", [](Ignored) { return 0; });
   table.define("prim::is_cpu is_scripting", [](Rest) { return true; });
   table.define("prim::is_{cuda,xpu,mps,meta,xla,sparse,sparse_csr,quantized,mkldnn} "
@@ -65,14 +76,6 @@ void defineQueries(OperatorTable &table) {
                [](Rest) { return false; });
   table.define("prim::is_nested", [](Datum self) { return self.is(Datum::Kind::Tuple); });
   table.define("set_grad_enabled", [](Ignored) {});
-  // What the importer makes of an `out=` argument, in its in-place form.
-  table.define("kiln::assign", [](Tensor out, Tensor value) {
-    auto differ = [](const Size &a, const Size &b) { return equal(a, b) == 0; };
-    if (out.dtype() != value.dtype() ||
-        !llvm::equal(out.shape(), value.shape(), std::not_fn(differ)))
-      unsupported("an out= tensor whose shape or dtype is not the result's");
-    return value;
-  });
   table.define("requires_grad_", [](Datum self, Ignored) { return self; });
 }
 

@@ -122,8 +122,7 @@ Tensor pixelUnshuffle(const Tensor &x, int64_t factor) {
 }
 
 Tensor channelShuffle(const Tensor &x, const Size &groups) {
-  if (x.rank() < 3)
-    reject("expected at least 3 dimensions, but got {0}", {x.rank()});
+  requireLeastRank(x, 3);
   return x.reshape(shapeWith(x, 1, {groups, share(x.size(1), groups)}))
       .transpose(1, 2)
       .reshape(x.shape());

@@ -191,7 +191,7 @@ TensorPair unpack(const Tensor &data, const Tensor &batchSizes, bool batchFirst,
   Size length = select(less(0, totalLength), totalLength, steps);
   require(lessOrEqual(steps, length), "{0} steps do not fit in {1}", {steps, length});
   Tensor isReal = realSteps(padAlong(batchSizes.to(DType::I64), 0, 0, length - steps, tensorOf(0)),
-                            bindCount(maximum(batchSizes.at(0, 0).to(DType::I64), 0)));
+                            greatestOf(batchSizes.at(0, 0).to(DType::I64)));
   Tensor padded = unpackSteps(data, isReal, fill.toChecked(data.dtype()));
   return {batchFirst ? padded.transpose(0, 1) : padded, isReal.to(DType::I64).sum({0}, false)};
 }

@@ -6,9 +6,6 @@
 namespace kiln::ts {
 namespace {
 
-using Dims = std::optional<Ints>;
-using OptionalDType = std::optional<DType>;
-
 /// `self` in the dtype of its sum: bools and integers accumulate in `i64`.
 Tensor accumulated(const Tensor &self, OptionalDType dtype) {
   return self.to(dtype.value_or(isFloat(self.dtype()) ? self.dtype() : DType::I64));
@@ -44,7 +41,7 @@ Tensor meanOfNumbers(const Tensor &self, const Dims &dims, bool keep, OptionalDT
 Tensor logSumExp(const Operand &x, const Ints &dims, bool keep) {
   Ints reduced = reducedDims(x, dims);
   Tensor largest = x.reduce(Combiner::Max, reduced);
-  Tensor shift = where(lt(abs(largest), INFINITY), largest, 0);
+  Tensor shift = where(isFinite(largest), largest, 0);
   Tensor logarithm = log(exp(x - shift).sum(reduced, keep));
   return logarithm + shift.reshape(logarithm.shape());
 }

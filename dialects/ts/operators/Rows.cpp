@@ -1,6 +1,7 @@
 // A list whose length is known only at run time is held as `Datum::rows`. Type inference turns the
 // operators on such a list into these.
 
+#include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
@@ -35,7 +36,7 @@ Tensor extentsOf(const Tensor &rows) {
 std::pair<Tensor, Tensor> rowsOf(const std::vector<Datum> &items, DType dtype, Shape emptyShape) {
   std::vector<Tensor> rows;
   for (const Datum &item : items)
-    rows.push_back((item.isNumber() ? item.scalar().to(dtype) : item.tensor()).unsqueeze(0));
+    rows.push_back(item.to(dtype).unsqueeze(0));
   emptyShape.insert(emptyShape.begin(), 0);
   if (rows.empty())
     rows.push_back(full(emptyShape, 0, dtype));
@@ -62,8 +63,7 @@ Tensor alikeRows(const Tensor &rows, const Extents &extents, int64_t joined = -1
     return rows;
   Tensor differs =
       ne(*extents, extents->at(0, 0)) & ne(iota(extents->shape(), 1), tensorOf(joined));
-  require(equal(bindCount(differs.to(DType::I64).sum({0, 1}, /*keepDims=*/false)), 0),
-          "the tensors in the list differ in shape");
+  requireAll(~differs, "the tensors in the list differ in shape");
   return trim(rows, *extents, 0, joined);
 }
 
@@ -75,7 +75,7 @@ Tensor catRows(const Tensor &rows, const Extents &extents, int64_t dim) {
   if (!extents)
     return padded;
   Tensor isReal = lt(arange(rows.size(dim + 1)), extents->slice(1, dim, 1));
-  return padded.take(dim, call("nonzero", isReal.flatten()).squeeze(1));
+  return padded.take(dim, positionsOf(isReal.flatten()));
 }
 
 } // namespace
@@ -83,9 +83,7 @@ Tensor catRows(const Tensor &rows, const Extents &extents, int64_t dim) {
 void defineRows(OperatorTable &table) {
   table.define("kiln::rows", rowsOf).aliases(Aliasing::Unknown);
   table.define("kiln::join_rows", joinPadded).aliases(Aliasing::Unknown);
-  table
-      .define("kiln::reverse_rows",
-              [](Tensor rows) { return rows.slice(0, rows.size(0) - 1, rows.size(0), -1); })
+  table.define("kiln::reverse_rows", [](Tensor rows) { return flip(rows, 0); })
       .aliases(Aliasing::Unknown);
   table.define("kiln::row_extents", extentsOf);
   table.defineView("kiln::row", row);

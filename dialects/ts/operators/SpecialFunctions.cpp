@@ -121,7 +121,7 @@ struct Recurrence {
 Tensor polynomial(const Recurrence &recurrence, const Tensor &x, const Tensor &order) {
   Shape shape = broadcastShapes(x.shape(), order.shape());
   Tensor degree = order.to(DType::I64);
-  Size highest = bindCount(maximum(degree.reduce(Combiner::Max, reducedDims(degree), false), 1));
+  Size highest = greatestOf(degree, 1);
   Tensors start = {recurrence.first(x).expand(shape), full(shape, 1, x.dtype())};
   Tensors end = iterate(highest - 1, start, [&](const Size &index, const Tensors &p) -> Tensors {
     Tensor next = recurrence.next(x, tensorOf(index + 1, x.dtype()), p[0], p[1]);
@@ -163,12 +163,6 @@ void definePolynomials(OperatorTable &table) {
 }
 
 } // namespace
-
-void defineInDouble(OperatorTable &table, llvm::StringRef names,
-                    Tensor (*function)(const Tensor &)) {
-  table.define(names, Promotion::Float,
-               [function](Operand x) { return function(x.to(DType::F64)).to(x.dtype()); });
-}
 
 void defineSpecialFunctions(OperatorTable &table) {
   defineInDouble(table, "digamma special_{digamma,psi}", digamma);

@@ -23,12 +23,10 @@ Tensors splitWithSizes(const Tensor &self, const Shape &sizes, int64_t dim) {
 
 /// `count` parts of `width`, the last of which takes what is left.
 Tensors splitEvenly(const Tensor &self, const Size &width, int64_t count, int64_t dim) {
-  Shape sizes(count, width);
+  Shape sizes(listLength(count), width);
   sizes.back() = self.size(dim) - width * (count - 1);
   return splitWithSizes(self, sizes, dim);
 }
-
-int64_t partCount(const Size &count) { return fixed(count, "a number of parts"); }
 
 /// As `splitEvenly`, for a number of parts that is known only at run time.
 Datum splitIntoRows(const Tensor &self, const Size &width, const Size &count, int64_t dim) {
@@ -63,7 +61,7 @@ Tensors chunk(const Tensor &self, int64_t chunks, int64_t dim) {
   Size extent = self.size(dim);
   Size width = ceilDiv(extent, chunks);
   // There are fewer chunks than asked for where the last ones would be empty.
-  int64_t count = chunks;
+  int64_t count = listLength(extent.isConstant() && extent != 0 ? ceilDiv(extent, width) : chunks);
   while (count > 1 && extent != width * chunks &&
          !decide(either(less(width * (count - 1), extent), equal(extent, 0))))
     --count;
@@ -87,7 +85,7 @@ Tensors splitInto(const Tensor &self, int64_t count, int64_t dim) {
   Tensors parts;
   Size width = floorDiv(self.size(dim), count);
   Size spare = mod(self.size(dim), count);
-  for (int64_t i : llvm::seq(count))
+  for (int64_t i : llvm::seq(listLength(count)))
     parts.push_back(self.slice(dim, width * i + min(spare, i), width + less(i, spare)));
   return parts;
 }
@@ -95,13 +93,13 @@ Tensors splitInto(const Tensor &self, int64_t count, int64_t dim) {
 /// `places` is a number of sections, or the indices to split at.
 Tensors tensorSplit(const Tensor &self, const Datum &places, int64_t dim) {
   if (!places.is(Datum::Kind::Tensor))
-    return places.isNumber() ? splitInto(self, partCount(as<Size>(places)), dim)
+    return places.isNumber() ? splitInto(self, listLength(as<Size>(places)), dim)
                              : splitAt(self, as<Shape>(places), dim);
   Tensor given = places.tensor();
   if (given.rank() == 0)
     unsupported("a number of parts that is known only at run time");
   Shape indices;
-  for (int64_t i : llvm::seq(partCount(given.size(0))))
+  for (int64_t i : llvm::seq(listLength(given.size(0))))
     indices.push_back(as<Size>(given.at(0, i)));
   return splitAt(self, indices, dim);
 }
@@ -111,7 +109,7 @@ Datum unbind(const Tensor &self, int64_t dim) {
     return Datum::container(Datum::Kind::List,
                             Datum::rows(self.moveDim(dim, 0).value(), std::nullopt));
   Tensors parts;
-  for (int64_t index : llvm::seq(partCount(self.size(dim))))
+  for (int64_t index : llvm::seq(listLength(self.size(dim))))
     parts.push_back(self.at(dim, index));
   return toDatum(parts);
 }
@@ -126,8 +124,8 @@ void defineSplits(OperatorTable &table) {
   table.defineView("tensor_split.{sections,indices,tensor_indices_or_sections}", tensorSplit);
   for (auto [prefix, axis] : {std::pair{"v", 0}, {"h", 1}, {"d", 2}})
     table.defineView(std::string(prefix) + "split.{int,array}", [axis](Tensor self, Datum places) {
-      if (axis == 0 && self.rank() < 2)
-        reject("expected at least 2 dimensions");
+      if (axis == 0)
+        requireLeastRank(self, 2);
       int64_t dim = axis == 1 && self.rank() == 1 ? 0 : axis;
       if (places.isNumber())
         require(equal(mod(self.size(dim), max(as<Size>(places), 1)), 0),

@@ -1,98 +1,13 @@
-// Python's formatting, identity and type tests, and what a program reports.
+// Python's identity and type tests, and what a program reports.
 
 #include "dialects/ts/operators/Families.h"
-
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Format.h"
 
 namespace kiln::ts {
 namespace {
 
 using Kind = Datum::Kind;
 
-void append(Text &text, const Datum &given);
-
-void appendSequence(Text &text, const Datum &sequence) {
-  text.characters += sequence.is(Kind::List) ? "[" : "(";
-  llvm::ListSeparator comma;
-  for (const Datum &item : sequence.items()) {
-    text.characters += comma;
-    append(text, item);
-  }
-  text.characters += sequence.is(Kind::List) ? "]" : ")";
-}
-
-void appendText(Text &text, const Text &more) {
-  std::string renumbered = more.characters;
-  auto marker = [](size_t index) { return "{" + std::to_string(index) + "}"; };
-  for (size_t i : llvm::reverse(llvm::seq(more.values.size())))
-    if (size_t at = renumbered.find(marker(i)); at != std::string::npos)
-      renumbered.replace(at, marker(i).size(), marker(text.values.size() + i));
-  text.characters += renumbered;
-  text.values.append(more.values);
-  text.exact &= more.exact;
-}
-
-/// Appends what `str` gives for a value.
-void append(Text &text, const Datum &given) {
-  auto datum = as<Datum>(given);
-  bool isScalar = datum.is(Kind::Scalar);
-  if (datum.is(Kind::Text))
-    return appendText(text, datum.text());
-  if (datum.is(Kind::Tuple) || (datum.is(Kind::List) && datum.cell()->contents.is(Kind::Tuple)))
-    return appendSequence(text, datum);
-  if (datum.is(Kind::None))
-    return appendText(text, {"None"});
-  if (isScalar && datum.scalar().kind() == Scalar::Kind::Int) {
-    Size value = datum.scalar().toInt();
-    return appendText(text, value.isConstant() ? Text{value.str()} : Text{"{0}", {value}});
-  }
-  std::optional<double> number = isScalar ? datum.scalar().constant() : std::nullopt;
-  if (number && !datum.scalar().isFloat())
-    return appendText(text, {*number != 0 ? "True" : "False"});
-  std::string shown;
-  if (number)
-    llvm::raw_string_ostream(shown) << llvm::format("%g", *number);
-  appendText(text, {number ? shown : ("<" + datum.describe() + ">").str(), {}, /*exact=*/false});
-}
-
-Text format(const std::string &pattern, const Rest &arguments) {
-  Text text;
-  llvm::StringRef rest = pattern;
-  for (const Datum &argument : arguments) {
-    if (!rest.contains("{}"))
-      break;
-    auto [head, tail] = rest.split("{}");
-    text.characters += head;
-    append(text, argument);
-    rest = tail;
-  }
-  text.characters += rest;
-  return text;
-}
-
-/// `pattern % arguments`. Only `%s` and `%d` are followed exactly.
-Text percentFormat(const std::string &pattern, const Rest &arguments) {
-  Text text;
-  Datum given = arguments.size() == 1 ? as<Datum>(arguments.front()) : Datum::tuple(arguments);
-  llvm::ArrayRef<Datum> remaining = given.is(Kind::Tuple) ? given.parts() : llvm::ArrayRef(given);
-  for (llvm::StringRef rest = pattern; !rest.empty();) {
-    auto [head, tail] = rest.split('%');
-    text.characters += head;
-    rest = tail.ltrim("0123456789.+-");
-    if (rest.consume_front("%")) {
-      text.characters += "%";
-    } else if (!rest.empty() && !remaining.empty()) {
-      text.exact &= tail.starts_with("s") ||
-                    (tail.starts_with("d") && as<Datum>(remaining.front()).describe() == "an int");
-      append(text, remaining.consume_front());
-      rest = rest.drop_front();
-    }
-  }
-  return text;
-}
-
-/// Python's `is`.
+/// Python's `is`. Type inference refuses two tensors for which the answer is in doubt.
 Scalar identical(const Datum &a, const Datum &b) {
   if (a.is(Kind::Scalar) && b.is(Kind::Scalar) && a.scalar().kind() == Scalar::Kind::Bool)
     return python::eq(a.scalar(), b.scalar());
@@ -133,7 +48,7 @@ bool isInstance(const Datum &given, llvm::StringRef type) {
   case Kind::Text:
     return name == "str";
   case Kind::Scalar:
-    return name == datum.describe().split(' ').second ||
+    return name == datum.scalar().typeName() ||
            (name == "number" && datum.scalar().kind() != Scalar::Kind::Bool);
   case Kind::Tuple:
     if (name.contains('.'))
@@ -154,8 +69,9 @@ bool isInstance(const Datum &given, llvm::StringRef type) {
 } // namespace
 
 void defineStatements(OperatorTable &table) {
-  table.define("__is__", identical);
-  table.define("__isnot__",
+  // The importer gives the second names to the tests by which PyTorch's layers choose a quick path.
+  table.define("__is__ kiln::is_plainly", identical);
+  table.define("__isnot__ kiln::is_not_plainly",
                [](Datum a, Datum b) { return Scalar::boolean(negate(identical(a, b).toBool())); });
   table.define("prim::unchecked_{cast,unwrap_optional}", [](Datum value) { return value; });
   table.define("_unwrap_optional", [](Datum value) {
@@ -168,13 +84,8 @@ void defineStatements(OperatorTable &table) {
         types, [&](const Datum &type) { return isInstance(value, as<std::string>(type)); });
   });
 
-  table.define("format", format);
-  table.define("str", [](Datum value) { return format("{}", {{value}}); });
-  table.define("add.str", [](Datum a, Datum b) { return format("{}{}", {{a, b}}); });
-  table.define("percentFormat", percentFormat);
-
   table.define("prim::RaiseException", [](Datum message, Rest /*className*/) {
-    Text text = format("{}", {{message}});
+    Text text = call<Datum>("str", message).text();
     throw Refusal{Refusal::Kind::Invalid,
                   text.characters.empty() ? "the model raised an exception" : text.characters,
                   text.values};
@@ -185,7 +96,7 @@ void defineStatements(OperatorTable &table) {
                [](Rest) { Expansion::current().note("the compiled model leaves out this print"); });
   table.define("warn", [](Datum message, Rest) {
     Expansion::current().note("the compiled model leaves out this warning: " +
-                              format("{}", {{message}}).characters);
+                              call<Datum>("str", message).text().characters);
   });
 }
 

@@ -6,8 +6,6 @@
 namespace kiln::ts {
 namespace {
 
-using Dims = std::optional<Ints>;
-
 /// The variance or the standard deviation, and the mean.
 TensorPair spreadAndMean(bool takesRoot, const Tensor &self, const Dims &dims,
                          const Scalar &correction, bool keep) {
@@ -46,8 +44,7 @@ Tensor squeezeSingle(const Tensor &matrix) {
 Tensor covariance(const Tensor &self, const Size &correction, const OptionalTensor &frequencies,
                   const OptionalTensor &reliabilities) {
   requireNotBool(self);
-  if (self.rank() > 2)
-    reject("expected at most 2 dimensions, but got {0}", {self.rank()});
+  requireMostRank(self, 2);
   DType dtype = promoteTypes(self.dtype(), reliabilities.value_or(self).dtype());
   if (!isFloat(dtype))
     dtype = defaultDType();

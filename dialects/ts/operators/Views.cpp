@@ -3,8 +3,6 @@
 #include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
-#include "llvm/ADT/StringExtras.h"
-
 namespace kiln::ts {
 namespace {
 
@@ -90,7 +88,10 @@ void defineReshapes(OperatorTable &table) {
   auto reshapeAs = [](Tensor self, Tensor other) { return reshape(self, other.shape()); };
   table.defineView("view_as", reshapeAs);
   table.define("reshape_as", reshapeAs).aliases(Aliasing::IfViewable);
-  auto flatten = [](Tensor self, int64_t first, int64_t last) { return self.flatten(first, last); };
+  auto flatten = [](Tensor self, int64_t first, int64_t last) {
+    Tensor flat = self.flatten(first, last);
+    return flat.rank() == self.rank() ? Datum::itself(self) : flat;
+  };
   table.define("flatten.using_ints", flatten).aliases(Aliasing::IfViewable);
   table.define("ravel", [](Tensor self) { return self.flatten(); }).aliases(Aliasing::IfContiguous);
   table.defineView("unflatten.int", [](Tensor self, int64_t dim, Shape sizes) {
@@ -101,7 +102,8 @@ void defineReshapes(OperatorTable &table) {
   table.defineView("unsqueeze", [](Tensor self, int64_t dim) { return self.unsqueeze(dim); });
   for (int64_t rank : {1, 2, 3}) {
     std::string name = "atleast_" + std::to_string(rank) + "d";
-    table.defineView(name, [rank](Tensor self) { return withLeastRank(self, rank); });
+    table.defineView(name,
+                     [rank](Tensor self) { return Datum::itself(withLeastRank(self, rank)); });
     auto each = [rank](Tensors tensors) {
       for (Tensor &x : tensors)
         x = withLeastRank(x, rank);
@@ -153,8 +155,7 @@ void definePermutations(OperatorTable &table) {
   table.defineView("transpose{.int,} swapaxes swapdims",
                    [](Tensor self, int64_t a, int64_t b) { return self.transpose(a, b); });
   table.defineView("t matrix_H{,.a}", [](Tensor self) {
-    if (self.rank() > 2)
-      reject("expected at most 2 dimensions, but got {0}", {self.rank()});
+    requireMostRank(self, 2);
     return self.transpose(0, -1);
   });
   table.defineView("{mT,mH}{,.a} adjoint",
@@ -229,15 +230,6 @@ void defineStrided(OperatorTable &table) {
 }
 
 } // namespace
-
-void defineCopies(OperatorTable &table, llvm::StringRef views) {
-  for (llvm::StringRef view : llvm::split(views, ' ')) {
-    llvm::StringRef overload = view.substr(view.find('.'));
-    table.defineDense(
-        (view.drop_back(overload.size()) + "_copy" + overload).str(),
-        [name = view.str()](Rest arguments) { return callOperator(name, arguments); });
-  }
-}
 
 void defineViews(OperatorTable &table) {
   defineReshapes(table);

@@ -1,6 +1,7 @@
 // Branches and loops. One that the running program decides is evaluated path by path, and what the
 // paths leave is described by one `Form`.
 
+#include "dialects/ts/Limits.h"
 #include "passes/frontend/inference/Form.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -136,6 +137,8 @@ Size Evaluator::integerOf(const Datum &datum, bool asCondition) {
 Datum Evaluator::branch(const Size &condition, function_ref<Datum(bool)> side) {
   if (std::optional<bool> known = knowledge.facts.evaluate(condition))
     return side(*known);
+  if (openBlocks.size() > kDeepestNesting)
+    unsupported("run-time choices that nest more than " + Twine(kDeepestNesting) + " deep");
   Path paths[] = {{*this, boundary()}, {*this, boundary()}};
   for (bool holds : {true, false}) {
     Path &path = paths[holds ? 0 : 1];

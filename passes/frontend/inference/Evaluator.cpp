@@ -94,15 +94,8 @@ Evaluator::Datums Evaluator::evaluate(Operation *op, const Datums &operands) {
       .Case([&](ConstantOp op) { return Datums{datumOf(op)}; })
       .Case([&](UninitializedOp) { return Datums{Kind::Undefined}; })
       .Case([&](ReadOp op) { return Datums{read(op)}; })
-      .Case<ListOp, TupleOp, DictOp>([&](Operation *op) {
-        if (!isa<DictOp>(op))
-          return Datums{assemble(op, operands)};
-        // A key may be given twice.
-        Datum dict = assemble(op, {});
-        for (size_t i = 0; i < operands.size(); i += 2)
-          call("aten::_set_item.str", {dict, operands[i], operands[i + 1]});
-        return Datums{dict};
-      })
+      .Case<ListOp, TupleOp>([&](Operation *op) { return Datums{assemble(op, operands)}; })
+      .Case([&](DictOp op) { return Datums{makeDict(op, operands)}; })
       .Case([&](UnpackOp op) { return unpack(operands[0], op.getNumResults()); })
       .Case([&](ObjectOp) { return Datums{Datum::container(Kind::Object, Datum::tuple({}))}; })
       .Case([&](GetAttrOp op) { return Datums{getAttribute(operands[0], op.getField())}; })
@@ -129,6 +122,21 @@ Evaluator::Datums Evaluator::evaluate(Operation *op, const Datums &operands) {
       .Default([&](Operation *op) -> Datums {
         unsupported(op->getName().getStringRef() + " before type inference");
       });
+}
+
+// A key may be given twice. Setting the entries one by one finds that, but takes quadratic time.
+Datum Evaluator::makeDict(DictOp op, const Datums &entries) {
+  DenseSet<Attribute> fixedKeys;
+  for (size_t i = 0; i < entries.size(); i += 2)
+    if (auto key = op.getItems()[i].getDefiningOp<ConstantOp>();
+        key && isa<StringAttr, IntegerAttr>(key.getValue()))
+      fixedKeys.insert(key.getValue());
+  if (2 * size_t{fixedKeys.size()} == entries.size())
+    return assemble(op, entries);
+  Datum dict = assemble(op, {});
+  for (size_t i = 0; i < entries.size(); i += 2)
+    call("aten::_set_item.str", {dict, entries[i], entries[i + 1]});
+  return dict;
 }
 
 Evaluator::Datums Evaluator::unpack(const Datum &sequence, size_t count) {

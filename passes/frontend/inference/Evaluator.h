@@ -72,6 +72,7 @@ private:
   // Evaluator.cpp
   Datums evaluate(mlir::Operation *op, const Datums &operands);
   Datums evaluateOrReport(mlir::Operation *op);
+  Datum makeDict(DictOp op, const Datums &entries);
   Datums unpack(const Datum &sequence, size_t count);
   Datum getAttribute(const Datum &object, llvm::StringRef name);
   void setAttribute(const Datum &object, llvm::StringRef name, const Datum &value);
@@ -86,6 +87,8 @@ private:
   Datum inspect(llvm::function_ref<Datum()> body);
   Datum expand(Trial &trial, const Callee &callee, llvm::ArrayRef<Datum> arguments);
   std::optional<Scalar> numberIn(mlir::Value tensor) const;
+  bool mayBeAnOlderTensor(mlir::Value tensor) const;
+  void requireKnownIdentity(const Datum &a, const Datum &b) const;
   void reshapeInPlace(mlir::Value tensor, mlir::Value view);
 
   // ControlFlow.cpp

@@ -19,10 +19,6 @@ Text withoutValues(const Text &text) {
   return {message.str(), {}, text.exact && text.values.empty()};
 }
 
-DType dtypeOfKind(Scalar::Kind kind) {
-  return std::array{DType::Bool, DType::I64, DType::F64}[static_cast<size_t>(kind)];
-}
-
 } // namespace
 
 Form Form::outline(const Datum &datum) {
@@ -174,7 +170,7 @@ void Form::becomeRows() {
       if (item.kind != Kind::Tensor && item.kind != Kind::Scalar)
         return;
       if (item.scalarKind) {
-        item.dtype = dtypeOfKind(*item.scalarKind);
+        item.dtype = Scalar::dtypeOf(*item.scalarKind);
         item.sizes.clear();
       }
       item.kind = Kind::Rows;

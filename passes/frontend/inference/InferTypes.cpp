@@ -1,4 +1,5 @@
 #include "dialects/kiln/Signature.h"
+#include "dialects/ts/Limits.h"
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
 #include "passes/frontend/inference/State.h"
@@ -35,7 +36,7 @@ public:
     case Kind::Boxed:
     case Kind::Scalar:
       values.push_back(builder.tensor(datum.scalar(), datum.scalar().dtype()));
-      return builder.getStringAttr(datum.describe().split(' ').second);
+      return builder.getStringAttr(datum.is(Kind::Boxed) ? "tensor" : datum.scalar().typeName());
     case Kind::Tuple:
       return node("tuple", datum.parts(),
                   llvm::map_to_vector(datum.fields(), [&](const std::string &field) -> Attribute {
@@ -137,10 +138,14 @@ Setting settingOf(ModuleOp module) {
 LogicalResult requireTypedInputs(func::FuncOp method) {
   if (!method.getBody().hasOneBlock())
     return method.emitError("--kiln-infer-types needs a method with one block");
-  for (auto [index, type] : llvm::enumerate(method.getArgumentTypes()))
-    if (auto tensor = dyn_cast<TensorType>(type); !tensor || !tensor.isKnown())
+  for (auto [index, type] : llvm::enumerate(method.getArgumentTypes())) {
+    auto tensor = dyn_cast<TensorType>(type);
+    if (!tensor || !tensor.isKnown())
       return method.emitError() << "input " << index << " needs a shape and a dtype: give "
                                 << "kiln-import an --input for it";
+    if (std::optional<std::string> limit = limitExceededBy(tensor.getShape()))
+      return method.emitError() << "input " << index << " is above the limit of " << *limit;
+  }
   return success();
 }
 

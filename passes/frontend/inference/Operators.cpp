@@ -1,5 +1,6 @@
 // How the evaluator runs an operator's definition.
 
+#include "dialects/ts/Limits.h"
 #include "passes/frontend/inference/Evaluator.h"
 #include "passes/frontend/inference/Folding.h"
 #include "passes/frontend/inference/RowLists.h"
@@ -137,6 +138,8 @@ Datum Evaluator::call(StringRef name, ArrayRef<Datum> arguments) {
   Callee callee = *OperatorTable::get().lookup(name);
   Datum result = attempt([&](Trial &trial) {
     trial.name = name;
+    if ((name == "aten::__is__" || name == "aten::__isnot__") && arguments.size() == 2)
+      requireKnownIdentity(trial.resolve(arguments[0]), trial.resolve(arguments[1]));
     return expand(trial, callee, arguments);
   });
   if (result.is(Kind::Scalar) && result.scalar().kind() == Scalar::Kind::Int &&
@@ -150,6 +153,8 @@ Datum Evaluator::expand(Trial &trial, const Callee &callee, ArrayRef<Datum> argu
   Datum result = callee.expand(arguments);
   SmallVector<Type> types;
   replaceFresh(result, firstCell, [&](Value core, bool isFloat) {
+    if (std::optional<std::string> limit = limitExceededBy(shapeOf(core)))
+      unsupported("a tensor of more than " + *limit);
     types.push_back(isFloat ? Type(builder.getType<FloatType>())
                             : TensorType::get(builder.getContext(), shapeOf(core), dtypeOf(core)));
     return core;
@@ -194,6 +199,32 @@ std::optional<Scalar> Evaluator::numberIn(Value tensor) const {
   if (found == knowledge.numbers.end() || found->second.second != epoch)
     return std::nullopt;
   return found->second.first;
+}
+
+// PyTorch hands on the very object through control flow, state, `contiguous` and the like.
+bool Evaluator::mayBeAnOlderTensor(Value tensor) const {
+  Operation *maker = tensor.getDefiningOp();
+  auto call = dyn_cast_if_present<OperatorOp>(maker);
+  if (!call)
+    return maker ? !isa<ReadOp>(maker) : tensor.getParentBlock() != openBlocks.front();
+  Aliasing aliasing = calleeOf(call).functional->aliasing();
+  bool convertsNothing =
+      call.getCallee().starts_with("aten::to.") && call.getOperand(0).getType() == tensor.getType();
+  return aliasing == Aliasing::IfContiguous || aliasing == Aliasing::Unknown || convertsNothing ||
+         call.getCallee() == "kiln::row";
+}
+
+void Evaluator::requireKnownIdentity(const Datum &a, const Datum &b) const {
+  if (!a.is(Kind::Tensor) || !b.is(Kind::Tensor) || a.isSameAs(b))
+    return;
+  Tensor x = a.tensor();
+  Tensor y = b.tensor();
+  auto mayAgree = [](const Size &first, const Size &second) { return equal(first, second) != 0; };
+  if (x.dtype() != y.dtype() || !llvm::equal(x.shape(), y.shape(), mayAgree))
+    return;
+  bool mayBeTied = x.identity().getDefiningOp<ReadOp>() && y.identity().getDefiningOp<ReadOp>();
+  if (mayBeTied || mayBeAnOlderTensor(x.identity()) || mayBeAnOlderTensor(y.identity()))
+    unsupported("`is` between tensors that may or may not be one object");
 }
 
 // Every name for the tensor sees the new shape, so it must be plain which names those are.
