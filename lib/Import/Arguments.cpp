@@ -1,6 +1,7 @@
 #include "lib/Import/Arguments.h"
 
 #include "lib/Import/Literals.h"
+#include "lib/Import/Schema.h"
 #include "lib/Runtime/TensorFiles/TensorFile.h"
 #include "lib/Support/CommandLine.h"
 
@@ -41,31 +42,6 @@ std::string spell(const InputSpec &input) {
   return toString(input.shape) + (input.dtype ? " " + nameOf(*input.dtype).str() : "");
 }
 
-void collectTensors(const IValue &value, const TypePtr &type, const std::string &path,
-                    std::vector<InputSpec> &inputs) {
-  if (value.isTensor()) {
-    const at::Tensor &tensor = value.toTensor();
-    std::optional<DType> dtype = toDType(tensor.scalar_type());
-    if (!dtype)
-      throw ImportError("input '" + path + "' was traced with the unsupported dtype " +
-                        c10::toString(tensor.scalar_type()));
-    inputs.push_back({path, path, Shape(tensor.sizes().begin(), tensor.sizes().end()), dtype});
-  } else if (auto tuple = type->cast<c10::TupleType>(); tuple && value.isTuple()) {
-    for (size_t i = 0; i < std::min(value.toTupleRef().size(), tuple->elements().size()); ++i)
-      collectTensors(value.toTupleRef().elements()[i], tuple->elements()[i],
-                     path + "." + itemName(*tuple, i), inputs);
-  } else if (type->kind() == TypeKind::ListType && value.isList()) {
-    for (auto [i, item] : llvm::enumerate(value.toListRef()))
-      collectTensors(item, type->containedType(0), path + "." + std::to_string(i), inputs);
-  } else if (type->kind() == TypeKind::DictType && value.isGenericDict()) {
-    for (const auto &entry : value.toGenericDict()) {
-      const IValue &key = entry.key();
-      collectTensors(entry.value(), type->containedType(1),
-                     path + "." + (key.isString() ? key.toStringRef() : c10::str(key)), inputs);
-    }
-  }
-}
-
 /// Walks a method's arguments depth first. An input with a path binds there; the others are taken
 /// in order.
 class Binder {
@@ -79,10 +55,12 @@ private:
   Argument bindArgument(const c10::Argument &parameter);
   Argument bind(const TypePtr &declared, const std::string &path);
   Argument bindLeaf(const TypePtr &type, const std::string &path);
+  Argument bindTuple(const c10::TupleTypePtr &type, const std::string &path);
   Argument bindList(const TypePtr &type, const std::string &path);
   Argument bindDict(const TypePtr &type, const std::string &path);
   DType tensorDType(const InputSpec &input, const std::string &path);
   BoundInput scalarInput(const InputSpec &input, const TypePtr &type, const std::string &path);
+  void checkRootsExist() const;
   void checkAllUsed();
 
   /// The distinct keys that follow `path` in the paths of `specs`.
@@ -182,7 +160,7 @@ size_t Binder::inputsNeeded(const TypePtr &declared, const std::string &path) co
   return count;
 }
 
-BoundMethod Binder::bind() {
+void Binder::checkRootsExist() const {
   std::vector<std::string> names;
   for (const c10::Argument &parameter : parametersOf(function))
     names.push_back(parameter.name());
@@ -194,12 +172,14 @@ BoundMethod Binder::bind() {
     checkRoot("--const " + path, path);
   for (const InputSpec &spec : specs)
     checkRoot("--input " + spec.name, spec.path);
+}
 
+BoundMethod Binder::bind() {
+  checkRootsExist();
   BoundMethod method{options.name, &function};
   auto needs = [&](const c10::Argument &parameter) {
     return parameter.default_value() ? 0 : inputsNeeded(parameter.type(), parameter.name());
   };
-  reserved = 0;
   for (const c10::Argument &parameter : parametersOf(function))
     reserved += needs(parameter);
   for (const c10::Argument &parameter : parametersOf(function)) {
@@ -267,17 +247,8 @@ Argument Binder::bind(const TypePtr &declared, const std::string &path) {
     return bindLeaf(type, path);
   if (type->kind() == TypeKind::NoneType)
     return {.kind = Argument::Kind::Constant};
-  if (auto tuple = type->cast<c10::TupleType>()) {
-    Argument result{.kind = Argument::Kind::Tuple, .tupleType = tuple};
-    size_t reservedAfter = reserved;
-    for (auto [i, item] : llvm::enumerate(tuple->elements())) {
-      reserved = reservedAfter;
-      for (size_t later = i + 1; later < tuple->elements().size(); ++later)
-        reserved += inputsNeeded(tuple->elements()[later], path + "." + itemName(*tuple, later));
-      result.items.push_back(bind(item, path + "." + itemName(*tuple, i)));
-    }
-    return result;
-  }
+  if (auto tuple = type->cast<c10::TupleType>())
+    return bindTuple(tuple, path);
   if (type->kind() == TypeKind::DictType)
     return bindDict(type, path);
   if (type->kind() == TypeKind::ListType && type->containedType(0)->kind() != TypeKind::StringType)
@@ -286,6 +257,19 @@ Argument Binder::bind(const TypePtr &declared, const std::string &path) {
   fail("argument '" + path + "' has type " + declared->annotation_str() +
        ", and only tensors and numbers can be passed at run time" +
        (hasLiteral ? "; fix its value with --const " + path + "=VALUE" : ""));
+}
+
+Argument Binder::bindTuple(const c10::TupleTypePtr &type, const std::string &path) {
+  Argument result{.kind = Argument::Kind::Tuple, .tupleType = type};
+  auto pathOf = [&](size_t index) { return path + "." + itemName(*type, index); };
+  std::vector<size_t> needs;
+  for (auto [i, item] : llvm::enumerate(type->elements()))
+    reserved += needs.emplace_back(inputsNeeded(item, pathOf(i)));
+  for (auto [i, item] : llvm::enumerate(type->elements())) {
+    reserved -= needs[i];
+    result.items.push_back(bind(item, pathOf(i)));
+  }
+  return result;
 }
 
 Argument Binder::bindList(const TypePtr &type, const std::string &path) {
@@ -402,32 +386,6 @@ std::vector<BoundMethod> bindMethods(const TorchModel &model, const ImportOption
   for (const MethodOptions &method : methods)
     bound.push_back(Binder(model, method, options, examples, context).bind());
   return bound;
-}
-
-std::vector<InputSpec> recordedInputs(const TorchModel &model, const std::string &method) {
-  std::vector<InputSpec> inputs;
-  for (auto [value, parameter] :
-       llvm::zip(model.recordedArguments(method), parametersOf(model.method(method))))
-    collectTensors(value, parameter.type(), parameter.name(), inputs);
-  return inputs;
-}
-
-llvm::ArrayRef<c10::Argument> parametersOf(const torch::jit::Function &method) {
-  return llvm::ArrayRef(method.getSchema().arguments()).drop_front();
-}
-
-std::string signatureOf(const torch::jit::Function &method) {
-  std::vector<std::string> words;
-  for (const c10::Argument &parameter : parametersOf(method)) {
-    words.push_back(parameter.name() + ": " + parameter.type()->annotation_str());
-    if (const std::optional<IValue> &value = parameter.default_value())
-      words.back() += " = " + (value->isTensor() ? "tensor(...)" : c10::str(*value));
-  }
-  return method.name() + "(" + llvm::join(words, ", ") + ")";
-}
-
-std::string itemName(const c10::TupleType &tuple, size_t index) {
-  return tuple.schema() ? tuple.schema()->arguments()[index].name() : std::to_string(index);
 }
 
 } // namespace kiln

@@ -2,7 +2,7 @@ include(KilnTorch)
 
 # What needs no LibTorch: options, file formats and saved IR.
 kiln_library(KilnImportBase
-  SOURCES ImportOptions.cpp IRFile.cpp ModelFormat.cpp
+  SOURCES BytecodeChecksum.cpp ImportOptions.cpp IRFile.cpp ModelFormat.cpp ModuleOptions.cpp
   LINK KilnSupport KilnTsDialect KilnWeights)
 target_link_libraries(KilnImportBase PRIVATE KilnTensorFiles)
 
@@ -16,7 +16,9 @@ add_library(KilnImport SHARED
   Parameters.cpp
   Quantized.cpp
   Reference.cpp
+  Schema.cpp
   States.cpp
+  Submodules.cpp
   TorchModel.cpp
   Translator.cpp
   Values.cpp)

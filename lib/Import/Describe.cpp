@@ -1,6 +1,7 @@
 #include "lib/Import/Describe.h"
 
 #include "dialects/ts/Ops.h"
+#include "lib/Import/Schema.h"
 #include "lib/Import/Translator.h"
 #include "lib/Support/CommandLine.h"
 
@@ -43,6 +44,10 @@ void suggestFlags(const c10::TypePtr &type, const std::string &path, raw_ostream
   default:
     out << " --const " << shellWord(path + "=VALUE");
   }
+}
+
+bool canBeSpelt(const InputSpec &input) {
+  return input.name.find_first_of(":=") == std::string::npos;
 }
 
 std::string flagValue(const InputSpec &input) {
@@ -91,8 +96,10 @@ void describe(const TorchModel &model, FileLineColLoc file,
     out << "  compile it with:\n    kiln-compile " << shellWord(path);
     if (name != "forward")
       out << " --method " << shellWord(name);
-    for (const InputSpec &input : recorded)
-      out << " --input " << shellWord(flagValue(input));
+    // What is recorded needs no flags, so they are left out if one cannot be spelt.
+    if (llvm::all_of(recorded, canBeSpelt))
+      for (const InputSpec &input : recorded)
+        out << " --input " << shellWord(flagValue(input));
     for (const c10::Argument &parameter : parametersOf(function))
       if (recorded.empty() && !parameter.default_value())
         suggestFlags(parameter.type(), parameter.name(), out);

@@ -3,10 +3,10 @@
 #include "dialects/kiln/Version.h"
 #include "dialects/kiln/Weights.h"
 #include "dialects/ts/Ops.h"
+#include "lib/Import/BytecodeChecksum.h"
 #include "lib/Runtime/Base/AtomicFile.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
-#include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FileSystem.h"
@@ -48,6 +48,41 @@ private:
   std::exception_ptr error;
 };
 
+/// MLIR's parser recurses at each bracket, with no limit of its own.
+LogicalResult checkNesting(StringRef text, Location location) {
+  constexpr int kDeepestBrackets = 1000;
+  int depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    StringRef rest = text.substr(at);
+    if (rest.front() == '"') {
+      while (++at < text.size() && text[at] != '"' && text[at] != '\n')
+        at += text[at] == '\\';
+    } else if (rest.starts_with("//")) {
+      at += std::min(rest.find('\n'), rest.size());
+    } else if (rest.starts_with("->") || rest.starts_with("<=")) {
+      ++at;
+    } else if (StringRef("([{<").contains(rest.front()) && ++depth > kDeepestBrackets) {
+      return emitError(location) << "brackets nest deeper than the limit of " << kDeepestBrackets;
+    } else if (StringRef(")]}>").contains(rest.front())) {
+      depth = std::max(depth - 1, 0);
+    }
+  }
+  return success();
+}
+
+/// MLIR's own message is for a programmer who forgot to register the dialect.
+LogicalResult explainForeignDialect(Diagnostic &diagnostic) {
+  std::string message = diagnostic.str();
+  if (StringRef text = message; text.consume_front("Dialect `")) {
+    std::string dialect = text.split('\'').first.str();
+    diagnostic = Diagnostic(diagnostic.getLocation(), diagnostic.getSeverity());
+    diagnostic << "Kiln does not compile the '" << dialect << "' dialect";
+    diagnostic.attachNote() << "--emit=linalg writes IR for other compilers; Kiln resumes from "
+                               "that of kiln-import or --emit=kiln";
+  }
+  return failure();
+}
+
 } // namespace
 
 LogicalResult writeAtomically(StringRef path, MLIRContext &context,
@@ -64,8 +99,16 @@ LogicalResult writeAtomically(StringRef path, MLIRContext &context,
   }
 }
 
-std::unique_ptr<llvm::MemoryBuffer> withoutByteOrderMark(std::unique_ptr<llvm::MemoryBuffer> file) {
-  if (StringRef text = file->getBuffer(); text.consume_front("\xEF\xBB\xBF"))
+std::unique_ptr<llvm::MemoryBuffer> prepareToParse(std::unique_ptr<llvm::MemoryBuffer> file,
+                                                   MLIRContext &context) {
+  if (isBytecode(*file))
+    return file;
+  StringRef text = file->getBuffer();
+  bool hasByteOrderMark = text.consume_front("\xEF\xBB\xBF");
+  Location location = FileLineColLoc::get(&context, file->getBufferIdentifier(), 0, 0);
+  if (failed(checkVersionOfText(text, location)) || failed(checkNesting(text, location)))
+    return nullptr;
+  if (hasByteOrderMark)
     return llvm::MemoryBuffer::getMemBufferCopy(text, file->getBufferIdentifier());
   return file;
 }
@@ -73,13 +116,13 @@ std::unique_ptr<llvm::MemoryBuffer> withoutByteOrderMark(std::unique_ptr<llvm::M
 OwningOpRef<ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file, MLIRContext &context) {
   context.loadDialect<func::FuncDialect, KilnDialect, ts::TsDialect>();
   std::string path = file->getBufferIdentifier().str();
-  file = withoutByteOrderMark(std::move(file));
-  if (!isBytecode(*file) &&
-      failed(checkVersionOfText(file->getBuffer(), FileLineColLoc::get(&context, path, 0, 0))))
+  file = prepareToParse(std::move(file), context);
+  if (!file)
     return nullptr;
   // With shared ownership, the weights in bytecode stay mapped and are not copied.
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(file), SMLoc());
+  ScopedDiagnosticHandler explain(&context, explainForeignDialect);
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, ParserConfig(&context));
   if (module)
     findWeightsBeside(*module, path);
@@ -87,12 +130,9 @@ OwningOpRef<ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file, MLIRConte
 }
 
 LogicalResult writeBytecode(ModuleOp module, StringRef path) {
-  stampVersion(module);
-  BytecodeWriterConfig config("Kiln");
-  config.setDesiredBytecodeVersion(kBytecodeFormat);
   return writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
     return success(succeeded(embedWeights(module)) &&
-                   succeeded(writeBytecodeToFile(module, out, config)));
+                   succeeded(writeBytecodeWithChecksum(module, out)));
   });
 }
 

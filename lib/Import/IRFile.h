@@ -7,7 +7,9 @@
 
 namespace kiln {
 
-std::unique_ptr<llvm::MemoryBuffer> withoutByteOrderMark(std::unique_ptr<llvm::MemoryBuffer> file);
+/// `file`, as MLIR's parser can take it. Null for text that is too new, or too deeply nested.
+std::unique_ptr<llvm::MemoryBuffer> prepareToParse(std::unique_ptr<llvm::MemoryBuffer> file,
+                                                   mlir::MLIRContext &context);
 
 mlir::OwningOpRef<mlir::ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file,
                                          mlir::MLIRContext &context);
@@ -17,7 +19,7 @@ mlir::LogicalResult
 writeAtomically(llvm::StringRef path, mlir::MLIRContext &context,
                 llvm::function_ref<mlir::LogicalResult(llvm::raw_ostream &)> write);
 
-/// Embeds the weights.
+/// Embeds the weights, and a checksum.
 mlir::LogicalResult writeBytecode(mlir::ModuleOp module, llvm::StringRef path);
 
 /// Puts the weights in `NAME.weights.safetensors`, beside `path`. Where `path` is not a file, that

@@ -1,11 +1,12 @@
 #include "lib/Import/Import.h"
 
-#include "dialects/kiln/Signature.h"
+#include "dialects/kiln/Version.h"
 #include "dialects/ts/Ops.h"
 #include "lib/Import/Describe.h"
 #include "lib/Import/IRFile.h"
+#include "lib/Import/ModuleOptions.h"
 #include "lib/Import/Translator.h"
-#include "lib/Support/CommandLine.h"
+#include "lib/Support/Progress.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/Support/FileSystem.h"
@@ -21,6 +22,7 @@ struct ModelFile {
 };
 
 ModelFile openModel(StringRef path) {
+  reportStep("reading the model");
   auto contents = llvm::MemoryBuffer::getFileOrSTDIN(path);
   if (!contents)
     throw ImportError("cannot read '" + path + "': " + contents.getError().message());
@@ -41,42 +43,14 @@ TorchModel loadTorchScript(StringRef path, ModelFile file) {
   return {path, file.format};
 }
 
-/// The names that the methods' inputs give to sizes.
-std::vector<std::string> namedSizes(ModuleOp module) {
-  std::vector<std::string> names;
-  for (auto method : module.getOps<func::FuncOp>()) {
-    for (Type type : method.getArgumentTypes()) {
-      if (auto tensor = dyn_cast<ts::TensorType>(type))
-        type = tensor.getCore();
-      for (const Size &size : type &&isCoreTensor(type) ? shapeOf(type) : Shape())
-        if (auto name = size.symbolName(); name && !llvm::is_contained(names, *name))
-          names.push_back(name->str());
-    }
-  }
-  return names;
-}
-
-void applyBounds(ModuleOp module, const ImportOptions &options) {
-  std::vector<std::string> names = namedSizes(module);
-  NamedAttrList all(module->getAttrOfType<DictionaryAttr>(signature::kBounds));
-  for (const auto &[name, bounds] : options.bounds) {
-    if (!llvm::is_contained(names, name))
-      throw ImportError("--dim " + name + ": no input has a size of that name" +
-                        didYouMean(name, names));
-    all.set(name, DenseI64ArrayAttr::get(module.getContext(), {bounds.min, bounds.max}));
-  }
-  if (!all.empty())
-    module->setAttr(signature::kBounds, all.getDictionary(module.getContext()));
-}
-
 OwningOpRef<ModuleOp> importFile(StringRef path, ModelFile file, const ImportOptions &options,
                                  MLIRContext &context) {
   TorchModel model = loadTorchScript(path, std::move(file));
+  reportStep("translating the model");
   auto [module, isTraced] = translate(model, bindMethods(model, options, context),
                                       FileLineColLoc::get(&context, path, 0, 0));
-  if (options.defaultDType)
-    (*module)->setAttr(ts::kDefaultDType, StringAttr::get(&context, nameOf(*options.defaultDType)));
-  applyBounds(*module, options);
+  stampVersion(*module);
+  throwIf(recordOptions(*module, options));
   if (std::vector<std::string> names = namedSizes(*module); isTraced && !names.empty())
     emitRemark(UnknownLoc::get(&context))
         << "the model was traced, and a trace bakes in any Python branch or loop on a size; check "
@@ -90,11 +64,13 @@ OwningOpRef<ModuleOp> loadIR(StringRef path, ModelFile file, const ImportOptions
   OwningOpRef<ModuleOp> module = readIR(std::move(file.contents), context);
   if (!module)
     throw ImportError("'" + path + "' is neither TorchScript nor valid Kiln IR");
+  if (module->getOps<func::FuncOp>().empty())
+    throw ImportError("'" + path + "' has no method to compile");
   if (!options.methods.empty() ||
       (options.defaultDType && *options.defaultDType != ts::defaultDTypeOf(*module)))
     throw ImportError("'" + path + "' is IR, whose signature is fixed; give --input, --const, " +
                       "--method and --default-dtype to kiln-import");
-  applyBounds(*module, options);
+  throwIf(recordOptions(*module, options));
   return module;
 }
 

@@ -1,9 +1,9 @@
 #include "lib/Import/ImportOptions.h"
 
+#include "dialects/ts/Limits.h"
 #include "lib/Support/CommandLine.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MathExtras.h"
 
 namespace cl = llvm::cl;
 using llvm::createStringError;
@@ -13,9 +13,6 @@ using llvm::StringRef;
 
 namespace kiln {
 namespace {
-
-/// Far above any tensor that fits in memory, and low enough that byte counts cannot overflow.
-constexpr uint64_t kMaxInputElements = uint64_t{1} << 48;
 
 bool isIdentifier(StringRef text) {
   return !text.empty() && !llvm::isDigit(text.front()) &&
@@ -107,19 +104,14 @@ Expected<Shape> parseShape(StringRef text) {
   Shape shape;
   if (text.empty())
     return shape;
-  uint64_t elements = 1;
   for (StringRef word : splitSizes(text)) {
     Expected<Size> size = parseSize(word.trim());
     if (!size)
       return size.takeError();
-    elements = llvm::SaturatingMultiply<uint64_t>(
-        elements, std::max<int64_t>(size->constant().value_or(1), 1));
     shape.push_back(std::move(*size));
   }
-  if (shape.size() > kMaxInputRank)
-    return createStringError("the rank is above the limit of " + llvm::Twine(kMaxInputRank));
-  if (elements > kMaxInputElements)
-    return createStringError("the size is above the limit of 2^48 elements");
+  if (std::optional<std::string> limit = ts::limitExceededBy(shape))
+    return createStringError("the shape is above the limit of " + *limit);
   return shape;
 }
 
@@ -164,7 +156,7 @@ ImportFlags::ImportFlags(cl::OptionCategory &category)
              cl::desc("One per tensor, in argument order. A size is a number or a name.\n"
                       "name=batch.ids binds a dict or list item")),
       exampleInputs("example-inputs", cl::cat(category), cl::value_desc("file"),
-                    cl::desc("Take names, shapes and dtypes from a safetensors file")),
+                    cl::desc("Take names, shapes and dtypes from a safetensors or .npz file")),
       constants("const", cl::cat(category), cl::value_desc("arg=value"),
                 cl::desc("Fix an int, float, bool, str or None argument")),
       methods("method", cl::cat(category), cl::value_desc("name"),

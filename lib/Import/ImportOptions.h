@@ -14,8 +14,6 @@
 
 namespace kiln {
 
-inline constexpr size_t kMaxInputRank = 64;
-
 /// One `--input`.
 struct InputSpec {
   std::string name;

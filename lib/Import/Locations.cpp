@@ -11,13 +11,16 @@ bool isInTorch(StringRef file) {
   return StringRef(path).contains("-packages/torch/") || StringRef(path).contains("/torch/nn/");
 }
 
+/// `kiln.compile` traces from the package's private modules.
+bool isInKiln(StringRef file) { return file.rsplit("/_").first.ends_with("/kiln"); }
+
 /// A traced node's source is a stack of `file(line): function`, innermost first.
 mlir::FileLineColLoc innermostUserFrame(const torch::jit::Source &stack,
                                         mlir::MLIRContext *context) {
   for (size_t i = 0; i < stack.num_lines(); ++i) {
     std::string frame = stack.get_line(i).str();
     auto [file, number] = StringRef(frame).rsplit("): ").first.rsplit('(');
-    if (unsigned line = 0; !number.getAsInteger(10, line) && !isInTorch(file))
+    if (unsigned line = 0; !number.getAsInteger(10, line) && !isInTorch(file) && !isInKiln(file))
       return mlir::FileLineColLoc::get(context, file, line, 0);
   }
   return {};

@@ -1,5 +1,6 @@
 #include "lib/Import/ModelFormat.h"
 
+#include "lib/Import/BytecodeChecksum.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/FileKind.h"
 #include "lib/Runtime/TensorFiles/ZipArchive.h"
@@ -80,6 +81,19 @@ bool isOnnx(StringRef contents) {
          StringRef("\x12\x1a\x22\x28\x32\x3a\x42").contains(contents[2]);
 }
 
+/// Such as "an ONNX model"; empty for any other file.
+StringRef foreignModelIn(StringRef contents) {
+  if (contents.starts_with("GGUF"))
+    return "a GGUF model";
+  if (contents.starts_with("\x89HDF"))
+    return "an HDF5 file, as from Keras";
+  if (contents.substr(4).starts_with("TFL3"))
+    return "a TensorFlow Lite model";
+  if (contents.substr(4).starts_with("ET12"))
+    return "an ExecuTorch program (.pte)";
+  return isOnnx(contents) ? "an ONNX model" : "";
+}
+
 bool isText(StringRef contents) {
   return llvm::none_of(contents.take_front(4096), [](char c) {
     return static_cast<unsigned char>(c) < ' ' && !llvm::isSpace(c);
@@ -91,8 +105,12 @@ bool isText(StringRef contents) {
 llvm::Expected<ModelFormat> identifyModel(StringRef contents) {
   if (contents.substr(4).starts_with("PTMF"))
     return ModelFormat::TorchScriptFlatbuffer;
-  if (contents.starts_with("ML\xEFR"))
+  if (contents.starts_with("ML\xEFR")) {
+    if (failsItsChecksum(contents))
+      return createStringError("is damaged or truncated: its checksum does not match" +
+                               kFetchAgain);
     return ModelFormat::IR;
+  }
 
   switch (runtime::guessFileKind(runtime::asBytes(contents))) {
   case runtime::FileKind::Zip:
@@ -113,8 +131,10 @@ llvm::Expected<ModelFormat> identifyModel(StringRef contents) {
     break;
   }
 
-  if (isOnnx(contents))
-    return notTorchScript("an ONNX model", "take the PyTorch model that it was exported from");
+  if (StringRef model = foreignModelIn(contents); !model.empty())
+    return notTorchScript(model, "take the model in PyTorch");
+  if (contents.substr(257).starts_with("ustar") && !isText(contents))
+    return createStringError("is a tar archive; if the model is inside, unpack it first");
   if (contents.starts_with("\x1f\x8b"))
     return createStringError("is compressed with gzip; unpack it first");
   if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff"))

@@ -9,7 +9,7 @@ namespace kiln {
 
 enum class ModelFormat : uint8_t { TorchScriptZip, TorchScriptFlatbuffer, IR };
 
-/// Tells a model file's format from its contents, and checks an archive's integrity. The error
+/// Tells a model file's format from its contents, and verifies its checksums. The error
 /// continues a sentence that starts with the file's name: what it is, and what to do about it.
 llvm::Expected<ModelFormat> identifyModel(llvm::StringRef contents);
 

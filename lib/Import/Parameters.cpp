@@ -1,6 +1,6 @@
 #include "lib/Import/Parameters.h"
 
-#include "dialects/ts/Support.h"
+#include "dialects/ts/Ops.h"
 
 using namespace mlir;
 

@@ -1,6 +1,8 @@
 #include "lib/Import/Reference.h"
 
-#include "dialects/ts/Ops.h"
+#include "lib/Import/ModuleOptions.h"
+#include "lib/Import/Schema.h"
+#include "lib/Import/Submodules.h"
 #include "lib/Import/Translator.h"
 
 #include "llvm/Support/MemoryBuffer.h"
@@ -17,13 +19,6 @@ namespace prim = c10::prim;
 
 namespace kiln {
 namespace {
-
-c10::ScalarType toScalarType(DType dtype) {
-  auto type = c10::kByte;
-  while (toDType(type) != dtype)
-    type = c10::ScalarType(static_cast<int>(type) + 1);
-  return type;
-}
 
 c10::IValue toInput(const BoundInput &input, const runtime::TensorView &view) {
   at::Tensor tensor =
@@ -75,91 +70,12 @@ void flatten(const c10::IValue &value, std::vector<at::Tensor> &leaves) {
       flatten(entry.value(), leaves);
 }
 
-/// Inlines the calls of submodules, as far as that shows further ones, and copies their results.
-class Exposer {
-public:
-  explicit Exposer(jit::Graph &graph) : graph(graph) {}
-
-  std::vector<std::string> run() {
-    visit(graph.param_node(), graph.return_node());
-    std::vector<jit::Value *> results;
-    std::vector<std::string> paths;
-    for (jit::Node *node : graph.nodes())
-      if (copies.contains(node)) {
-        results.push_back(node->output());
-        paths.push_back(copies[node]);
-      }
-    graph.eraseOutput(0);
-    graph.registerOutput(graph.appendNode(graph.createTuple(results))->output());
-    graph.setInsertPoint(graph.return_node());
-    return paths;
-  }
-
-private:
-  /// Empty for the root, and nothing for what is not simply an attribute.
-  std::optional<std::string> pathOf(jit::Value *module) const {
-    if (module == graph.inputs().front())
-      return "";
-    jit::Node *node = module->node();
-    auto owner = node->kind() == prim::GetAttr ? pathOf(node->input()) : std::nullopt;
-    if (!owner)
-      return std::nullopt;
-    return *owner + (owner->empty() ? "" : ".") + node->s(c10::attr::name);
-  }
-
-  /// Visits the nodes between two others.
-  void visit(jit::Node *before, jit::Node *end) {
-    std::vector<jit::Node *> calls;
-    for (jit::Node *node = before->next(); node != end; node = node->next())
-      if (node->kind() == prim::CallMethod && node->input(0)->type()->is_module())
-        calls.push_back(node);
-    for (jit::Node *call : calls)
-      visitCall(call);
-  }
-
-  void visitCall(jit::Node *call) {
-    std::optional<std::string> path = pathOf(call->input(0));
-    auto type = call->input(0)->type()->expect<c10::ClassType>();
-    jit::Function *method = type->findMethod(call->s(c10::attr::name));
-    if (!path || !method || !method->isGraphFunction())
-      return;
-    jit::Node *before = call->prev();
-    jit::Node *after = call->next();
-    jit::GraphFunction &callee = jit::toGraphFunction(*method);
-    bool hasCalls = llvm::any_of(callee.graph()->nodes(),
-                                 [](jit::Node *node) { return node->kind() == prim::CallMethod; });
-    if (!path->empty())
-      copy(call->output(), *path, after);
-    if (!hasCalls)
-      return;
-    graph.setInsertPoint(call);
-    call->output()->replaceAllUsesWith(
-        jit::insertGraph(graph, *callee.graph(), call->inputs()).front());
-    graph.setInsertPoint(after);
-    call->destroy();
-    visit(before, after);
-  }
-
-  void copy(jit::Value *value, const std::string &path, jit::Node *place) {
-    if (value->type()->cast<c10::TupleType>()) {
-      for (jit::Value *item : graph.createTupleUnpack(value)->insertBefore(place)->outputs())
-        copy(item, path, place);
-    } else if (value->type()->cast<c10::TensorType>()) {
-      graph.setInsertPoint(place);
-      copies[graph.insert(c10::aten::clone, {value})->node()] = path;
-    }
-  }
-
-  jit::Graph &graph;
-  std::map<jit::Node *, std::string> copies;
-};
-
 } // namespace
 
 struct Reference::Loaded {
   TorchModel model;
   std::vector<BoundMethod> methods;
-  std::optional<DType> defaultDType;
+  ImportOptions options;
   mlir::MLIRContext &context;
 };
 
@@ -171,7 +87,7 @@ Reference::Reference(llvm::StringRef path, const ImportOptions &options,
     format = llvm::expectedToOptional(identifyModel((*contents)->getBuffer()));
   if (!format || *format == ModelFormat::IR)
     throw ImportError("LibTorch needs the TorchScript file, which '" + path + "' is not");
-  loaded.reset(new Loaded{{path, *format}, {}, options.defaultDType, context});
+  loaded.reset(new Loaded{{path, *format}, {}, options, context});
   // The import has given these warnings already.
   mlir::ScopedDiagnosticHandler quiet(&context, [](mlir::Diagnostic &) { return mlir::success(); });
   loaded->methods = bindMethods(loaded->model, options, context);
@@ -186,7 +102,7 @@ void Reference::run(size_t index, llvm::ArrayRef<runtime::TensorView> inputs,
   at::NoGradGuard noGradients;
   jit::GraphOptimizerEnabledGuard asWritten(false);
   c10::set_default_dtype(
-      c10::scalarTypeToTypeMeta(toScalarType(loaded->defaultDType.value_or(DType::F32))));
+      c10::scalarTypeToTypeMeta(toScalarType(loaded->options.defaultDType.value_or(DType::F32))));
   std::vector<at::Tensor> results;
   try {
     std::vector<c10::IValue> values, arguments;
@@ -226,20 +142,13 @@ bool Reference::hasTracedScalars(size_t method) const {
 }
 
 std::vector<std::string> Reference::exposeSubmodules(size_t method) {
-  jit::GraphFunction &function = jit::toGraphFunction(*loaded->methods[method].function);
-  jit::Graph &graph = *function.graph();
-  std::vector<std::string> paths = Exposer(graph).run();
-  function.setSchema(
-      function.getSchema().cloneWithReturns({c10::Argument("", graph.outputs()[0]->type())}));
-  return paths;
+  return returnResultsOfSubmodules(*loaded->methods[method].function);
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> Reference::import() const {
   mlir::MLIRContext *context = &loaded->context;
   auto module = translate(loaded->model, loaded->methods, mlir::UnknownLoc::get(context)).module;
-  if (loaded->defaultDType)
-    (*module)->setAttr(ts::kDefaultDType,
-                       mlir::StringAttr::get(context, nameOf(*loaded->defaultDType)));
+  throwIf(recordOptions(*module, loaded->options));
   return module;
 }
 

@@ -11,6 +11,11 @@ using llvm::StringRef;
 namespace kiln {
 namespace {
 
+/// In the order of `DType`.
+constexpr std::array kScalarTypes = {c10::kBool,  c10::kByte,  c10::kChar, c10::kShort,
+                                     c10::kInt,   c10::kLong,  c10::kHalf, c10::kBFloat16,
+                                     c10::kFloat, c10::kDouble};
+
 ImportError explainLoadFailure(StringRef path, StringRef message) {
   StringRef unknown = message.split("Unknown builtin op: ").second.split('\n').first;
   if (!unknown.empty())
@@ -80,14 +85,13 @@ llvm::ArrayRef<c10::IValue> TorchModel::recordedArguments(const std::string &nam
 }
 
 std::optional<DType> toDType(c10::ScalarType type) {
-  static constexpr std::array kInOrder = {c10::kBool,  c10::kByte,  c10::kChar, c10::kShort,
-                                          c10::kInt,   c10::kLong,  c10::kHalf, c10::kBFloat16,
-                                          c10::kFloat, c10::kDouble};
-  const auto *found = llvm::find(kInOrder, type);
-  if (found == kInOrder.end())
+  const auto *found = llvm::find(kScalarTypes, type);
+  if (found == kScalarTypes.end())
     return std::nullopt;
-  return static_cast<DType>(found - kInOrder.begin());
+  return static_cast<DType>(found - kScalarTypes.begin());
 }
+
+c10::ScalarType toScalarType(DType dtype) { return kScalarTypes[static_cast<size_t>(dtype)]; }
 
 std::string messageOf(const std::exception &error) {
   const auto *torchError = dynamic_cast<const c10::Error *>(&error);

@@ -17,6 +17,11 @@ struct ImportError : std::runtime_error {
   mlir::LocationAttr location;
 };
 
+inline void throwIf(llvm::Error error) {
+  if (error)
+    throw ImportError(llvm::toString(std::move(error)));
+}
+
 /// A TorchScript file, as LibTorch loads it.
 class TorchModel {
 public:
@@ -37,6 +42,7 @@ private:
 };
 
 std::optional<DType> toDType(c10::ScalarType type);
+c10::ScalarType toScalarType(DType dtype);
 
 /// An exception's message, without LibTorch's stack trace.
 std::string messageOf(const std::exception &error);

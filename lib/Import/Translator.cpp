@@ -1,6 +1,7 @@
 #include "lib/Import/Translator.h"
 
 #include "dialects/kiln/Signature.h"
+#include "dialects/ts/Limits.h"
 #include "lib/Import/Locations.h"
 #include "lib/Import/Quantized.h"
 #include "lib/Import/States.h"
@@ -14,8 +15,6 @@ namespace aten = c10::aten;
 
 namespace kiln {
 namespace {
-
-constexpr int kMaxNesting = 400;
 
 /// One inlined call.
 struct Frame {
@@ -88,7 +87,7 @@ private:
   llvm::DenseMap<const jit::Node *, SourceLine> lines;
   Frame *frame = nullptr;
   SourceLine line;
-  int nesting = 0;
+  size_t nesting = 0;
   bool sawTrace = false;
 };
 
@@ -181,8 +180,9 @@ Bindings Translator::inlineGraph(jit::Graph &graph, const Bindings &arguments,
 
 Bindings Translator::block(jit::Block &block, const Bindings &arguments) {
   llvm::SaveAndRestore deeper(nesting, nesting + 1);
-  if (nesting > kMaxNesting)
-    throw ImportError("calls and blocks nest deeper than the limit of " + Twine(kMaxNesting),
+  if (nesting > ts::kDeepestNesting)
+    throw ImportError("calls and blocks nest deeper than the limit of " +
+                          Twine(ts::kDeepestNesting),
                       builder.getLoc());
   auto bind = [&](c10::ArrayRef<jit::Value *> values, const Bindings &bindings) {
     if (values.size() != bindings.size())
@@ -283,6 +283,13 @@ Bindings Translator::node(jit::Node &node, const Bindings &inputs) {
     if (std::optional<bool> known = constantBool(inputs[0].value))
       return {{builder.constant(!*known)}};
     return operation(node, inputs);
+  // PyTorch's layers ask whether two tensors are one only to choose a quicker path.
+  case aten::__is__:
+  case aten::__isnot__:
+    if (!lines.at(&node).isInTorch || !isMutable(node.input(1)->type()))
+      return operation(node, inputs);
+    return opaque(node, node.kind() == aten::__is__ ? "kiln::is_plainly" : "kiln::is_not_plainly",
+                  inputs);
   case prim::isinstance: {
     Bindings arguments = inputs;
     for (const c10::TypePtr &type : node.tys(c10::attr::types))

@@ -109,9 +109,9 @@ Value ValueBuilder::constant(const IValue &value, std::optional<Slot> holder) {
     return literal(getF64FloatAttr(value.toDouble()));
   if (value.isString())
     return literal(getStringAttr(value.toStringRef()));
-  // Where the model ran when it was saved says nothing about where it will run.
+  // An attribute says where the model ran when it was saved, and not where it will run.
   if (value.isDevice())
-    return literal(getStringAttr("cpu"));
+    return literal(getStringAttr(holder ? "cpu" : value.toDevice().str()));
   if (value.isTensor())
     return tensor(value.toTensor(), holder);
   if (value.isObject()) {

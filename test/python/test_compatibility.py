@@ -29,7 +29,9 @@ class Saved(nn.Module):
         return {"y": y, "best": y.argmax(1)}
 
 
-@pytest.mark.parametrize("name", ["model.kiln", "model.ts.mlirbc", "model.core.mlirbc"])
+@pytest.mark.parametrize(
+    "name", ["model.kiln", "model.ts.mlirbc", "model.core.mlirbc", "model.crc32.mlirbc"]
+)
 def test_a_saved_model_gives_the_right_results(name, tmp_path):
     artifact = SAVED / name
     if name.endswith(".mlirbc"):

@@ -33,6 +33,11 @@ class Traced(nn.Module):
         return ids + rest[0] + rest[1]
 
 
+class Summed(nn.Module):
+    def forward(self, batch):
+        return sum(batch.values())
+
+
 @pytest.fixture(scope="module")
 def scripted():
     return save(Signatures())
@@ -181,3 +186,11 @@ def test_describe(scripted, traced):
         """,
     )
     assert "--input ids:2,3:i64" in run_tool("kiln-import", traced, "--describe").stdout
+
+
+def test_a_suggested_command_runs_whatever_the_keys_are():
+    batch = {"a:0": torch.ones(1), "b=$(c) 'd'": torch.ones(1)}
+    path = save(torch.jit.trace(Summed(), (batch,)), "it's here.pt")
+    command = run_tool("kiln-import", path, "--describe").stdout.partition("with:\n")[2]
+    run_tool("sh", "-c", f"cd {path.parent} && {command}")
+    assert '"batch.a:0"' in run_tool("kiln-run", path.with_suffix(".kiln"), "--describe").stdout

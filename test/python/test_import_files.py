@@ -1,7 +1,9 @@
 """Files as they come, files that are something else, and saved IR."""
 
 import shutil
+import tarfile
 import zipfile
+import zlib
 
 import pytest
 import torch
@@ -40,6 +42,12 @@ def export(path):
         torch.export.save(torch.export.export(nn.ReLU(), (torch.ones(1),)), file)
 
 
+def put_in_a_tar(path):
+    inner = shutil.copy(path, path.with_name("inner.pt"))
+    with tarfile.open(path, "w") as archive:
+        archive.add(inner)
+
+
 WRONG_FILES = {
     "No such file": lambda path: path.unlink(),
     "is empty": lambda path: path.write_bytes(b""),
@@ -51,6 +59,8 @@ WRONG_FILES = {
     "a pickled module": lambda path: torch.save(nn.Linear(1, 1), path),
     "a torch.export program": export,
     "an ONNX model": lambda path: path.write_bytes(b"\x08\x08\x12\x07pytorch"),
+    "a GGUF model": lambda path: path.write_bytes(b"GGUF\x03\0\0\0"),
+    "a tar archive": put_in_a_tar,
     "a safetensors file": lambda path: save_file({"w": torch.ones(1)}, path),
     "git lfs pull": lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"),
     "a web page": lambda path: path.write_text("<!DOCTYPE html>"),
@@ -106,6 +116,33 @@ def test_bytecode_embeds_the_weights(model, tmp_path):
     run_tool("kiln-import", model, "--input=x:64", "-o", tmp_path / "a.mlirbc")
     assert weight_bytes(model) in (tmp_path / "a.mlirbc").read_bytes()
     assert not list(tmp_path.glob("*.safetensors"))
+
+
+def test_other_tools_name_a_wrong_file(model, tmp_path):
+    assert "run kiln-import on it" in run_tool("kiln-opt", model, status=1).stderr
+    save_file({"w": torch.ones(1)}, model)
+    assert "is a safetensors file" in run_tool("kiln-opt", model, status=1).stderr
+    model.write_text("// nothing\n")
+    done = run_tool("kiln-compile", model, "-o", tmp_path / "out", status=1)
+    assert "has no method to compile" in done.stderr
+
+
+def test_damaged_bytecode_is_refused(model, tmp_path):
+    first, second, damaged = tmp_path / "a.mlirbc", tmp_path / "b.mlirbc", tmp_path / "damaged"
+    run_tool("kiln-import", model, "--input=x:64", "-o", first)
+    run_tool("kiln-opt", first, "--kiln-frontend", "--emit-bytecode", "-o", second)
+    for data in (first.read_bytes(), second.read_bytes()):
+        assert data[5:24] == b"Kiln,crc32=%08x" % zlib.crc32(data[:16] + b"0" * 8 + data[24:])
+    flipped = [
+        data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
+        for at in (4, 20, 24, 60, data.index(weight_bytes(model)), len(data) - 1)
+    ]
+    attempts = [("kiln-opt", each) for each in (*flipped, data[:20], data + b"\0")]
+    for tool, contents in [*attempts, ("kiln-compile", data[:-1])]:
+        damaged.write_bytes(contents)
+        done = run_tool(tool, damaged, "-o", tmp_path / "out", status=1)
+        assert "its checksum does not match" in done.stderr
+    assert not (tmp_path / "out").exists()
 
 
 def test_text_finds_its_weights_from_another_folder(model, tmp_path):

@@ -4,6 +4,7 @@
 #include "lib/Import/Import.h"
 #include "lib/Plugin/Plugins.h"
 #include "lib/Support/CommandLine.h"
+#include "lib/Support/Progress.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
@@ -37,10 +38,12 @@ int main(int argc, char **argv) {
 
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   kiln::DiagnosticPrinter printer(&context, llvm::errs());
+  kiln::Progress progress(context, describe ? "-" : llvm::StringRef(output));
   mlir::LogicalResult result = mlir::failure();
   if (describe) {
     result = kiln::describeModel(model, kiln::ts::isSupported, context, llvm::outs());
   } else if (auto module = kiln::importModel(model, *options, context)) {
+    kiln::reportStep("writing the IR");
     result = bytecode || llvm::StringRef(output).ends_with(".mlirbc")
                  ? kiln::writeBytecode(*module, output)
                  : kiln::writeText(*module, output, model);

@@ -1,12 +1,11 @@
 #include "tools/kiln-opt/Driver.h"
 
 #include "dialects/kiln/Diagnostics.h"
-#include "dialects/kiln/Version.h"
 #include "dialects/kiln/Weights.h"
 #include "lib/Import/IRFile.h"
+#include "lib/Import/ModelFormat.h"
 #include "lib/Support/CommandLine.h"
 
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -28,19 +27,38 @@ struct FindWeights : PassInstrumentation {
   StringRef irPath;
 };
 
-struct FinishWeights : PassWrapper<FinishWeights, OperationPass<>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FinishWeights)
+/// Ends the pipeline with work on the module. Being a pass, it also sets off `FindWeights`.
+struct Finish : PassWrapper<Finish, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Finish)
 
-  explicit FinishWeights(bool embed) : embed(embed) {}
+  explicit Finish(std::function<LogicalResult(ModuleOp)> work) : work(std::move(work)) {}
 
   void runOnOperation() override {
     auto module = dyn_cast<ModuleOp>(getOperation());
-    if (module && embed && failed(embedWeights(module)))
+    if (failed(module ? work(module) : getOperation()->emitError("expected a module here")))
       signalPassFailure();
   }
 
-  bool embed;
+  std::function<LogicalResult(ModuleOp)> work;
 };
+
+/// Null after an error. As in `mlir-opt`, an empty file is an empty module.
+std::unique_ptr<llvm::MemoryBuffer> openIR(const std::string &path, MLIRContext &context) {
+  auto refuse = [](const Twine &message) {
+    reportBadInput(message);
+    return nullptr;
+  };
+  auto file = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!file)
+    return refuse("cannot read '" + path + "': " + file.getError().message());
+  StringRef contents = (*file)->getBuffer();
+  llvm::Expected<ModelFormat> format = contents.empty() ? ModelFormat::IR : identifyModel(contents);
+  if (!format)
+    return refuse("'" + path + "' " + toString(format.takeError()));
+  if (*format != ModelFormat::IR)
+    return refuse("'" + path + "' is TorchScript, not IR; run kiln-import on it first");
+  return prepareToParse(std::move(*file), context);
+}
 
 } // namespace
 
@@ -51,32 +69,34 @@ int runOptimizer(const std::string &inputPath, const std::string &outputPath,
     return asMainReturnCode(
         MlirOptMain(llvm::outs(), llvm::MemoryBuffer::getMemBuffer(""), registry, requested));
 
-  auto input = llvm::MemoryBuffer::getFileOrSTDIN(inputPath);
-  if (!input)
-    return reportBadInput("cannot read '" + inputPath + "': " + input.getError().message());
-  if (StringRef start = (*input)->getBuffer(); start.starts_with("PK\3\4"))
-    return reportBadInput("'" + inputPath + "' is not IR; run kiln-import on a model first");
   MLIRContext context(MLIRContext::Threading::DISABLED);
   DiagnosticPrinter printer(&context, llvm::errs());
-  std::unique_ptr<llvm::MemoryBuffer> file = withoutByteOrderMark(std::move(*input));
-  if (!isBytecode(*file) &&
-      failed(checkVersionOfText(file->getBuffer(), FileLineColLoc::get(&context, inputPath, 0, 0))))
+  std::unique_ptr<llvm::MemoryBuffer> file = openIR(inputPath, context);
+  if (!file)
     return kExitBadInput;
   bool namesWeights = file->getBuffer().contains(kWeightsFile);
+  // MLIR's driver cannot add a checksum, so it writes only the bytecode that its own flags shape.
+  bool addsChecksum = requested.shouldEmitBytecode() && !requested.bytecodeVersionToEmit() &&
+                      !requested.shouldElideResourceDataFromBytecode();
+  auto finish = [&](ModuleOp module) {
+    if (addsChecksum)
+      return writeBytecode(module, outputPath);
+    return requested.shouldEmitBytecode() ? embedWeights(module) : success();
+  };
 
   MlirOptMainConfig config = requested;
-  if (config.shouldEmitBytecode() && !config.bytecodeVersionToEmit())
-    config.setEmitBytecodeVersion(kBytecodeFormat);
   config.setPassPipelineSetupFn([&](PassManager &manager) {
     if (failed(requested.setupPassPipeline(manager)))
       return failure();
-    if (namesWeights) {
+    if (namesWeights)
       manager.addInstrumentation(std::make_unique<FindWeights>(inputPath));
-      manager.addPass(std::make_unique<FinishWeights>(requested.shouldEmitBytecode()));
-    }
+    if (namesWeights || addsChecksum)
+      manager.addPass(std::make_unique<Finish>(finish));
     return success();
   });
   auto run = [&](raw_ostream &out) { return MlirOptMain(out, std::move(file), registry, config); };
+  if (addsChecksum)
+    return asMainReturnCode(run(llvm::nulls()));
   // With --split-input-file, the parts that succeed are printed even if others fail.
   if (outputPath == "-")
     return asMainReturnCode(run(llvm::outs()));
