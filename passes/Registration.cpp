@@ -10,13 +10,15 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
+#include <mutex>
+
 namespace kiln {
 
 void registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<KilnDialect, ts::TsDialect, mlir::func::FuncDialect>();
 }
 
-void registerAllPasses() {
+static void registerEach() {
   registerFrontendPasses();
   registerGraphPasses();
   registerPrecisionPasses();
@@ -24,6 +26,12 @@ void registerAllPasses() {
   registerLinalgPasses();
   registerCpuPasses();
   registerCudaPasses();
+}
+
+void registerAllPasses() {
+  // MLIR aborts if a pipeline is registered twice.
+  static std::once_flag once;
+  std::call_once(once, registerEach);
 }
 
 } // namespace kiln

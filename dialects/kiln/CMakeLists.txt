@@ -6,8 +6,8 @@ kiln_tablegen(KilnDialectTables Ops.td
   Ops.h.inc -gen-op-decls  Ops.cpp.inc -gen-op-defs)
 
 kiln_library(KilnDialect
-  SOURCES DType.cpp Diagnostics.cpp Functions.cpp Graph.cpp Ops.cpp Size.cpp SizeFunctions.cpp
-          SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp Version.cpp
+  SOURCES DType.cpp Diagnostics.cpp Functions.cpp Graph.cpp Ops.cpp Signature.cpp Size.cpp
+          SizeFunctions.cpp SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp Version.cpp
   DEPENDS KilnDialectTables)
 
 kiln_library(KilnWeights SOURCES Weights.cpp LINK KilnDialect)

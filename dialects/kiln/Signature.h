@@ -1,7 +1,7 @@
 // The attributes that describe a method to its callers. Both dialects use them.
 #pragma once
 
-#include "llvm/ADT/StringRef.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 
 namespace kiln::signature {
 
@@ -22,5 +22,18 @@ inline constexpr llvm::StringLiteral kNesting = "kiln.nesting";
 
 /// On the module: a dictionary from a named size to `array<i64: MIN, MAX>`.
 inline constexpr llvm::StringLiteral kBounds = "kiln.bounds";
+
+/// Hand-written IR may name no inputs, which are then `input0`, `input1`, ...
+std::string inputName(mlir::FunctionOpInterface method, unsigned index);
+
+/// The values that a named size may take.
+struct Range {
+  int64_t min = 0;
+  int64_t max = INT64_MAX;
+};
+Range rangeOf(mlir::FunctionOpInterface method, llvm::StringRef size);
+
+/// Checks that each result with `kWrites` fits the input that it names.
+mlir::LogicalResult verifyWrites(mlir::FunctionOpInterface method);
 
 } // namespace kiln::signature

@@ -4,7 +4,7 @@
 namespace kiln {
 
 /// Lets `mlir::parsePassPipeline` find each by its `kiln-opt` flag, as in
-/// "kiln-frontend,kiln-simplify". Call it once.
+/// "kiln-frontend,kiln-simplify".
 void registerAllPasses();
 
 } // namespace kiln

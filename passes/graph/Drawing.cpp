@@ -22,10 +22,7 @@ std::string quoted(const Twine &text) {
   return result + '"';
 }
 
-std::string typeOf(Value value) {
-  auto sizes = llvm::map_to_vector(shapeOf(value), [](const Size &size) { return size.str(); });
-  return (nameOf(dtypeOf(value)) + "[" + llvm::join(sizes, ", ") + "]").str();
-}
+std::string typeOf(Value value) { return nameOf(dtypeOf(value)).str() + toString(shapeOf(value)); }
 
 StringRef colorOf(DType dtype) {
   return isHalf(dtype) ? "#ffd9a8" : isFloat(dtype) ? "#cfe3ff" : "#d5f0d0";
@@ -37,10 +34,8 @@ public:
 
   void method(func::FuncOp function) {
     cluster(function.getSymName(), "solid", [&] {
-      for (auto [index, input] : llvm::enumerate(function.getArguments())) {
-        auto name = function.getArgAttrOfType<StringAttr>(index, signature::kName);
-        nodes[input] = node(name ? name.str() : "input" + std::to_string(index), input);
-      }
+      for (BlockArgument input : function.getArguments())
+        nodes[input] = node(signature::inputName(function, input.getArgNumber()), input);
       block(function.front());
       for (auto [index, output] : llvm::enumerate(function.front().getTerminator()->getOperands()))
         edge(output, node("output" + Twine(index), output));

@@ -1,5 +1,6 @@
 // Rewrites of maps and casts. None changes a result.
 
+#include "passes/graph/Editing.h"
 #include "passes/graph/Rewrites.h"
 #include "passes/graph/Views.h"
 
@@ -66,14 +67,6 @@ Value mapBeforeBroadcast(Operation *op, Graph &graph) {
 }
 
 } // namespace
-
-Value repeatElementwise(Graph &graph, Operation *op, ValueRange operands) {
-  Operation *copy = graph.builder.clone(*op);
-  copy->setOperands(operands);
-  Value result = copy->getResult(0);
-  result.setType(graph.type(shapeOf(operands.front()), dtypeOf(result)));
-  return result;
-}
 
 std::vector<Rewrite> elementwiseRewrites() {
   return {

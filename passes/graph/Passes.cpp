@@ -1,5 +1,6 @@
 #include "passes/graph/Passes.h"
 
+#include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Symbols.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -14,7 +15,23 @@ namespace {
 
 void registerGraphPasses() { registerPasses(); }
 
+/// The first op of a dialect that only lowering brings in, or null.
+static Operation *findLoweredOp(ModuleOp module) {
+  Operation *found = nullptr;
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (llvm::is_contained<StringRef>({"builtin", "func", "kiln", "ts"},
+                                      op->getName().getDialectNamespace()))
+      return WalkResult::advance();
+    found = op;
+    return WalkResult::interrupt();
+  });
+  return found;
+}
+
 LogicalResult requireGraph(ModuleOp module, StringRef pass) {
+  if (Operation *op = findLoweredOp(module))
+    return op->emitError() << "--" << pass << " needs the kiln dialect, and this IR is lowered "
+                           << "beyond it, to '" << op->getName() << "'";
   WalkResult walk = module.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
     auto function = dyn_cast<func::FuncOp>(op);
     if (function && function.isExternal())
@@ -32,7 +49,8 @@ LogicalResult requireGraph(ModuleOp module, StringRef pass) {
   if (walk.wasInterrupted())
     return failure();
   return success(llvm::all_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
-    return function.isPrivate() || succeeded(verifySymbolsAreDefined(function));
+    return function.isPrivate() || (succeeded(verifySymbolsAreDefined(function)) &&
+                                    succeeded(signature::verifyWrites(function)));
   }));
 }
 

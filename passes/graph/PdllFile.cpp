@@ -53,6 +53,17 @@ llvm::Error writeText(const Twine &path, StringRef text) {
   });
 }
 
+/// What to try, if `report` is of a name that is not defined.
+std::string hintFor(StringRef report, StringRef source) {
+  StringRef name = report.split("undefined reference to `").second.split('`').first;
+  if (name.empty())
+    return "";
+  std::vector<std::string> known = pdllLibraryNames();
+  if (llvm::is_contained(known, name) && !source.contains("kiln.pdll"))
+    return "; start it with #include \"kiln.pdll\"";
+  return didYouMean(name, known);
+}
+
 /// Gives the text of the file's patterns in the `pdl` dialect.
 llvm::Expected<std::string> translate(StringRef path) {
   llvm::Expected<std::string> source = readText(path);
@@ -81,13 +92,44 @@ llvm::Expected<std::string> translate(StringRef path) {
   std::string message = llvm::expectedToOptional(readText(errors)).value_or("");
   // The tool reports a literal that it cannot parse, and then dies.
   StringRef report = StringRef(message).split("PLEASE submit").first.trim();
-  return llvm::createStringError("'" + path + "' is not valid PDLL\n" +
-                                 llvm::join(llvm::split(report, kStandardInput), path));
+  return llvm::createStringError("'" + path + "' is not valid PDLL" + hintFor(report, *source) +
+                                 "\n" + llvm::join(llvm::split(report, kStandardInput), path));
 }
 
 template <typename... Ops>
 bool isOneOf(OperationName name) {
   return ((name.getTypeID() == TypeID::get<Ops>()) || ...);
+}
+
+/// An enum is stored as a number, but a pattern may give its name, as the IR prints it.
+template <typename Enum>
+LogicalResult resolveEnum(pdl::AttributeOp attribute, StringRef what) {
+  auto name = dyn_cast_if_present<StringAttr>(attribute ? attribute.getValueAttr() : nullptr);
+  if (!name)
+    return success();
+  std::optional<Enum> value = symbolizeEnum<Enum>(name.getValue());
+  if (!value)
+    return attribute.emitError() << "no " << what << " is named '" << name.getValue() << "'";
+  attribute.setValueAttr(Builder(attribute).getI32IntegerAttr(static_cast<int32_t>(*value)));
+  return success();
+}
+
+/// An attribute that the op does not have would be ignored without a word.
+LogicalResult checkAttributes(pdl::OperationOp op, StringRef opName) {
+  std::vector<std::string> known;
+  for (StringAttr name : OperationName(opName, op.getContext()).getAttributeNames())
+    known.push_back(name.str());
+  for (auto [name, value] : llvm::zip(op.getAttributeValueNames().getAsValueRange<StringAttr>(),
+                                      op.getAttributeValues())) {
+    if (!llvm::is_contained(known, name))
+      return op.emitError() << "'" << opName << "' has no attribute '" << name << "'"
+                            << didYouMean(name, known);
+    auto attribute = value.getDefiningOp<pdl::AttributeOp>();
+    if ((name == "function" && failed(resolveEnum<Function>(attribute, name))) ||
+        (name == "combiner" && failed(resolveEnum<Combiner>(attribute, name))))
+      return failure();
+  }
+  return success();
 }
 
 LogicalResult checkOperation(pdl::OperationOp op) {
@@ -100,7 +142,7 @@ LogicalResult checkOperation(pdl::OperationOp op) {
         !isOneOf<LaunchOp, PackedMatmulOp, ToWinogradOp, FromWinogradOp, ReadStateOp>(each))
       known.push_back(each.getStringRef().str());
   if (llvm::is_contained(known, *name))
-    return success();
+    return checkAttributes(op, *name);
   return op.emitError() << "'" << *name << "' is not one of the kiln dialect's tensor ops, which "
                         << "--emit=kiln shows" << didYouMean(*name, known);
 }

@@ -157,6 +157,15 @@ std::string pdllLibraryText() {
   return text;
 }
 
+std::vector<std::string> pdllLibraryNames() {
+  std::vector<std::string> names = {"Constant"};
+  for (const Native &native : allNatives())
+    names.push_back(native.name);
+  for (Function function : allFunctions())
+    names.push_back(capitalizedName(function));
+  return names;
+}
+
 LogicalResult checkLibraryCall(Operation *call, StringRef name) {
   std::vector<Native> natives = allNatives();
   auto native = llvm::find_if(natives, [&](const Native &each) { return each.name == name; });

@@ -28,9 +28,6 @@ std::vector<Rewrite> viewRewrites();
 std::vector<Rewrite> elementwiseRewrites();
 std::vector<Rewrite> contractionRewrites();
 
-/// Repeats an elementwise op on other operands, which may have another shape.
-mlir::Value repeatElementwise(Graph &graph, mlir::Operation *op, mlir::ValueRange operands);
-
 /// Applies the rewrites of views, and removes repeated and unused ops.
 void tidyViews(mlir::Operation *root);
 

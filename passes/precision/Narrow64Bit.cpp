@@ -1,8 +1,10 @@
 #include "dialects/kiln/Signature.h"
+#include "passes/graph/Editing.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/Views.h"
-#include "passes/kernels/Outliner.h"
 #include "passes/precision/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 
@@ -43,8 +45,7 @@ public:
     });
     for (BlockArgument input : method.getArguments())
       if (isWide(input) && !input.use_empty()) {
-        auto name = method.getArgAttrOfType<StringAttr>(input.getArgNumber(), signature::kName);
-        inputs.insert(name ? name.str() : "input" + std::to_string(input.getArgNumber()));
+        inputs.insert(signature::inputName(method, input.getArgNumber()));
         castAfter(input, /*checked=*/true);
       }
     if (!llvm::all_of(ops, [&](Operation *op) { return succeeded(narrow(op)); }))

@@ -1,7 +1,7 @@
 #include "passes/precision/Report.h"
 
 #include "dialects/kiln/Diagnostics.h"
-#include "passes/kernels/Kernel.h"
+#include "passes/graph/Flops.h"
 
 using namespace mlir;
 

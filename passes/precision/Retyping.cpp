@@ -1,9 +1,11 @@
 #include "passes/precision/Retyping.h"
 
 #include "dialects/kiln/Signature.h"
+#include "passes/graph/Editing.h"
 #include "passes/graph/Views.h"
-#include "passes/kernels/Outliner.h"
 #include "passes/precision/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 

@@ -24,3 +24,18 @@ func.func @undefined_size() {
 func.func @computed_input(%x: tensor<?xf32, #kiln.shape<"2*n">>) {
   return
 }
+
+// -----
+
+func.func @lowered() {
+  // expected-error @below {{this IR is lowered beyond it, to 'arith.constant'}}
+  %0 = arith.constant 1 : i32
+  return
+}
+
+// -----
+
+// expected-error @below {{kiln.writes on result 0 must be the index of an input of the same type}}
+func.func @writes_nothing(%x: tensor<2xf32>) -> (tensor<2xf32> {kiln.writes = 1}) {
+  return %x : tensor<2xf32>
+}

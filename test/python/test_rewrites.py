@@ -60,7 +60,9 @@ BAD = {
     replacing('makeConstant(x, attr<"what">)'): "not valid PDLL",
     replacing("op<kiln.sofmax>(x)"): r"pdll:2:\d+: .*did you mean 'kiln.softmax'",
     replacing("op<kiln.map>(x)"): "'P' is not valid: .*requires attribute 'function'",
-    replacing('op<kiln.map>(x) {function = attr<"\\"abs\\"">}'): "'P' is not valid",
+    replacing('op<kiln.map>(x) {function = attr<"\\"asb\\"">}'): "no function is named 'asb'",
+    replacing("op<kiln.softmax>(x) {saef}"): "no attribute 'saef'; did you mean 'safe'",
+    replacing("makeSigmod(x)"): "did you mean 'makeSigmoid'",
     replacing('op<kiln.permute>(x) {order = attr<"array<i64: 7>">}'): "'P' is not valid",
     replacing("makeAbs(op<kiln.softmax>(x))"): "result type",
     replacing('makeCast(x, attr<"\\"f16\\"">)'): "replaces a .*f32.* with a .*f16",
@@ -92,6 +94,16 @@ def test_a_bad_rewrite_is_an_error(text, tmp_path):
     done = optimize(tmp_path, f'#include "kiln.pdll"\n{text}\n'.encode(), 1)
     assert re.search(BAD[text], done.stderr), done.stderr
     assert not done.stdout
+
+
+def test_a_missing_include_is_pointed_out(tmp_path):
+    assert 'start it with #include "kiln' in optimize(tmp_path, replacing("x").encode(), 1).stderr
+
+
+def test_an_enum_is_given_by_name(tmp_path):
+    text = r"""Pattern => replace op<kiln.map>(x: Value) {function = attr<"\"neg\"">}
+               with op<kiln.scan>(x) {combiner = attr<"\"max\"">, dim = attr<"0 : i64">};"""
+    assert "kiln.scan max" in optimize(tmp_path, text.encode(), 0).stdout
 
 
 def test_a_library_function_cannot_be_declared_otherwise(tmp_path):
