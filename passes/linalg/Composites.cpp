@@ -1,4 +1,4 @@
-#include "dialects/kiln/Graph.h"
+#include "passes/graph/Editing.h"
 #include "passes/linalg/Lowering.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -40,12 +40,8 @@ Value normalize(Graph &graph, Value x, NormalizeOp op) {
 }
 
 Value attend(Graph &graph, AttentionOp op) {
-  Value scores = graph.matmul(op.getQuery(), graph.transpose(op.getKey()));
-  Value scale = filledLike(graph, scores, op.getScale().convertToDouble());
-  scores = graph.map(Function::Mul, {scores, scale});
-  if (op.getBias())
-    scores = graph.map(Function::Add, {scores, op.getBias()});
-  return graph.matmul(softmax(graph, scores, op.getSafe()), graph.cast(op.getValue(), dtypeOf(op)));
+  Value weights = softmax(graph, buildScores(graph, op), op.getSafe());
+  return graph.matmul(weights, graph.cast(op.getValue(), dtypeOf(op)));
 }
 
 } // namespace

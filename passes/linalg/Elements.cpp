@@ -36,6 +36,20 @@ std::optional<RegisteredOperationName> mathOpFor(Function function, MLIRContext 
 
 } // namespace
 
+void expandSignOps(func::FuncOp function) {
+  function.walk([](Operation *op) {
+    if (!isa<math::AbsIOp, math::CopySignOp>(op))
+      return;
+    Emitter emitter(op->getLoc(), op);
+    Number x(emitter, op->getOperand(0));
+    Number sign(emitter, op->getOperands().back());
+    Number result =
+        x.isFloat() ? (sign.bits() < 0).select(-x.abs(), x.abs()) : (x < 0).select(-x, x);
+    op->getResult(0).replaceAllUsesWith(result);
+    op->erase();
+  });
+}
+
 RankedTensorType plainType(Type type) {
   DType dtype = dtypeOf(type) == DType::U8 ? DType::I8 : dtypeOf(type);
   return RankedTensorType::get(cast<ShapedType>(type).getShape(), toType(dtype, type.getContext()));

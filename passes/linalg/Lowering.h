@@ -11,6 +11,9 @@ namespace kiln::linalg {
 /// Replaces softmax, normalisation and attention by the simpler core ops that they stand for.
 void expandComposites(mlir::func::FuncOp function);
 
+/// Replaces the two ops of `math` that `--convert-math-to-libm` fails on.
+void expandSignOps(mlir::func::FuncOp function);
+
 /// `type` with signless elements and no encoding.
 mlir::RankedTensorType plainType(mlir::Type type);
 

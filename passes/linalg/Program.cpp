@@ -1,5 +1,6 @@
 // Functions, parameters and control flow.
 
+#include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Weights.h"
 #include "passes/graph/Passes.h"
 #include "passes/linalg/Lowering.h"
@@ -12,6 +13,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/StringSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -28,6 +30,9 @@ namespace {
 #define GEN_PASS_REGISTRATION
 #include "passes/linalg/Passes.h.inc"
 
+/// Up to this size, a constant is written in place. MLIR cannot lower a 0-dim resource.
+constexpr int64_t kMostInlineElements = 16;
+
 class Program : Lowering {
 public:
   Program(func::FuncOp source, SymbolTable &symbols)
@@ -38,15 +43,8 @@ public:
     Block *old = &source.front();
     Block *body = &source.getBody().emplaceBlock();
     emitter.setInsertionPointToStart(body);
-    for (BlockArgument argument : old->getArguments()) {
-      Value tensor = body->addArgument(plainType(argument.getType()), argument.getLoc());
-      tensors.map(argument, tensor);
-      for (auto [dim, size] : llvm::enumerate(shapeOf(argument)))
-        if (std::optional<StringRef> name = size.symbolName())
-          emitter.bind(*name,
-                       arith::IndexCastOp::create(emitter, emitter.getI64Type(),
-                                                  tensor::DimOp::create(emitter, tensor, dim)));
-    }
+    for (BlockArgument argument : old->getArguments())
+      takeInput(argument, body->addArgument(plainType(argument.getType()), argument.getLoc()));
     if (failed(lowerBlock(*old)))
       return failure();
     auto results = llvm::map_to_vector(old->getTerminator()->getOperands(),
@@ -58,6 +56,28 @@ public:
   }
 
 private:
+  /// Binds the input's named sizes, and checks them as Kiln's runtime would.
+  void takeInput(BlockArgument argument, Value tensor) {
+    tensors.map(argument, tensor);
+    for (auto [dim, size] : llvm::enumerate(shapeOf(argument))) {
+      std::optional<StringRef> name = size.symbolName();
+      if (!name)
+        continue;
+      Value given = arith::IndexCastOp::create(emitter, emitter.getI64Type(),
+                                               tensor::DimOp::create(emitter, tensor, dim));
+      if (!namedSizes.insert(*name).second) {
+        require(arithmetic.number(given).equals(arithmetic.number(emitter.evaluate(size))),
+                ("the inputs disagree on the size '" + *name + "'").str());
+        continue;
+      }
+      emitter.bind(*name, given);
+      signature::Range range = signature::rangeOf(source, *name);
+      Size inRange = both(lessOrEqual(range.min, size), lessOrEqual(size, range.max));
+      if (inRange != 1)
+        require(emitter.holds(inRange), ("the size '" + *name + "' is out of its bounds").str());
+    }
+  }
+
   LogicalResult lowerBlock(Block &block) {
     for (Operation &op : block.without_terminator()) {
       emitter.setLoc(op.getLoc());
@@ -95,7 +115,7 @@ private:
     if (dtypeOf(op) == DType::Bool)
       data =
           DenseElementsAttr::get(type, ArrayRef(SmallVector<bool>(bytes->begin(), bytes->end())));
-    else if (resource && !bytes->empty())
+    else if (resource && type.getNumElements() > kMostInlineElements)
       data = DenseResourceElementsAttr::get(type, resource.getRawHandle());
     else
       data = DenseElementsAttr::getFromRawBuffer(type, *bytes);
@@ -175,6 +195,7 @@ private:
 
   func::FuncOp source;
   SymbolTable &symbols;
+  llvm::StringSet<> namedSizes;
 };
 
 void dropKilnAttributes(Operation *op) {
@@ -193,6 +214,7 @@ struct ToLinalgPass : impl::ToLinalgPassBase<ToLinalgPass> {
       expandComposites(function);
       if (failed(Program(function, symbols).lower()))
         return signalPassFailure();
+      expandSignOps(function);
       dropKilnAttributes(function);
       function.removeArgAttrsAttr();
       function.removeResAttrsAttr();

@@ -1,6 +1,7 @@
 // Each pure core op as linalg or tensor ops.
 
 #include "dialects/kiln/Functions.h"
+#include "passes/codegen/Accumulators.h"
 #include "passes/kernels/Indexing.h"
 #include "passes/linalg/Lowering.h"
 
@@ -19,6 +20,32 @@ struct Indexed {
   Value tensor;
   SmallVector<AffineExpr> at;
 };
+
+SmallVector<int64_t> staticSizesOf(ArrayRef<Size> shape) {
+  return llvm::map_to_vector(
+      shape, [](const Size &size) { return size.constant().value_or(ShapedType::kDynamic); });
+}
+
+/// How many leading and trailing sizes two shapes share, leaving at least one of each between.
+std::pair<size_t, size_t> countUnchangedEnds(ArrayRef<Size> a, ArrayRef<Size> b) {
+  size_t most = std::min(a.size(), b.size()) - 1, before = 0, after = 0;
+  while (before < most && a[before] == b[before])
+    ++before;
+  while (before + after < most && a.rbegin()[after] == b.rbegin()[after])
+    ++after;
+  return {before, after};
+}
+
+/// The dimensions at the two ends each stand alone, and those between form one group.
+SmallVector<ReassociationIndices> grouping(size_t rank, size_t before, size_t after) {
+  SmallVector<ReassociationIndices> groups;
+  for (size_t dim = 0; dim < rank; ++dim) {
+    if (dim <= before || dim >= rank - after)
+      groups.emplace_back();
+    groups.back().push_back(static_cast<int64_t>(dim));
+  }
+  return groups;
+}
 
 class TensorLowering {
 public:
@@ -47,7 +74,7 @@ public:
     });
   }
 
-  Value lower(ReshapeOp op) { return reshape(lowered(op.getInput()), shapeOf(op)); }
+  Value lower(ReshapeOp op) { return reshape(op.getInput(), shapeOf(op)); }
 
   Value lower(PermuteOp op) {
     return upstream::TransposeOp::create(emitter, lowered(op.getInput()), emptyLike(op),
@@ -111,14 +138,18 @@ public:
   }
 
   Value lower(ReduceOp op) {
-    DType sumType = widened(dtypeOf(op));
     Shape kept;
+    Size terms = 1;
     SmallVector<AffineExpr> at;
-    for (auto [dim, size] : llvm::enumerate(shapeOf(op)))
-      if (!llvm::is_contained(op.getDims(), dim)) {
-        kept.push_back(size);
-        at.push_back(emitter.getAffineDimExpr(dim));
+    for (auto [dim, size] : llvm::enumerate(shapeOf(op.getInput()))) {
+      if (llvm::is_contained(op.getDims(), dim)) {
+        terms *= size;
+        continue;
       }
+      kept.push_back(size);
+      at.push_back(emitter.getAffineDimExpr(dim));
+    }
+    DType sumType = accumulatorOf(op.getCombiner(), dtypeOf(op), terms);
     Indexed sums{filled(kept, lowering.identity(op.getCombiner(), sumType)), at};
     Value reduced =
         generic({{lowered(op.getInput()), loops(0, rankOf(op))}}, sums, rankOf(op),
@@ -126,11 +157,11 @@ public:
                   Value term = lowering.convert(elements[0], dtypeOf(op), sumType);
                   return lowering.apply(functionOf(op.getCombiner()), sumType, {elements[1], term});
                 });
-    return convert(reshape(reduced, shapeOf(op)), sumType, op);
+    return convert(reshape(reduced, kept, shapeOf(op)), sumType, op);
   }
 
   Value lower(ScanOp op) {
-    DType running = dtypeOf(op) == DType::F32 ? DType::F64 : widened(dtypeOf(op));
+    DType running = runningDTypeOf(dtypeOf(op));
     Value start = filled(shapeOf(op), lowering.identity(op.getCombiner(), running));
     Value sums = sweep(shapeOf(op), start, [&](const Index &index, Value sums) {
       // The first element finds the identity in its own place.
@@ -153,10 +184,9 @@ public:
     other.at.back() = emitter.getAffineDimExpr(rank);
     auto number = [&](Value value) { return lowering.arithmetic.number(value); };
     auto precedes = [&](Value a, Value b) {
-      if (op.getDescending())
-        std::swap(a, b);
-      Number less = number(lowering.apply(Function::Lt, dtypeOf(op.getInput()), {a, b}));
-      return less | (number(b).isNan() & !number(a).isNan());
+      DType dtype = dtypeOf(op.getInput());
+      auto wide = [&](Value key) { return lowering.convert(key, dtype, widened(dtype)); };
+      return lowering.arithmetic.sortsBefore(wide(a), wide(b), widened(dtype), op.getDescending());
     };
     Indexed zeros{filled(shape, emitter.integer(0)), own.at};
     Value ranks = generic({own, other}, zeros, rank + 1, [&](ValueRange elements) -> Value {
@@ -181,13 +211,13 @@ public:
       return shape;
     };
     Emitter::Values inputs = llvm::map_to_vector(
-        op->getOperands(), [&](Value value) { return reshape(lowered(value), flattened(value)); });
+        op->getOperands(), [&](Value value) { return reshape(value, flattened(value)); });
     Value zeros = filled(flattened(op), lowering.identity(Combiner::Sum, dtypeOf(op)));
     Operation *product =
         batch == 1
             ? upstream::MatmulOp::create(emitter, inputs, zeros)
             : static_cast<Operation *>(upstream::BatchMatmulOp::create(emitter, inputs, zeros));
-    return reshape(product->getResult(0), shapeOf(op));
+    return reshape(product->getResult(0), flattened(op), shapeOf(op));
   }
 
   /// The loops are image, group, filter, output space, channel and window.
@@ -207,12 +237,11 @@ public:
                           before, Shape(padded.size(), 1));
 
     SmallVector<AffineExpr> all = loops(0, 2 * spatial + 4);
-    Indexed input{reshape(images, grouped(padded, 1)), {all[0], all[1], all[spatial + 3]}};
+    Indexed input{reshape(images, padded, grouped(padded, 1)), {all[0], all[1], all[spatial + 3]}};
     for (int64_t i = 0; i < spatial; ++i)
       input.at.push_back(all[3 + i] * op.getStrides()[i] +
                          all[spatial + 4 + i] * op.getDilations()[i]);
-    Indexed filter{reshape(lowered(op.getFilter()), grouped(shapeOf(op.getFilter()), 0)),
-                   loops(1, 2)};
+    Indexed filter{reshape(op.getFilter(), grouped(shapeOf(op.getFilter()), 0)), loops(1, 2)};
     filter.at.append(loops(spatial + 3, spatial + 1));
     Indexed sums{filled(grouped(shapeOf(op), 1), lowering.identity(Combiner::Sum, dtypeOf(op))),
                  loops(0, spatial + 3)};
@@ -222,7 +251,7 @@ public:
       };
       return Value(factor(0) * factor(1) + lowering.arithmetic.number(elements[2]));
     });
-    return reshape(result, shapeOf(op));
+    return reshape(result, grouped(shapeOf(op), 1), shapeOf(op));
   }
 
 private:
@@ -269,21 +298,38 @@ private:
                                          mixed(shapeOf(update)), mixed(steps));
   }
 
-  Value reshape(Value input, ArrayRef<Size> shape) {
-    auto from = cast<RankedTensorType>(input.getType());
-    auto to = from.clone(llvm::map_to_vector(
-        shape, [](const Size &size) { return size.constant().value_or(ShapedType::kDynamic); }));
-    if (from == to && to.getNumDynamicDims() <= 1)
+  /// Collapses the dimensions that change into one, and expands that.
+  Value reshape(Value input, ArrayRef<Size> from, ArrayRef<Size> to) {
+    if (from == to)
       return input;
-    if (from.getRank() == 0 || to.getRank() == 0)
-      return filled(shape, extract(input, Index(from.getRank(), 0)));
-    auto whole = [](int64_t rank) {
-      return SmallVector<ReassociationIndices>(1, llvm::to_vector<2>(llvm::seq(rank)));
+    if (from.empty() || to.empty())
+      return filled(to, extract(input, Index(from.size(), 0)));
+    auto typeOf = [&](ArrayRef<Size> shape) {
+      return cast<RankedTensorType>(input.getType()).clone(staticSizesOf(shape));
     };
-    Value flat = emitter.createOrFold<tensor::CollapseShapeOp>(input, whole(from.getRank()));
-    flat = emitter.createOrFold<tensor::CastOp>(
-        to.clone(to.hasStaticShape() ? to.getNumElements() : ShapedType::kDynamic), flat);
-    return emitter.createOrFold<tensor::ExpandShapeOp>(to, flat, whole(to.getRank()), mixed(shape));
+    auto [before, after] = countUnchangedEnds(from, to);
+    ArrayRef<Size> changed = to.drop_front(before).drop_back(after);
+    // MLIR cannot lower an expansion into several sizes that are unknown.
+    if (llvm::count(staticSizesOf(changed), ShapedType::kDynamic) > 1) {
+      auto sizes = llvm::map_to_vector(to, [&](auto &size) { return emitter.evaluate(size); });
+      return tensor::ReshapeOp::create(emitter, typeOf(to), input,
+                                       tensor::FromElementsOp::create(emitter, sizes));
+    }
+    Shape joined(to.take_front(before));
+    joined.push_back(product(changed));
+    llvm::append_range(joined, to.take_back(after));
+    Value flat =
+        emitter.createOrFold<tensor::CollapseShapeOp>(input, grouping(from.size(), before, after));
+    flat = emitter.createOrFold<tensor::CastOp>(typeOf(joined), flat);
+    if (changed.size() == 1)
+      return flat;
+    return tensor::ExpandShapeOp::create(emitter, typeOf(to), flat,
+                                         grouping(to.size(), before, after), mixed(to));
+  }
+
+  /// The lowered `value`, in another shape.
+  Value reshape(Value value, ArrayRef<Size> to) {
+    return reshape(lowered(value), shapeOf(value), to);
   }
 
   /// Loops that `output` does not use are reductions. `body` gets the output's element last.

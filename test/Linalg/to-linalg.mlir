@@ -29,3 +29,18 @@ func.func @forward(%x: tensor<f32>) {
   kiln.write_state @total = %x : tensor<f32>
   return
 }
+
+// -----
+
+// CHECK-LABEL: func.func @named_sizes
+// CHECK: cf.assert %{{.*}}, "the size 'n' is out of its bounds"
+// CHECK: cf.assert %{{.*}}, "the inputs disagree on the size 'n'"
+// CHECK: tensor.expand_shape %arg0 {{\[}}[0], [1, 2]]
+!x = tensor<?x6xf32, #kiln.shape<"n", 6>>
+!y = tensor<?x2x3xf32, #kiln.shape<"n", 2, 3>>
+module attributes {kiln.bounds = {n = array<i64: 1, 8>}} {
+  func.func @named_sizes(%x: !x, %other: !x) -> !y {
+    %0 = kiln.reshape %x : (!x) -> !y
+    return %0 : !y
+  }
+}

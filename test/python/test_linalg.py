@@ -45,6 +45,25 @@ def indexing(x):
     return torch.cat([*parts, x.sigmoid().amax(1, keepdim=True)], 1).flatten()
 
 
+def functions(x):
+    x = x.flatten()[:24] / 4
+    whole = (x * 40).int()
+    unary = [x.expm1(), x.log1p(), x.tan(), x.asin(), x.sinh(), x.asinh(), x.erfc(), x.round()]
+    binary = [x.atan2(x + 1), x.hypot(x + 1), x.copysign(-x), x.fmod(0.3), (x + 2).lgamma()]
+    integers = [whole.abs(), whole.clamp(-2, 2).pow(3), whole >> 1]
+    # A trace keeps the number as a 0-dim constant.
+    return torch.cat([*unary, *binary, torch.cat(integers).float(), x.clone().sub_(2.0)])
+
+
+def named_reshapes(x):
+    rows = x.flatten(0, 2)
+    return ((rows @ rows.T).reshape(x.size(0), -1, x.size(2)).cumsum(2) / 64).flatten()
+
+
+def long_sum(x):
+    return (x.flatten()[:2, None] + torch.full([1 << 20], 0.7)).mean(1)
+
+
 def control_flow(x):
     y = x[x > 0]
     while bool(y.sum() > 1):
@@ -91,6 +110,9 @@ def with_main(text, x, expected):
         (Network, False, None),
         (Network, False, "batch,2,8,8"),
         (lambda: indexing, False, None),
+        (lambda: functions, False, None),
+        (lambda: named_reshapes, True, "batch,2,height,8"),
+        (lambda: long_sum, False, None),
         (lambda: control_flow, True, "batch,2,8,8"),
     ],
 )
