@@ -17,10 +17,7 @@ Index Block::spreadOver(const Shape &grid, int64_t threadCount) {
   threads = threadCount;
   count = product(grid);
   thread = emitter.define(threadId(emitter), threads);
-  Index index = delinearize(emitter.define(blockId(emitter), count), grid);
-  for (auto [position, extent] : llvm::zip_equal(index, grid))
-    position = named(position, extent);
-  return index;
+  return emitter.nameEach(delinearize(emitter.define(blockId(emitter), count), grid), grid);
 }
 
 void Block::share(int64_t total, bool unrolls, function_ref<void(const Size &)> body) {
@@ -54,12 +51,8 @@ Value Block::allocateScratch(const Size &bytes) {
   return memory;
 }
 
-Size Block::named(const Size &value, const Size &extent) {
-  return value.isConstant() ? value : emitter.define(emitter.evaluate(value), extent);
-}
-
 Size Block::clamped(const Size &value, const Size &extent) {
-  return named(min(value, extent - 1), extent);
+  return emitter.name(min(value, extent - 1), extent);
 }
 
 Run Block::runAt(const Size &number, const Size &extent, int64_t width) {
@@ -71,11 +64,13 @@ Run Block::runAt(const Size &number, const Size &extent, int64_t width) {
 void Block::withRun(const Size &number, const Size &extent, int64_t width,
                     function_ref<void(const Run &)> body) {
   Size whole = floorDiv(extent, width);
-  emitter.when(less(number, whole), [&] { body(runAt(named(number, whole), extent, width)); });
+  emitter.when(less(number, whole),
+               [&] { body(runAt(emitter.name(number, whole), extent, width)); });
   Size rest = mod(extent, width);
   if (rest != 0)
     emitter.when(equal(number, whole), [&] {
-      emitter.loop(rest, [&](const Size &i) { body({named(whole * width + i, extent), {}}); });
+      emitter.loop(rest,
+                   [&](const Size &i) { body({emitter.name(whole * width + i, extent), {}}); });
     });
 }
 
@@ -134,13 +129,14 @@ Value Group::share(const Size &total, Value initial,
                    function_ref<Value(const Size &, Value)> body) const {
   return block.emitter.loop(
       ceilDiv(total - member, size), initial, [&](const Size &turn, ValueRange carried) {
-        return Emitter::Values{body(block.named(turn * size + member, total), carried[0])};
+        return Emitter::Values{body(block.emitter.name(turn * size + member, total), carried[0])};
       })[0];
 }
 
 void Group::share(const Size &total, function_ref<void(const Size &)> body) const {
-  block.emitter.loop(ceilDiv(total - member, size),
-                     [&](const Size &turn) { body(block.named(turn * size + member, total)); });
+  block.emitter.loop(ceilDiv(total - member, size), [&](const Size &turn) {
+    body(block.emitter.name(turn * size + member, total));
+  });
 }
 
 } // namespace kiln::cuda

@@ -32,9 +32,7 @@ public:
   /// Global memory that the steps of one kernel share, if they allocate alike.
   Value allocateScratch(const Size &bytes);
 
-  /// Evaluates `value`, which is below `extent`, and keeps later expressions short.
-  Size named(const Size &value, const Size &extent);
-  /// The same for a value that may be too large, and then becomes the last that is not.
+  /// Names a `value` that may reach `extent`, and is then the last that does not.
   Size clamped(const Size &value, const Size &extent);
   /// The `number`th vector along `extent`, which holds all of it.
   Run runAt(const Size &number, const Size &extent, int64_t width);

@@ -4,6 +4,7 @@
 #include "passes/cuda/Passes.h"
 #include "passes/cuda/Schedules.h"
 #include "passes/cuda/Siblings.h"
+#include "passes/graph/Editing.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/Rewrites.h"
 #include "passes/kernels/Passes.h"
@@ -70,12 +71,8 @@ Value lowerConv(Graph &graph, ConvOp op, Value input) {
 }
 
 Value attendInParts(Graph &graph, AttentionOp op) {
-  Value scores = graph.matmul(op.getQuery(), graph.transpose(op.getKey()));
-  Value scale = graph.constant(op.getScale().convertToDouble(), shapeOf(scores), dtypeOf(scores));
-  scores = graph.map(Function::Mul, {scores, scale});
-  if (op.getBias())
-    scores = graph.map(Function::Add, {scores, op.getBias()});
-  Value weights = graph.cast(graph.softmax(scores, op.getSafe()), dtypeOf(op.getValue()));
+  Value weights = graph.softmax(buildScores(graph, op), op.getSafe());
+  weights = graph.cast(weights, dtypeOf(op.getValue()));
   return graph.matmul(weights, op.getValue());
 }
 

@@ -112,7 +112,7 @@ private:
     auto inRhs = [&](const Size &column, const Size &k) { return Index{corner[0], column, k, 0}; };
     auto fetch = [&](const Size &number, const Size &stage) {
       emitter.when(less(number, slabs), [&] {
-        Size slab = block.named(number, slabs);
+        Size slab = block.emitter.name(number, slabs);
         left.stage(stage).fill(matmul.getLhs(), {rows, depth, corner[1], slab * slabDepth, inLhs});
         right.stage(stage).fill(matmul.getRhs(),
                                 {columns, depth, corner[2], slab * slabDepth, inRhs});

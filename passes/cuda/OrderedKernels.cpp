@@ -1,6 +1,7 @@
 // Scans, sorts and scatters: kernels whose results depend on the order of their elements.
 
 #include "dialects/kiln/Functions.h"
+#include "passes/codegen/Accumulators.h"
 #include "passes/cuda/Schedules.h"
 
 using namespace mlir;
@@ -177,8 +178,7 @@ void emitScan(Block &block, ScanOp op) {
   Emitter &emitter = block.emitter;
   Arithmetic &arithmetic = block.arithmetic;
   DType dtype = dtypeOf(op);
-  // PyTorch keeps the running value in the next wider float.
-  DType running = dtype == DType::F32 ? DType::F64 : widened(dtype);
+  DType running = runningDTypeOf(dtype);
   Shape lines = shapeOf(op);
   Size length = std::exchange(lines[op.getDim()], 1);
   bool isContiguous = product(ArrayRef(lines).drop_front(op.getDim())) == 1;

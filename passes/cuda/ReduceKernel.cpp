@@ -2,6 +2,7 @@
 // of one result, or of one vector of results.
 
 #include "dialects/kiln/Functions.h"
+#include "passes/codegen/Accumulators.h"
 #include "passes/cuda/Schedules.h"
 
 using namespace mlir;
@@ -9,8 +10,6 @@ using namespace mlir;
 namespace kiln::cuda {
 namespace {
 
-/// A thread that adds more terms than this does so in `f64`, so that its error stays small.
-constexpr int64_t kLongestSingleSum = 1024;
 /// Windows up to this size are written out without a loop.
 constexpr int64_t kLargestUnrolledWindow = 25;
 /// A thread with fewer terms than this spends most of its time combining.
@@ -29,9 +28,7 @@ public:
   void emit() {
     Group group(block, results, chooseGroupSize());
     Size count = product(terms);
-    bool isLong = ceilDiv(count, group.size).upperBound().value_or(INT64_MAX) > kLongestSingleSum;
-    if (op.getCombiner() == Combiner::Sum && isFloat(sumType) && isLong)
-      sumType = DType::F64;
+    sumType = accumulatorOf(op.getCombiner(), dtypeOf(op), ceilDiv(count, group.size));
 
     Value sum = block.emitter.splat(block.arithmetic.identity(op.getCombiner(), sumType), width);
     auto add = [&](const Size &term, Value carried) { return addTerm(group, term, carried); };

@@ -1,6 +1,7 @@
 // Softmax and normalisation. A group of threads takes a row, and combines by warp shuffles.
 
 #include "dialects/kiln/Functions.h"
+#include "passes/codegen/Accumulators.h"
 #include "passes/cuda/Schedules.h"
 
 #include <cmath>
@@ -40,17 +41,20 @@ public:
 
   Number combine(Combiner combiner, const Mapping &term = [](const Number &x) { return x; }) {
     Arithmetic &arithmetic = block.arithmetic;
+    DType sumType = accumulatorOf(combiner, dtype, ceilDiv(vectors, group.size));
     auto add = [&](Value sum, Value vector) {
-      return arithmetic.apply(functionOf(combiner), dtype, {sum, term(block.number(vector))});
+      Value next = arithmetic.convert(term(block.number(vector)), dtype, sumType);
+      return arithmetic.apply(functionOf(combiner), sumType, {sum, next});
     };
-    Value sum = block.emitter.splat(arithmetic.identity(combiner, dtype), width);
+    Value sum = block.emitter.splat(arithmetic.identity(combiner, sumType), width);
     if (held.empty())
       sum =
           group.share(vectors, sum, [&](auto &&i, Value carried) { return add(carried, read(i)); });
     for (auto [turn, vector] : llvm::enumerate(held))
       sum = block.emitter.choose(block.emitter.holds(less(numberIn(turn), vectors)),
                                  add(sum, vector), sum);
-    return block.number(group.combine(combiner, dtype, arithmetic.fold(combiner, dtype, sum)));
+    sum = arithmetic.convert(arithmetic.fold(combiner, sumType, sum), sumType, dtype);
+    return block.number(group.combine(combiner, dtype, sum));
   }
 
   /// Gives each element to the kernel's epilogue.
@@ -65,8 +69,9 @@ public:
       if (held.empty())
         group.share(vectors, [&](const Size &i) { finish(i, read(i)); });
       for (size_t turn = 0; turn < held.size(); ++turn)
-        block.emitter.when(less(numberIn(turn), vectors),
-                           [&] { finish(block.named(numberIn(turn), vectors), held[turn]); });
+        block.emitter.when(less(numberIn(turn), vectors), [&] {
+          finish(block.emitter.name(numberIn(turn), vectors), held[turn]);
+        });
     });
   }
 

@@ -122,9 +122,9 @@ void OperandTile::compute(Value tensor, const Placement &placement) const {
       Size row = placement.firstRow + at[0];
       Size vector = floorDiv(placement.firstColumn, width) + at[1];
       auto element = [&] {
-        Run run = block.runAt(block.named(vector, vectors), placement.columns, width);
+        Run run = block.runAt(block.emitter.name(vector, vectors), placement.columns, width);
         return Evaluator(block, run.lanes)
-            .at(tensor, placement.indexOf(block.named(row, placement.rows), run.position));
+            .at(tensor, placement.indexOf(block.emitter.name(row, placement.rows), run.position));
       };
       Value isInside = emitter.holds(both(less(row, placement.rows), less(vector, vectors)));
       store(emitter.guard(isInside, element, emitter.zero(block.arithmetic.registerType(dtype))),
@@ -174,7 +174,7 @@ void SumTile::finish(const Placement &placement) const {
             run.lanes.width > 1 ? mod(i, perRow) * width : run.position - placement.firstColumn;
         Value sum = load(floorDiv(i, perRow), column, run.lanes.width);
         Evaluator(block, run.lanes)
-            .storeResult(placement.indexOf(block.named(row, placement.rows), run.position),
+            .storeResult(placement.indexOf(block.emitter.name(row, placement.rows), run.position),
                          block.arithmetic.convert(sum, dtype, resultType));
       });
     });

@@ -1,6 +1,6 @@
 #include "passes/cuda/Siblings.h"
 
-#include "passes/graph/Rewrites.h"
+#include "passes/graph/Editing.h"
 #include "passes/graph/Views.h"
 #include "passes/kernels/Indexing.h"
 #include "passes/kernels/Outliner.h"

@@ -21,7 +21,7 @@ WarpProduct::WarpProduct(Block &block, DType dtype, bool usesTensorCores, int64_
     : block(block), dtype(dtype), sumType(sumTypeOf(dtype)), usesTensorCores(usesTensorCores),
       rows(rows), columns(columns), firstRow(std::move(firstRow)),
       firstColumn(std::move(firstColumn)),
-      lane(block.named(mod(block.thread, kWarpSize), kWarpSize)) {}
+      lane(block.emitter.name(mod(block.thread, kWarpSize), kWarpSize)) {}
 
 std::pair<Size, Size> WarpProduct::placeOf(int64_t sum) const {
   if (!usesTensorCores) {

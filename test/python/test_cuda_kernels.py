@@ -39,6 +39,9 @@ test_elementwise = as_tests(
     flags=SIMULATED,
 )
 
+# The rounding errors of a sum of equal values do not cancel.
+flat_row = torch.cat([0.7 + randn(1, 500) / 10, torch.full((1, 300_001), 0.7)], 1)
+
 test_rows_and_reductions = as_tests(
     {
         "short softmax": Case(lambda x: x.softmax(-1), randn(9, 5)),
@@ -46,6 +49,7 @@ test_rows_and_reductions = as_tests(
         "softmax beyond registers": Case(lambda x: x.softmax(-1), randn(2, 5001) * 9),
         "masked softmax": Case(lambda x: x.softmax(-1), torch.full((2, 40), -torch.inf).triu(-1)),
         "layer norm": Case(lambda x: F.layer_norm(x, [768]), randn(3, 768) + 50, tolerance=2e-4),
+        "long flat row": Case(lambda x: F.layer_norm(x, [x.size(1)]), flat_row, shapes=["1,long"]),
         "named rows": Case(
             lambda x: (F.layer_norm(x, [x.size(1)]), x.sum(1), x.sum(0), x.cumsum(1)),
             randn(3, 70),
