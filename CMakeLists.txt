@@ -29,6 +29,7 @@ if(KILN_BUILD_COMPILER)
   add_subdirectory(lib/Plugin)
   add_subdirectory(lib/Import)
   add_subdirectory(lib/Compiler)
+  add_subdirectory(lib/Verify)
 endif()
 
 add_subdirectory(tools)

@@ -5,6 +5,7 @@
 #include "lib/Compiler/Trial.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/TensorFiles/TensorFile.h"
+#include "lib/Support/Progress.h"
 #include "passes/precision/Passes.h"
 #include "passes/precision/Report.h"
 #include "passes/precision/Retyping.h"
@@ -33,11 +34,6 @@ struct Sample {
   std::vector<HostTensor> inputs;
 };
 
-std::string inputName(func::FuncOp method, unsigned index) {
-  auto name = method.getArgAttrOfType<StringAttr>(index, signature::kName);
-  return name ? name.str() : "input" + std::to_string(index);
-}
-
 /// A file serves each method whose inputs it has.
 std::vector<Sample> readSamples(ModuleOp module, ArrayRef<std::string> paths) {
   auto methods = llvm::to_vector(module.getOps<func::FuncOp>());
@@ -48,10 +44,10 @@ std::vector<Sample> readSamples(ModuleOp module, ArrayRef<std::string> paths) {
     for (auto [index, method] : llvm::enumerate(methods)) {
       Sample sample{path, index};
       for (unsigned i = 0; i < method.getNumArguments(); ++i)
-        if (const runtime::TensorView *tensor = file.find(inputName(method, i)))
+        if (const runtime::TensorView *tensor = file.find(signature::inputName(method, i)))
           sample.inputs.push_back(HostTensor::copyOf(*tensor));
         else if (missing.empty())
-          missing = inputName(method, i);
+          missing = signature::inputName(method, i);
       if (!sample.inputs.empty() && sample.inputs.size() == method.getNumArguments())
         samples.push_back(std::move(sample));
     }
@@ -76,12 +72,6 @@ HostTensor switchesFor(const BitVector &low) {
   return HostTensor::copyOf({manifest::DType::I64, {low.size()}, values.data()});
 }
 
-/// Overwrites the present line of a terminal.
-void showProgress(const Twine &text) {
-  if (llvm::errs().is_displayed())
-    llvm::errs() << "\r\033[K" << text;
-}
-
 class Calibration {
 public:
   Calibration(ModuleOp module, Plan plan, const PrecisionOptions &options, CompileForHost compile)
@@ -100,10 +90,8 @@ public:
     reference = resultsOf(*switched, &none);
     int runs = 0;
     auto measure = [&](const BitVector &low) {
-      showProgress("calibrating: trial " + Twine(++runs));
-      double error = errorOf(*switched, &low);
-      showProgress("");
-      return error;
+      reportStep("calibrating: trial " + Twine(++runs));
+      return errorOf(*switched, &low);
     };
 
     FailureOr<double> error = measure(all);

@@ -80,6 +80,13 @@ LogicalResult linkArtifact(ModuleOp module, const cpu::Target &cpu, StringRef pa
   return writeArtifact(module, cpu, *code, *prepareCode, std::move(gpu), path);
 }
 
+LogicalResult writeGraph(ModuleOp module, const CompileOptions &options, StringRef path) {
+  if (path.ends_with(".mlirbc"))
+    return writeBytecode(module, path);
+  // The weights file must not replace the one that kiln-import wrote for the same model.
+  return writeText(module, path, options.modelName + ".core.mlir");
+}
+
 LogicalResult writeLinalg(ModuleOp module, StringRef path) {
   if (failed(runPasses(module, [](auto &passes) { passes.addPass(createToLinalgPass()); })))
     return failure();
@@ -143,9 +150,9 @@ void registerCompilerDialects(DialectRegistry &registry) {
 }
 
 LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef path) {
-  if (codeOf(module, program::kCode))
-    return module.emitError("this IR is already lowered: give the IR from before --kiln-to-cpu or "
-                            "--kiln-to-cuda");
+  if (module->hasAttr(program::kCpu) || module->hasAttr(program::kGpu))
+    return module.emitError("this IR is already lowered for a target: give the IR from before "
+                            "--kiln-to-cpu, --kiln-to-cuda or any of their passes");
   if (failed(runPasses(module, [&](OpPassManager &passes) {
         buildFrontendPipeline(passes);
         passes.addPass(createSimplifyPass(options.rewrites));
@@ -156,13 +163,25 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
   if (failed(applyPrecision(module, options.precision, forHost)))
     return failure();
   if (options.emit == Emit::Kiln)
-    return writeText(module, path, "model");
+    return writeGraph(module, options, path);
   if (options.emit == Emit::Linalg)
     return writeLinalg(module, path);
   if (options.emit == Emit::Dot)
     return writeDrawing(module, options, path);
   return options.target == TargetKind::Cpu ? compileForCpu(module, options, path)
                                            : compileForGpu(module, options, path);
+}
+
+LogicalResult listRewrites(const CompileOptions &options, MLIRContext &context) {
+  OwningOpRef<ModuleOp> empty = ModuleOp::create(UnknownLoc::get(&context));
+  return runPasses(*empty,
+                   [&](auto &passes) { passes.addPass(createSimplifyPass(options.rewrites)); });
+}
+
+std::string describeHardware(const CompileOptions &options) {
+  if (options.target == TargetKind::Cuda)
+    return "NVIDIA GPU of " + options.gpuArch + " or later";
+  return llvm::cantFail(cpu::Target::named(options.cpu)).level + " CPU";
 }
 
 } // namespace kiln

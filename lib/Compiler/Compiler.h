@@ -21,6 +21,8 @@ struct CompileOptions {
   std::string gpuArch = "sm_80";
   bool allowsTF32 = false;
   SimplifyPassOptions rewrites;
+  /// Names the weights file of IR that goes to standard output.
+  std::string modelName = "model";
 };
 
 /// The dialects and translations that `compile` needs.
@@ -30,5 +32,11 @@ void registerCompilerDialects(mlir::DialectRegistry &registry);
 /// `options` ask for to `path`. The module is used up.
 mlir::LogicalResult compile(mlir::ModuleOp module, const CompileOptions &options,
                             llvm::StringRef path);
+
+/// Prints Kiln's rewrites and the user's, which it checks.
+mlir::LogicalResult listRewrites(const CompileOptions &options, mlir::MLIRContext &context);
+
+/// What an artifact made with `options` runs on, such as `x86-64-v3 CPU`.
+std::string describeHardware(const CompileOptions &options);
 
 } // namespace kiln

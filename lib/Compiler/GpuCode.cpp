@@ -64,6 +64,8 @@ public:
     return result;
   }
 
+  llvm::Expected<std::string> toText() { return emitCode(*module, *machine, CodeForm::LlvmIr); }
+
   llvm::Expected<std::string> toPtx() {
     if (llvm::Error error = linkLibdevice())
       return error;
@@ -142,9 +144,7 @@ FailureOr<std::string> generateGpuIr(ModuleOp module) {
   std::unique_ptr<GpuModule> kernels = GpuModule::of(module);
   if (!kernels)
     return failure();
-  std::string text;
-  llvm::raw_string_ostream(text) << *kernels->module;
-  return text;
+  return report(module, kernels->toText());
 }
 
 FailureOr<std::string> generatePtx(ModuleOp module) {

@@ -2,7 +2,7 @@
 
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Symbols.h"
-#include "passes/cpu/Passes.h"
+#include "passes/codegen/Program.h"
 
 #include "llvm/ADT/StringSwitch.h"
 
@@ -79,21 +79,18 @@ Attribute nestingOf(func::FuncOp method, size_t outputs) {
 
 void describeInputs(func::FuncOp method, manifest::MethodT &result) {
   for (auto [index, type] : llvm::enumerate(method.getArgumentTypes())) {
-    auto name = method.getArgAttrOfType<StringAttr>(index, signature::kName);
     auto path = method.getArgAttrOfType<StringAttr>(index, signature::kPath);
-    auto input = describeTensor(name ? name.str() : "input" + std::to_string(index), type);
+    auto input = describeTensor(signature::inputName(method, index), type);
     input->path = path ? path.str() : input->name;
     input->kind = kindOf(method.getArgAttr(index, signature::kKind));
     result.inputs.push_back(std::move(input));
   }
-  auto bounds = method->getParentOp()->getAttrOfType<DictionaryAttr>(signature::kBounds);
   for (const std::string &name : inputSymbolsOf(method)) {
     auto &size = result.sizes.emplace_back(std::make_unique<manifest::NamedSizeT>());
-    auto range = bounds ? bounds.getAs<DenseI64ArrayAttr>(name) : nullptr;
-    bool isBounded = range && range.size() == 2;
+    signature::Range range = signature::rangeOf(method, name);
     size->name = name;
-    size->min = isBounded ? range[0] : 0;
-    size->max = isBounded ? range[1] : INT64_MAX;
+    size->min = range.min;
+    size->max = range.max;
   }
 }
 

@@ -7,7 +7,7 @@
 namespace kiln {
 
 /// A method's entry in the manifest, from the attributes of Signature.h. Where hand-written IR has
-/// none, the inputs are `input0`, `input1`, ... and the outputs form a tuple. Null on failure.
+/// none, the outputs form a tuple. Null on failure.
 std::unique_ptr<manifest::MethodT> describeMethod(mlir::func::FuncOp method);
 
 } // namespace kiln

@@ -1,10 +1,10 @@
 #include "lib/Compiler/Packaging.h"
 
 #include "dialects/kiln/Weights.h"
+#include "kiln/version.h"
 #include "lib/Compiler/Methods.h"
-#include "lib/Compiler/Version.h"
 #include "lib/Runtime/Weights/NewArtifact.h"
-#include "passes/cpu/Passes.h"
+#include "passes/codegen/Program.h"
 #include "passes/kernels/Kernel.h"
 #include "passes/kernels/Passes.h"
 #include "passes/precision/Passes.h"
@@ -27,7 +27,7 @@ class Package {
 public:
   Package(ModuleOp module, const cpu::Target &target, std::unique_ptr<manifest::GpuT> gpu)
       : module(module), symbols(module) {
-    manifest.compiler_version = kVersion;
+    manifest.compiler_version = KILN_RELEASE;
     manifest.target = !gpu ? "cpu" : gpu->ptx.empty() ? "cuda-sim" : "cuda";
     manifest.gpu = std::move(gpu);
     manifest.architecture = "x86_64";

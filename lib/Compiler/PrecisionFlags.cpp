@@ -39,8 +39,10 @@ llvm::Expected<PrecisionOptions> PrecisionFlags::read(bool isVerifying) const {
                            .samples = {samples.begin(), samples.end()},
                            .maxError = maxError,
                            .narrow64Bit = narrow64Bit};
-  if (!llvm::StringRef(precision).equals_insensitive("original") &&
-      !(options.half && isHalf(*options.half)))
+  if (options.half && !isHalf(*options.half))
+    return createStringError("--precision is original, fp16 or bf16, not '" + precision +
+                             "'; the default, original, keeps the model's own dtypes");
+  if (!options.half && !llvm::StringRef(precision).equals_insensitive("original"))
     return createStringError("--precision is original, fp16 or bf16, not '" + precision + "'" +
                              didYouMean(precision, {"original", "fp16", "bf16"}));
 

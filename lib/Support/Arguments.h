@@ -29,16 +29,21 @@ struct ChoiceParser : llvm::cl::parser<Enum> {
   using llvm::cl::parser<Enum>::parser;
 
   bool parse(llvm::cl::Option &option, llvm::StringRef, llvm::StringRef typed, Enum &value) {
-    std::vector<std::string> names;
+    std::vector<std::string> names, described;
     for (const auto &choice : this->Values) {
       if (choice.Name.equals_insensitive(typed.trim())) {
         value = choice.V.getValue();
         return false;
       }
       names.push_back(choice.Name.str());
+      // So `gpu` leads to `cuda`, though `cpu` is spelt more like it.
+      if (llvm::any_of(llvm::split(choice.HelpStr, ' '),
+                       [&](llvm::StringRef word) { return word.equals_insensitive(typed); }))
+        described.push_back(choice.Name.str());
     }
-    return option.error("'" + typed + "' is not one of " + llvm::join(names, ", ") +
-                        didYouMean(typed, names));
+    std::string hint =
+        described.size() == 1 ? didYouMean(described[0], described) : didYouMean(typed, names);
+    return option.error("'" + typed + "' is not one of " + llvm::join(names, ", ") + hint);
   }
 };
 

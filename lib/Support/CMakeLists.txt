@@ -1,3 +1,3 @@
 add_library(KilnSupport SHARED CommandLine.cpp Progress.cpp)
 target_compile_definitions(KilnSupport PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(KilnSupport PUBLIC LLVM PRIVATE KilnRuntimeCore)
+target_link_libraries(KilnSupport PUBLIC MLIR LLVM PRIVATE KilnRuntimeCore)

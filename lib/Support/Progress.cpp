@@ -24,8 +24,12 @@ bool canRedraw() {
 
 } // namespace
 
-Progress::Progress() {
-  if (!canRedraw())
+Progress::Progress(mlir::MLIRContext &context, llvm::StringRef outputPath)
+    : makeRoom(&context, [this](mlir::Diagnostic &) {
+        hide();
+        return mlir::failure();
+      }) {
+  if (!canRedraw() || (outputPath == "-" && llvm::sys::Process::StandardOutIsDisplayed()))
     return;
   current = this;
   drawer = std::thread([this] { keepDrawing(); });

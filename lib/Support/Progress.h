@@ -1,6 +1,7 @@
 // A line on the terminal that says what a long run is doing.
 #pragma once
 
+#include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/Twine.h"
 
 #include <chrono>
@@ -14,17 +15,17 @@ namespace kiln {
 /// shown there. A run that ends soon shows nothing.
 class Progress {
 public:
-  Progress();
+  /// Make it after the handler that prints the diagnostics of `context`, for which it makes room.
+  /// Nothing is shown if `outputPath` is `-` and the result goes to the terminal too.
+  Progress(mlir::MLIRContext &context, llvm::StringRef outputPath);
   ~Progress();
-
-  /// Takes the line away for a moment, so that a message can be printed.
-  void hide();
 
 private:
   friend void reportStep(const llvm::Twine &step);
   using Clock = std::chrono::steady_clock;
 
   void keepDrawing();
+  void hide();
 
   std::mutex mutex;
   std::condition_variable ended;
@@ -33,6 +34,7 @@ private:
   Clock::time_point lastHidden = start;
   bool isShown = false;
   bool hasEnded = false;
+  mlir::ScopedDiagnosticHandler makeRoom;
   std::thread drawer;
 };
 

@@ -26,7 +26,20 @@
 
 // RUN: kiln-opt %s --kiln-to-cpu -o lowered.mlir
 // RUN: not kiln-compile lowered.mlir 2>&1 | FileCheck %s --check-prefix=LOWERED
+// RUN: kiln-opt %s --kiln-cuda-layout -o laid-out.mlir
+// RUN: not kiln-compile laid-out.mlir 2>&1 | FileCheck %s --check-prefix=LOWERED
 // LOWERED: this IR is already lowered
+// RUN: not kiln-opt laid-out.mlir --kiln-to-cpu 2>&1 | FileCheck %s --check-prefix=GPU
+// GPU: needs a graph that is not laid out for a GPU
+// RUN: kiln-compile %s --emit=linalg -o linalg.mlir
+// RUN: not kiln-compile linalg.mlir 2>&1 | FileCheck %s --check-prefix=FOREIGN
+// FOREIGN: Kiln does not compile the 'tensor' dialect
+// FOREIGN-NEXT: --emit=linalg writes IR for other compilers
+
+// RUN: not kiln-compile %s --gpu-arch 90 2>&1 | FileCheck %s --check-prefix=ARCH
+// ARCH: --gpu-arch needs --target cuda
+// RUN: not kiln-compile %s --precision fp32 2>&1 | FileCheck %s --check-prefix=FP32
+// FP32: the default, original, keeps the model's own dtypes
 
 func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {
   %0 = kiln.map neg %x : (tensor<4xf32>) -> tensor<4xf32>

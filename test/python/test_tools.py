@@ -7,6 +7,7 @@ import re
 import subprocess
 
 import pytest
+import torch
 from oracle import run_tool
 
 GRAPH = """func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {
@@ -32,6 +33,7 @@ def test_help_version_and_a_mistyped_flag(tool):
     [
         ("kiln-compile m.pt --emit=lnalg", "linalg"),
         ("kiln-compile m.pt --target cudasim", "cuda-sim"),
+        ("kiln-compile m.pt --target gpu", "cuda"),
         ("kiln-compile m.pt --input x:1:flaot32", "float32"),
         ("kiln-compile m.pt --rewrite r.pdll", "--rewrites"),
         ("kiln-opt --kiln-infer-type", "--kiln-infer-types"),
@@ -39,6 +41,17 @@ def test_help_version_and_a_mistyped_flag(tool):
 )
 def test_a_near_miss_gets_a_suggestion(command, suggestion):
     assert f"id you mean '{suggestion}" in run_tool(*command.split(), status=2).stderr
+
+
+def test_printing_a_graph_spares_the_weights_of_imported_ir(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.jit.script(torch.nn.Linear(8, 4)).save("model.pt")
+    torch.jit.script(torch.nn.Linear(8, 2)).save("other.pt")
+    run_tool("kiln-import", "model.pt", "--input=x:1,8", "-o", "model.mlir")
+    run_tool("kiln-compile", "other.pt", "--input=x:1,8", "--emit=kiln")
+    run_tool("kiln-compile", "model.mlir", "--emit=kiln", "-o", "core.mlirbc")
+    assert (tmp_path / "core.mlirbc").read_bytes().startswith(b"ML\xefR")
+    assert (tmp_path / "other.core.weights.safetensors").exists()
 
 
 def test_a_terminal_shows_a_long_step_and_is_left_clean(tmp_path):

@@ -48,3 +48,15 @@ def test_random_inputs_that_the_model_refuses():
 
     pattern = "give --example-inputs: .*too small"
     refuses(pattern, strict, torch.ones(2), script=True, flags=["--verify"])
+
+
+def test_a_comparison_that_proves_less_than_it_seems_is_warned_of(tmp_path):
+    save_file({"x": torch.ones(4)}, tmp_path / "example")
+    flags = ["--verify", "--input=renamed:4", "--example-inputs", tmp_path / "example"]
+
+    def program(x):
+        return (-x * x - 1).sqrt()
+
+    log = compile_program(program, torch.ones(4), script=True, flags=flags).log
+    assert "lacks an input of 'forward', which is compared on random inputs" in log
+    assert "is all NaN in LibTorch" in log

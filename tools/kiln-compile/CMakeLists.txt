@@ -1,1 +1,1 @@
-kiln_tool(kiln-compile SOURCES Examples.cpp Main.cpp Verify.cpp LINK KilnCompiler KilnImport KilnTensorFiles)
+kiln_tool(kiln-compile SOURCES Main.cpp LINK KilnVerify)

@@ -1,9 +1,11 @@
-#include "tools/kiln-compile/Verify.h"
+#include "lib/Verify/Verify.h"
 
 #include "lib/Import/Reference.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Support/Progress.h"
-#include "tools/kiln-compile/Examples.h"
+#include "lib/Verify/Examples.h"
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -32,6 +34,11 @@ Tensors runReference(Reference &reference, size_t method, const Tensors &inputs)
 
 std::string typeOf(const HostTensor &tensor) {
   return runtime::formatType(tensor.dtype, tensor.shape);
+}
+
+bool isAllNan(const HostTensor &tensor) {
+  return tensor.size() > 0 && llvm::all_of(llvm::seq(tensor.size()),
+                                           [&](size_t index) { return std::isnan(tensor[index]); });
 }
 
 class Verifier {
@@ -66,6 +73,9 @@ private:
     std::optional<Tensors> given;
     if (!importOptions.exampleInputs.empty())
       given = readExample(method, importOptions.exampleInputs);
+    if (!importOptions.exampleInputs.empty() && !given)
+      emitWarning(place) << "--verify: '" << importOptions.exampleInputs << "' lacks an input of '"
+                         << method.name << "', which is compared on random inputs instead";
     Tensors &inputs = examples.emplace_back();
     for (int attempt = 0;; ++attempt) {
       inputs = given ? *given : seededExample(method, attempt);
@@ -96,6 +106,9 @@ private:
                            << typeOf(theirs) << " in LibTorch, which reloads scalars as tensors";
         continue;
       }
+      if (isAllNan(theirs))
+        emitWarning(place) << "--verify: " << name << " is all NaN in LibTorch, which proves "
+                           << "little; give --example-inputs that the model is meant for";
       double error = scaledError(ours, theirs);
       worst = std::max(worst, error);
       if (!typesDiffer && error <= boundFor(theirs))
@@ -146,8 +159,7 @@ private:
     }
   }
 
-  /// A copy, since the linker resets the command line's options.
-  std::string modelPath;
+  StringRef modelPath;
   const ImportOptions &importOptions;
   const CompileOptions &options;
   MLIRContext &context;

@@ -1,4 +1,4 @@
-#include "tools/kiln-compile/Examples.h"
+#include "lib/Verify/Examples.h"
 
 #include "lib/Runtime/TensorFiles/TensorFile.h"
 

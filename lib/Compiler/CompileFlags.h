@@ -1,0 +1,32 @@
+#pragma once
+
+#include "lib/Compiler/Compiler.h"
+#include "lib/Support/Arguments.h"
+
+namespace kiln {
+
+/// Registers the flags for as long as it lives. Make one before parsing the command line, and read
+/// it before compiling, since the linker resets every flag.
+class CompileFlags {
+public:
+  explicit CompileFlags(llvm::cl::OptionCategory &category);
+
+  /// What the parsed command line says. An error is bad usage.
+  llvm::Expected<CompileOptions> read(bool isVerifying) const;
+
+private:
+  llvm::Error readTarget(CompileOptions &options) const;
+
+  Choice<Emit> emit;
+  Choice<TargetKind> target;
+  llvm::cl::opt<std::string> cpu;
+  llvm::cl::opt<std::string> gpuArch;
+  llvm::cl::opt<bool> tf32;
+  PrecisionFlags precision;
+  llvm::cl::list<std::string> rewriteFiles;
+  llvm::cl::list<std::string> disabledRewrites;
+  llvm::cl::opt<bool> traceRewrites;
+  llvm::cl::opt<bool> listRewrites;
+};
+
+} // namespace kiln
