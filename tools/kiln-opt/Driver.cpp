@@ -2,6 +2,7 @@
 
 #include "dialects/kiln/Diagnostics.h"
 #include "dialects/kiln/Weights.h"
+#include "lib/Import/BytecodeChecksum.h"
 #include "lib/Import/IRFile.h"
 #include "lib/Import/ModelFormat.h"
 #include "lib/Support/CommandLine.h"
@@ -60,6 +61,32 @@ std::unique_ptr<llvm::MemoryBuffer> openIR(const std::string &path, MLIRContext 
   return prepareToParse(std::move(*file), context);
 }
 
+LogicalResult optimize(std::unique_ptr<llvm::MemoryBuffer> file, StringRef inputPath,
+                       DialectRegistry &registry, const MlirOptMainConfig &requested,
+                       raw_ostream &out) {
+  bool namesWeights = file->getBuffer().contains(kWeightsFile);
+  // MLIR's driver cannot add a checksum, so it writes only the bytecode that its own flags shape.
+  bool addsChecksum = requested.shouldEmitBytecode() && !requested.bytecodeVersionToEmit() &&
+                      !requested.shouldElideResourceDataFromBytecode();
+  auto finish = [&](ModuleOp module) {
+    if (requested.shouldEmitBytecode() && failed(embedWeights(module)))
+      return failure();
+    return addsChecksum ? writeBytecodeWithChecksum(module, out) : success();
+  };
+
+  MlirOptMainConfig config = requested;
+  config.setPassPipelineSetupFn([&](PassManager &manager) {
+    if (failed(requested.setupPassPipeline(manager)))
+      return failure();
+    if (namesWeights)
+      manager.addInstrumentation(std::make_unique<FindWeights>(inputPath));
+    if (namesWeights || addsChecksum)
+      manager.addPass(std::make_unique<Finish>(finish));
+    return success();
+  });
+  return MlirOptMain(addsChecksum ? llvm::nulls() : out, std::move(file), registry, config);
+}
+
 } // namespace
 
 int runOptimizer(const std::string &inputPath, const std::string &outputPath,
@@ -74,29 +101,9 @@ int runOptimizer(const std::string &inputPath, const std::string &outputPath,
   std::unique_ptr<llvm::MemoryBuffer> file = openIR(inputPath, context);
   if (!file)
     return kExitBadInput;
-  bool namesWeights = file->getBuffer().contains(kWeightsFile);
-  // MLIR's driver cannot add a checksum, so it writes only the bytecode that its own flags shape.
-  bool addsChecksum = requested.shouldEmitBytecode() && !requested.bytecodeVersionToEmit() &&
-                      !requested.shouldElideResourceDataFromBytecode();
-  auto finish = [&](ModuleOp module) {
-    if (addsChecksum)
-      return writeBytecode(module, outputPath);
-    return requested.shouldEmitBytecode() ? embedWeights(module) : success();
+  auto run = [&](raw_ostream &out) {
+    return optimize(std::move(file), inputPath, registry, requested, out);
   };
-
-  MlirOptMainConfig config = requested;
-  config.setPassPipelineSetupFn([&](PassManager &manager) {
-    if (failed(requested.setupPassPipeline(manager)))
-      return failure();
-    if (namesWeights)
-      manager.addInstrumentation(std::make_unique<FindWeights>(inputPath));
-    if (namesWeights || addsChecksum)
-      manager.addPass(std::make_unique<Finish>(finish));
-    return success();
-  });
-  auto run = [&](raw_ostream &out) { return MlirOptMain(out, std::move(file), registry, config); };
-  if (addsChecksum)
-    return asMainReturnCode(run(llvm::nulls()));
   // With --split-input-file, the parts that succeed are printed even if others fail.
   if (outputPath == "-")
     return asMainReturnCode(run(llvm::outs()));
