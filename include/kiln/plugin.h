@@ -19,7 +19,8 @@ ts::Operator &addOperator(llvm::StringRef schema, ts::Promotion promotion,
                           ts::Definition definition);
 
 /// `kiln-compile` runs the pass on the simplified `kiln` dialect, before mixed precision.
-/// `kiln-opt` gains the pass's argument as a flag.
+/// `kiln-opt` gains the pass's argument as a flag. Throws `std::invalid_argument` if that starts
+/// with `kiln-`.
 void addGraphPass(const mlir::PassAllocatorFunction &create);
 
 } // namespace kiln

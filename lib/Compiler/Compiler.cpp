@@ -24,11 +24,26 @@ using namespace mlir;
 namespace kiln {
 namespace {
 
+/// Shows each pass as a step, and names one that fails without a message, as a plugin's may.
 struct ReportPasses : PassInstrumentation {
+  explicit ReportPasses(MLIRContext *context)
+      : watcher(context, [this](Diagnostic &diagnostic) {
+          hasError |= diagnostic.getSeverity() == DiagnosticSeverity::Error;
+          return failure();
+        }) {}
+
   void runBeforePass(Pass *pass, Operation *) override {
     if (!pass->getArgument().empty())
       reportStep("running " + pass->getArgument());
   }
+
+  void runAfterPassFailed(Pass *pass, Operation *op) override {
+    if (!hasError)
+      op->emitError() << "the pass " << pass->getName() << " failed, and did not say why";
+  }
+
+  bool hasError = false;
+  ScopedDiagnosticHandler watcher;
 };
 
 struct DrawAfterFusion : PassInstrumentation {
@@ -44,7 +59,7 @@ struct DrawAfterFusion : PassInstrumentation {
 
 LogicalResult runPasses(ModuleOp module, function_ref<void(PassManager &)> build) {
   PassManager passes(module->getName());
-  passes.addInstrumentation(std::make_unique<ReportPasses>());
+  passes.addInstrumentation(std::make_unique<ReportPasses>(module.getContext()));
   build(passes);
   return passes.run(module);
 }

@@ -58,7 +58,10 @@ ts::Operator &addOperator(StringRef schema, ts::Promotion promotion, ts::Definit
 }
 
 void addGraphPass(const PassAllocatorFunction &create) {
-  if (!create()->getArgument().empty())
+  std::string flag = create()->getArgument().str();
+  if (flag.starts_with("kiln-"))
+    throw std::invalid_argument("its pass '" + flag + "' has a name that is kept for Kiln's own");
+  if (!flag.empty())
     registerPass(create);
   graphPasses.push_back(create);
 }

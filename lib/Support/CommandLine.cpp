@@ -20,7 +20,7 @@ void parseCommandLine(int argc, char **argv, llvm::cl::OptionCategory &category,
   static const std::string kExample = ("\nEXAMPLE:\n  " + example + "\n").str();
   static const llvm::cl::extrahelp kHelp(kExample);
 
-  llvm::setBugReportMsg("This crash is a bug in Kiln. Please report it, with the lines below.\n");
+  llvm::setBugReportMsg("This crash is a bug in Kiln, or in a plugin. Please report it.\n");
   llvm::cl::HideUnrelatedOptions(category);
   llvm::cl::SetVersionPrinter([tool = llvm::sys::path::filename(argv[0])](llvm::raw_ostream &out) {
     out << tool << " " KILN_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";

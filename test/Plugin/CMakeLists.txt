@@ -1,0 +1,1 @@
+kiln_library(KilnFaultyPlugin SOURCES FaultyPlugin.cpp LINK KilnPlugin)
