@@ -35,16 +35,16 @@ def is_container(value: Any) -> bool:
     return _items(value) is not None
 
 
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], value: Any, *, keep_fields: bool = True) -> Any:
     """Goes in the order of `leaves`. Any kind of mapping becomes a dict."""
-    if isinstance(value, Mapping):
-        return {key: map_leaves(function, item) for key, item in value.items()}
-    if not is_container(value):
+    if (items := _items(value)) is None:
         return function(value)
-    items = [map_leaves(function, item) for item in value]
-    if isinstance(value, list):
-        return items
-    return value._make(items) if hasattr(value, "_fields") else tuple(items)
+    mapped = {key: map_leaves(function, item, keep_fields=keep_fields) for key, item in items}
+    if isinstance(value, Mapping):
+        return mapped
+    if keep_fields and hasattr(value, "_fields"):
+        return value._make(mapped.values())
+    return list(mapped.values()) if isinstance(value, list) else tuple(mapped.values())
 
 
 def holds_arrays(value: Any) -> bool:

@@ -4,11 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
 
 from kiln import _flags, _tools
-from kiln._arguments import holds_arrays
 from kiln._examples import Examples, Parameters
 from kiln._model import Model
 from kiln._runtime import Error
@@ -56,13 +56,15 @@ class _Compiler:
         try:
             script = torch.jit.load(path, map_location="cpu")
         except (RuntimeError, ValueError, OSError):
-            # It is IR, or else the compiler says better what is wrong with it.
-            examples = Examples(example_inputs, Parameters())
-            _flags.add_examples(self._options, examples.values, by_name=False)
+            # IR has its signature already. A plugin may know an archive's operators, or else the
+            # compiler says better what is wrong with it.
+            if zipfile.is_zipfile(path):
+                examples = Examples(example_inputs, Parameters())
+                _flags.add_examples(self._options, examples.values, by_name=False)
             return self._run(path)
         examples = Examples(example_inputs, Parameters.of_script(script, self._method))
         del script
-        return self._run_with(path, examples, examples.values)
+        return self._run_with(path, examples.values, examples)
 
     def compile_script(self, script: Any, example_inputs: Any) -> Model:
         if example_inputs is None:
@@ -76,7 +78,7 @@ class _Compiler:
                 for name, value in parameters.defaults.items()
                 if name not in examples.values and name not in self._constants
             )
-        return self._run_with(script, examples, examples.values)
+        return self._run_with(script, examples.values, examples)
 
     def compile_by_tracing(self, given: Any, example_inputs: Any) -> Model:
         from kiln._tracing import Program
@@ -87,12 +89,11 @@ class _Compiler:
         if example_inputs is None:
             raise Error("tracing needs example_inputs")
         examples = Examples(example_inputs, program.parameters)
-        inputs = {name: value for name, value in examples.values.items() if holds_arrays(value)}
-        model = self._run_with(program.trace(examples), examples, inputs)
+        model = self._run_with(*program.trace(examples), examples)
         check_second_size(model, program.function, examples)
         return model
 
-    def _run_with(self, source: Any, examples: Examples, values: dict[str, Any]) -> Model:
+    def _run_with(self, source: Any, values: dict[str, Any], examples: Examples) -> Model:
         """`values` are the examples of the arguments that `source` has."""
         used = _flags.follow_examples(self._options, values)
         _flags.add_examples(self._options, values, by_name=True)

@@ -37,8 +37,9 @@ class Parameters:
     def of_script(script: Any, method: str) -> "Parameters":
         if hasattr(script, "schema"):  # A function has no `self`.
             listed = script.schema.arguments
-        elif script._c._has_method(method):
-            listed = script._c._get_method(method).schema.arguments[1:]
+        # TorchScript numbers overloads, and the plain name means the first.
+        elif names := [name for name in (method, f"{method}__0") if script._c._has_method(name)]:
+            listed = script._c._get_method(names[0]).schema.arguments[1:]
         else:
             raise Error(f"the model has no method {method!r}, only {script._c._method_names()}")
         defaults = {p.name: p.default_value for p in listed if p.has_default_value()}

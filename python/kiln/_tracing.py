@@ -1,17 +1,23 @@
 """Turns a module or a function into TorchScript, by tracing it. This module needs torch."""
 
 import contextlib
+import enum
 import inspect
+import numbers
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
-from kiln._arguments import holds_arrays, leaves
+from kiln._arguments import holds_arrays, is_container, leaves, map_leaves
+from kiln._arrays import torch_copy
 from kiln._examples import Examples, Parameters
 from kiln._runtime import Error
+
+_FIXABLE = (numbers.Number, np.bool_, str, enum.Enum, torch.dtype, torch.device)
 
 
 class Traced(nn.Module):
@@ -35,29 +41,35 @@ class Program:
             self.function = given if self.method == "forward" else declared
         self.parameters = Parameters.of_function(declared)
 
-    def trace(self, examples: Examples) -> Any:
-        """The result takes the arguments that hold tensors. The others keep their examples."""
-        values = examples.copies()
+    def trace(self, examples: Examples) -> tuple[Any, dict[str, Any]]:
+        """The trace, and the examples that it takes: those that hold tensors. It fixes the rest."""
+        values = examples.values
         inputs = {name: value for name, value in values.items() if holds_arrays(value)}
+        _check_fixed({name: value for name, value in values.items() if name not in inputs})
+        # A trace knows no named tuples, so `run` makes them again.
+        plain = map_leaves(lambda leaf: leaf, inputs, keep_fields=False)
+        copies = map_leaves(torch_copy, tuple(plain.values()))
 
         def run(*arguments: Any) -> Any:
+            traced = (leaf for _, leaf in leaves(arguments, ""))
             result = examples.call(
-                self.function, values | dict(zip(inputs, arguments, strict=True))
+                self.function, values | map_leaves(lambda _: next(traced), inputs)
             )
-            _require_tensors(result)
+            _check_result(result)
             return result
 
         try:
             stand_in = self._stand_in()
             setattr(stand_in, self.method, _with_names(run, list(inputs)))
             with _buffers_restored(stand_in):
-                return torch.jit.trace_module(
-                    stand_in, {self.method: tuple(inputs.values())}, strict=False, check_trace=False
+                script = torch.jit.trace_module(
+                    stand_in, {self.method: copies}, strict=False, check_trace=False
                 )
         except Error:
             raise
         except Exception as error:
             raise Error(f"tracing failed: {type(error).__name__}: {error}") from error
+        return script, plain
 
     def _stand_in(self) -> Traced:
         stand_in = Traced()
@@ -82,7 +94,19 @@ def _with_names(function: Any, names: list[str]) -> Callable[..., Any]:
     return named
 
 
-def _require_tensors(result: Any) -> None:
+def _check_fixed(values: Mapping[str, Any]) -> None:
+    """Any other object could hide tensors, which the trace would take for constants."""
+    for name, value in values.items():
+        for path, leaf in leaves(value, name):
+            if leaf is not None and not isinstance(leaf, _FIXABLE):
+                raise Error(
+                    f"example {path!r} is of type {type(leaf).__name__}, which a trace cannot "
+                    "take; compile a function that makes it from tensors"
+                )
+
+
+def _check_result(result: Any) -> None:
+    """The tracer's own complaints print every tensor, and name no remedy."""
     for path, leaf in leaves(result, "result"):
         if not isinstance(leaf, torch.Tensor):
             is_cache = path.endswith("past_key_values")
@@ -90,6 +114,11 @@ def _require_tensors(result: Any) -> None:
                 f"a trace can only return tensors, but {path} is of type {type(leaf).__name__}; "
                 + ("pass use_cache=False" if is_cache else "leave it out, or script the model")
             )
+    if isinstance(result, Mapping) and len({is_container(item) for item in result.values()}) > 1:
+        raise Error(
+            "a trace cannot return a dict that has both tensors and containers as its values; "
+            "return a tuple, as return_dict=False makes a Hugging Face model do"
+        )
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import copy
 import os
 import pickle
-from collections import UserDict
+from collections import UserDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -155,12 +155,13 @@ def test_binding_through_batch_norm_folding(tmp_path, monkeypatch):
 def test_nested_inputs_and_outputs():
     def program(pair, batch):
         return (
-            pair[0] + batch["b"],
+            pair.left + batch["b"],
             {"low": pair[1] - batch["a"], "high": pair[0]},
             [batch["a"] * 2],
         )
 
-    pair, batch = (torch.randn(4), torch.randn(4)), {"a": torch.randn(4), "b": torch.randn(4)}
+    pair = namedtuple("Pair", "left right")(torch.randn(4), torch.randn(4))
+    batch = {"b": torch.randn(4), "a": torch.randn(4)}
     result = kiln.compile(program, (pair, batch))(pair, dict(reversed(batch.items())))
     assert [type(part) for part in (result, *result[1:])] == [tuple, dict, list]
     assert_matches(result, program(pair, batch))
@@ -199,7 +200,7 @@ def test_a_traced_model_is_called_as_the_original_is():
             call(ids, kinds=kinds, scale=4)
 
 
-def test_tracing_a_method_leaves_the_state_alone_and_keeps_the_default_dtype():
+def test_tracing_a_closure_leaves_the_state_alone_and_keeps_the_default_dtype():
     module, step = Keywords(), torch.tensor([3])
     torch.set_default_dtype(torch.float64)
     try:
@@ -229,6 +230,8 @@ def test_a_scripted_models_strings_are_fixed_and_its_numbers_are_not():
         (Keywords(), {"ids": INPUTS[0] % 9, "kinds": INPUTS[0]}, {}, "pass use_cache=False"),
         (Keywords(), IMAGE, {"method": "encode"}, "no method 'encode'"),
         (Keywords().state_dict(), IMAGE, {}, "not OrderedDict"),
+        (lambda x: {"last": x, "all": (x, x)}, IMAGE, {}, "return a tuple"),
+        (lambda x, cache: x, (IMAGE, nn.ReLU()), {}, "'cache' is of type ReLU"),
         (Tied(), {"batch": IMAGE}, {}, "put it in a tuple"),
         (nn.Linear(2, 2), IMAGE, {}, "tracing failed: RuntimeError: mat1"),
         (nn.ReLU(), IMAGE, {"emit": "asm"}, "no option 'emit'"),
@@ -249,6 +252,8 @@ def test_a_file_with_options(tmp_path):
     assert_matches(fast(x=x), module(x))
     with raises("outside its bounds 1..8"):
         fast(torch.randn(9, 4))
+    run_tool("kiln-import", path, "-o", tmp_path / "linear.mlir")
+    assert_matches(kiln.compile(tmp_path / "linear.mlir", x[:2])(x[:2]), module(x[:2]))
 
 
 def test_reloading_a_recompiled_file_gives_the_new_code(tmp_path):
