@@ -87,10 +87,8 @@ std::vector<NamedTensor> toStateDict(std::span<const char *const> names,
                                      std::span<const kiln_tensor> tensors) {
   std::vector<NamedTensor> stateDict;
   for (size_t i = 0; i < names.size(); ++i) {
-    const kiln_tensor &tensor = tensors[i];
-    checkedBytes(tensor, "parameter", nonNull(names[i], "names[i]"));
-    std::vector<int64_t> shape(tensor.shape, tensor.shape + tensor.rank);
-    stateDict.push_back({names[i], {kiln::manifest::DType(tensor.dtype), shape, tensor.data}});
+    checkedBytes(tensors[i], "parameter", nonNull(names[i], "names[i]"));
+    stateDict.push_back({names[i], viewOf(tensors[i])});
   }
   return stateDict;
 }

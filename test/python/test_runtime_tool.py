@@ -90,7 +90,7 @@ def test_npy_in():
 
 def test_pipes_and_devices():
     done = subprocess.run(
-        ["kiln-run", "toy.kiln", "--inputs", "-", "--outputs", "-", "--bench", "1"],
+        ["kiln-run", "toy.kiln", "--inputs", "-", "--outputs", "/dev/stdout", "--bench", "1"],
         input=save({"ids": IDS, "x": X}),
         capture_output=True,
         check=True,

@@ -54,11 +54,8 @@ InputSet gatherInputs(const manifest::MethodT &method, const Options &options) {
 
 std::vector<NamedTensor> nameOutputs(std::span<const kiln_tensor> outputs) {
   std::vector<NamedTensor> named;
-  for (const kiln_tensor &output : outputs) {
-    std::vector<int64_t> shape(output.shape, output.shape + output.rank);
-    named.push_back(
-        {concat("output", named.size()), {manifest::DType(output.dtype), shape, output.data}});
-  }
+  for (const kiln_tensor &output : outputs)
+    named.push_back({concat("output", named.size()), viewOf(output)});
   return named;
 }
 

@@ -137,6 +137,9 @@ Options parseOptions(std::span<const char *const> arguments) {
     throw UsageError(models.empty() ? "no model was given"
                                     : "expected one model, got " + runtime::quoteAll(models));
   options.model = models.front();
+  for (std::optional<std::string> *path : {&options.outputs, &options.save})
+    if (*path == "/dev/stdout")
+      *path = "-";
   checkCombination(options);
   return options;
 }

@@ -20,13 +20,6 @@ const char *dtypeName(DType dtype) { return kDTypes[size_t(dtype)].name; }
 
 size_t dtypeSize(DType dtype) { return kDTypes[size_t(dtype)].size; }
 
-std::optional<DType> parseDType(std::string_view name) {
-  for (DType dtype : manifest::EnumValuesDType())
-    if (name == dtypeName(dtype))
-      return dtype;
-  return std::nullopt;
-}
-
 std::optional<size_t> byteSize(DType dtype, std::span<const int64_t> shape) {
   // The other sizes of an empty tensor must fit too, since strides are made from them.
   int64_t product = dtypeSize(dtype);

@@ -18,7 +18,6 @@ inline constexpr size_t kMaxRank = 64;
 bool isValid(manifest::DType dtype);
 /// One of `bool u8 i8 i16 i32 i64 f16 bf16 f32 f64`.
 const char *dtypeName(manifest::DType dtype);
-std::optional<manifest::DType> parseDType(std::string_view name);
 size_t dtypeSize(manifest::DType dtype);
 
 /// The bytes in a dense tensor; nothing if a size is negative or the product overflows.

@@ -10,6 +10,10 @@ inline std::span<const int64_t> shapeOf(const kiln_tensor &tensor) {
   return {tensor.shape, size_t(tensor.rank)};
 }
 
+inline TensorView viewOf(const kiln_tensor &tensor) {
+  return {manifest::DType(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank}, tensor.data};
+}
+
 /// Throws unless `tensor` is well formed. Messages call it `role 'name'`.
 Bytes checkedBytes(const kiln_tensor &tensor, const char *role, std::string_view name);
 
