@@ -15,11 +15,17 @@ build() {
   cd "$folder"
 }
 
+project_python() {
+  if python3 -c 'import kiln' 2>/dev/null; then python3 "$@"; else "$root/dev" python "$@"; fi
+}
+
 case $1 in
   threads)
-    build thread kiln-test-c-api
+    build thread kiln-test-{c-api,serve}
     bin/kiln-make-toy toy.kiln
     bin/kiln-test-c-api toy.kiln copy.kiln
+    project_python "$root/test/Runtime/write_serving_case.py" "$PWD"
+    bin/kiln-test-serve encoder.kiln cases.safetensors
     ;;
   fuzz)
     names=("${@:4}")
@@ -27,7 +33,8 @@ case $1 in
     build address,undefined,fuzzer-no-link "${names[@]/#/kiln-fuzz-}"
     mkdir -p corpus/{artifact,tensor-file,run-options,compile-options}
     bin/kiln-make-toy corpus/artifact/toy
-    python3 "$root/test/Fuzz/seed_tensor_files.py" corpus/tensor-file
+    cp "$root"/test/Compatibility/Inputs/*/*.kiln corpus/artifact
+    project_python "$root/test/Fuzz/seed_tensor_files.py" "$PWD/corpus/tensor-file"
     printf '%s\n' a.kiln --inputs=in --outputs out --threads 2 --describe >corpus/run-options/seed
     printf '%s\n' --input x=xs.0:n,3:f32 --dim=n=1..8 --const k=2 --precision fp16 \
       >corpus/compile-options/seed

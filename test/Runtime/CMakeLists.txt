@@ -23,3 +23,6 @@ find_package(Threads REQUIRED)
 add_executable(kiln-test-c-api CApiTest.c)
 set_target_properties(kiln-test-c-api PROPERTIES C_STANDARD 99)
 target_link_libraries(kiln-test-c-api PRIVATE kiln_runtime Threads::Threads)
+
+add_executable(kiln-test-serve ServeTest.cpp)
+target_link_libraries(kiln-test-serve PRIVATE kiln_runtime KilnTensorFiles)
