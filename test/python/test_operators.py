@@ -45,6 +45,42 @@ test_special_values = as_tests(
 )
 
 
+@pytest.mark.parametrize("largest", [True, False])
+def test_topk_of_long_lines_is_the_start_of_a_stable_sort(largest):
+    # Ties everywhere, and lines with few or no ordinary values.
+    x = torch.randint(40, (331, 6)).float()
+    x[::50, 1], x[7::90, 1], x[:, 2], x[:, 3] = math.nan, math.inf, math.nan, -math.inf
+    x[:, 4], x[329, 4], x[:-2, 5] = math.nan, math.inf, math.nan
+    inputs = x, x.nan_to_num(127, 127, -128).to(torch.int8)
+
+    def program(*tensors):
+        return tuple(tuple(x.topk(5, 0, largest)) for x in tensors)
+
+    results = compile_program(program, *inputs)(*inputs)
+    for given, (values, indices) in zip(inputs, results, strict=True):
+        expected = given.sort(dim=0, descending=largest, stable=True)
+        torch.testing.assert_close(values, expected.values[:5], equal_nan=True)
+        assert torch.equal(indices, expected.indices[:5])
+
+
+def test_grouped_products():
+    class Experts(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.randn(3, 12, 8))
+
+        def forward(self, x, ends):
+            return torch._grouped_mm(x, self.weight.mT, ends)
+
+    def groups(*ends):
+        return torch.randn(ends[-1], 8), torch.tensor(ends, dtype=torch.int32)
+
+    others = [groups(0, 0, 4), groups(30, 30, 30)]
+    compiled = check(Experts(), *groups(2, 3, 9), shapes=["rows,8", None], also=others)
+    with pytest.raises(Exception, match="from row 0 to row 7 does not fit 5 rows"):
+        compiled(*groups(7, 2, 5))
+
+
 def on_images(program):
     others = [(torch.randn(size),) for size in [(1, 4, 5, 16), (3, 4, 13, 6)]]
     return Case(program, torch.randn(2, 4, 8, 9), shapes=["batch,4,height,width"], also=others)

@@ -52,6 +52,33 @@ void defineProduct(OperatorTable &table, llvm::StringRef names, llvm::StringRef 
                       });
 }
 
+/// Each group of rows has its own matrix, as the experts of a mixture have. `ends` gives the row
+/// at which each group ends. PyTorch leaves the rows after the last one unset.
+Tensor groupedProduct(const Tensor &rows, const Tensor &matrices, const OptionalTensor &ends,
+                      const OptionalTensor &bias, OptionalDType dtype) {
+  requireFloat(rows);
+  if (bias || dtype.value_or(rows.dtype()) != rows.dtype())
+    reject("expected no bias, and a result of the operands' dtype");
+  if (!ends)
+    return productOfRanks<3, 3>(rows, matrices).to(rows.dtype());
+  if (rows.rank() != 2 || matrices.rank() != 3)
+    unsupported("aten::_grouped_mm with groups of anything but rows");
+  if (ends->dtype() != DType::I32)
+    reject("expected i32 offsets");
+  Tensor limits = withShape(*ends, {matrices.size(0)}, "the offsets").to(DType::I64);
+  Tensor result = full({rows.size(0), matrices.size(2)}, 0, widened(rows.dtype()));
+  Size start = 0;
+  for (int64_t group = 0; group < listLength(matrices.size(0)); ++group) {
+    Size end = bindInteger(limits.at(0, group));
+    require(both(lessOrEqual(start, end), lessOrEqual(end, rows.size(0))),
+            "a group from row {0} to row {1} does not fit {2} rows", {start, end, rows.size(0)});
+    Tensor own = rows.slice(0, start, bindCount(tensorOf(end - start)));
+    result = insertAlong(result, 0, matmul(own, matrices.at(0, group)), start);
+    start = end;
+  }
+  return result.to(rows.dtype());
+}
+
 Tensor chain(const Tensors &matrices) {
   if (matrices.empty())
     reject("expected at least one matrix");
@@ -124,6 +151,7 @@ void defineMatmuls(OperatorTable &table) {
   table.defineDense("linear", [](Tensor input, Tensor weight, OptionalTensor bias) {
     return linear(input, weight, bias).to(input.dtype());
   });
+  table.defineDense("_grouped_mm", groupedProduct);
   table.define("outer ger", Promotion::Arithmetic,
                [](Operand a, Operand b) { return outerProduct(a, b); });
   table.define("addr", Promotion::Arithmetic,

@@ -3,6 +3,8 @@
 #include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
+#include <cmath>
+
 namespace kiln::ts {
 namespace {
 
@@ -15,6 +17,30 @@ TensorPair sort(const Tensor &x, int64_t dim, bool descending) {
   return picked(x, dim, argsort(x, dim, descending));
 }
 
+/// The first `k` of `argsort(x, -1, descending)`, for lines of `length` elements. They all lie in
+/// the `k` stretches of the line whose own first elements come first, so only those are sorted.
+Tensor firstInOrder(const Tensor &x, int64_t length, int64_t k, bool descending) {
+  auto stretch = static_cast<int64_t>(std::sqrt(length / k));
+  Size stretches = ceilDiv(length, stretch);
+  bool endsWithNan = !descending && isFloat(x.dtype());
+  Tensor last = endsWithNan  ? full({}, NAN, x.dtype())
+                : descending ? lowest(x.dtype())
+                             : highest(x.dtype());
+  Tensor padded = padAlong(x, -1, 0, stretches * stretch - length, last);
+  auto firstOfEach = [&](Combiner combiner, const Tensor &values) {
+    return values.reshape(shapeWith(x, -1, {stretches, stretch})).reduce(combiner, {-1}, false);
+  };
+  Tensor firsts = endsWithNan
+                      ? where(firstOfEach(Combiner::Min, isNan(padded)), last,
+                              firstOfEach(Combiner::Min, where(isNan(padded), INFINITY, padded)))
+                      : firstOfEach(descending ? Combiner::Max : Combiner::Min, padded);
+  // In the line's order, so that equal values keep theirs.
+  Tensor chosen = sort(argsort(firsts, -1, descending).slice(-1, 0, k), -1, false).first;
+  Tensor candidates = (chosen.unsqueeze(-1) * tensorOf(stretch) + arange(stretch)).flatten(-2);
+  Tensor order = argsort(takeAlong(padded, -1, candidates), -1, descending);
+  return takeAlong(candidates, -1, order.slice(-1, 0, k));
+}
+
 TensorPair topK(const Tensor &self, const Size &k, int64_t dim, bool largest, Ignored /*sorted*/) {
   requireNotBool(self);
   Size extent = atLeastVector(self).size(dim);
@@ -24,6 +50,12 @@ TensorPair topK(const Tensor &self, const Size &k, int64_t dim, bool largest, Ig
     return {self, tensorOf(0)};
   if (k == 1 && largest)
     return picked(self, dim, call("argmax", self, dim, true));
+  // From about here, two short sorts and their extra passes beat one long sort.
+  constexpr int64_t kLeastRatio = 32;
+  int64_t length = extent.constant().value_or(0), count = k.constant().value_or(0);
+  if (count > 0 && length / count >= kLeastRatio)
+    return picked(self, dim,
+                  firstInOrder(self.moveDim(dim, -1), length, count, largest).moveDim(-1, dim));
   return picked(self, dim, argsort(self, dim, largest).slice(dim, 0, k));
 }
 
