@@ -54,6 +54,14 @@ ts::Operator &addOperator(StringRef schema, ts::Promotion promotion, ts::Definit
     throw std::invalid_argument("'" + schema.str() +
                                 "' is not a schema like 'demo::twice(Tensor x) -> Tensor'");
   schemas.push_back(schema.str());
+  // Passes catch refusals alone.
+  definition.run = [run = std::move(definition.run), name = name.str()](auto &arguments) {
+    try {
+      return run(arguments);
+    } catch (const std::exception &error) {
+      ts::unsupported("this call of " + name + ", whose definition threw: " + error.what());
+    }
+  };
   return ts::OperatorTable::get().define(name, promotion, std::move(definition));
 }
 

@@ -4,14 +4,22 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/WithColor.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <cstdio>
 #include <cstdlib>
 
 namespace kiln {
+
+/// LLVM's own handler aborts. This one may not allocate, and so runs no destructors.
+static void exitOutOfMemory(void *, const char *, bool) {
+  std::fputs("error: out of memory\n", stderr);
+  std::_Exit(kExitBadInput);
+}
 
 void parseCommandLine(int argc, char **argv, llvm::cl::OptionCategory &category,
                       llvm::StringRef overview, llvm::StringRef example) {
@@ -21,6 +29,7 @@ void parseCommandLine(int argc, char **argv, llvm::cl::OptionCategory &category,
   static const llvm::cl::extrahelp kHelp(kExample);
 
   llvm::setBugReportMsg("This crash is a bug in Kiln, or in a plugin. Please report it.\n");
+  llvm::install_bad_alloc_error_handler(exitOutOfMemory);
   llvm::cl::HideUnrelatedOptions(category);
   llvm::cl::SetVersionPrinter([tool = llvm::sys::path::filename(argv[0])](llvm::raw_ostream &out) {
     out << tool << " " KILN_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";

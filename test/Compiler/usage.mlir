@@ -12,6 +12,10 @@
 // RUN: kiln-compile %s --emit=llvm | FileCheck %s --check-prefix=LLVM
 // LLVM: fneg <4 x float>
 
+// RUN: kiln-compile %s --output long.kiln && kiln-run long.kiln --describe
+// RUN: not bash -c 'ulimit -v 1500000; yes | kiln-opt -' 2>&1 | FileCheck %s --check-prefix=MEMORY
+// MEMORY: error: out of memory
+
 // RUN: not kiln-compile %s --cpu z80 2>&1 | FileCheck %s --check-prefix=CPU
 // CPU: unknown CPU 'z80'
 // RUN: cp %s copy.mlir && not kiln-compile copy.mlir -o ./copy.mlir 2>&1 | FileCheck %s --check-prefix=SAME

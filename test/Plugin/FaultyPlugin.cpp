@@ -1,4 +1,4 @@
-// A plugin whose pass takes its flag from PASS_FLAG, and fails without a word.
+// A plugin whose operator throws, and whose pass takes its flag from PASS_FLAG and fails silently.
 
 #include "kiln/plugin.h"
 
@@ -18,5 +18,7 @@ struct Silent : mlir::PassWrapper<Silent, mlir::OperationPass<>> {
 } // namespace
 
 KILN_PLUGIN() {
+  kiln::addOperator("faulty::fail(Tensor x) -> Tensor", kiln::ts::Promotion::None,
+                    [](kiln::ts::Tensor) -> kiln::ts::Tensor { throw std::runtime_error("oops"); });
   kiln::addGraphPass([] { return std::make_unique<Silent>(); });
 }

@@ -39,6 +39,7 @@ int main(int argc, char **argv) {
   cl::opt<std::string> output(
       "o", cl::cat(category), cl::value_desc("file"),
       cl::desc("Where to write (default: MODEL's name with .kiln, or standard output for text)"));
+  cl::alias longOutput("output", cl::aliasopt(output));
   cl::opt<bool> verify("verify", cl::cat(category),
                        cl::desc("Compare with LibTorch, on --example-inputs or on random ones"));
   kiln::ImportFlags importFlags(category);

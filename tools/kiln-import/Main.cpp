@@ -17,6 +17,7 @@ int main(int argc, char **argv) {
   cl::opt<std::string> model(cl::Positional, cl::Required, cl::cat(category), cl::desc("MODEL"));
   cl::opt<std::string> output("o", cl::init("-"), cl::cat(category), cl::value_desc("file"),
                               cl::desc("Where to write the IR (default: standard output)"));
+  cl::alias longOutput("output", cl::aliasopt(output));
   cl::opt<bool> bytecode(
       "emit-bytecode", cl::cat(category),
       cl::desc("Write bytecode, with the weights inside, as for a .mlirbc name"));

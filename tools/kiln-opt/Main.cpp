@@ -60,6 +60,7 @@ int main(int argc, char **argv) {
   cl::opt<std::string> input(cl::Positional, cl::init("-"), cl::cat(category), cl::desc("[IR]"));
   cl::opt<std::string> output("o", cl::init("-"), cl::cat(category), cl::value_desc("file"),
                               cl::desc("Where to write the IR (default: standard output)"));
+  cl::alias longOutput("output", cl::aliasopt(output));
   kiln::PluginFlag plugins(category);
   if (llvm::Error error = plugins.load(argc, argv))
     return kiln::reportBadInput(toString(std::move(error)));
