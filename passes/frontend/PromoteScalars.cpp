@@ -13,15 +13,6 @@ namespace {
 
 using Kind = Datum::Kind;
 
-std::optional<PromotionPlan> planOf(OperatorOp op) {
-  if (isLiteral(op))
-    return std::nullopt;
-  Scratch scratch(op.getContext());
-  Replay replay(op, scratch);
-  replay.name = op.getCallee();
-  return calleeOf(op).functional->plan(datumsOf(op.getArguments()));
-}
-
 bool isOperand(Value value) {
   Datum datum = datumOf(value);
   return datum.isNumber() || datum.is(Kind::Tensor);
@@ -40,6 +31,17 @@ SmallVector<Value> operandsOf(OperatorOp op) {
 }
 
 bool isNumber(Value value) { return datumOf(value).isNumber(); }
+
+std::optional<PromotionPlan> planOf(OperatorOp op) {
+  // A trace's arithmetic on sizes stays Python's, with no tensors on either side.
+  if (isLiteral(op) || (llvm::all_of(operandsOf(op), isNumber) &&
+                        llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>)))
+    return std::nullopt;
+  Scratch scratch(op.getContext());
+  Replay replay(op, scratch);
+  replay.name = op.getCallee();
+  return calleeOf(op).functional->plan(datumsOf(op.getArguments()));
+}
 
 bool convertsImplicitly(OperatorOp op, const PromotionPlan &plan) {
   return !llvm::all_equal(plan.operands) || llvm::any_of(operandsOf(op), [&](Value operand) {
