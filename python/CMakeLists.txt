@@ -14,9 +14,10 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)
 file(MAKE_DIRECTORY ${package})
-foreach(name __init__.py _arguments.py _arrays.py _compile.py _contexts.py _examples.py _flags.py
-             _model.py _results.py _runtime.pyi _second_size.py _tools.py _tracing.py py.typed)
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${name} ${package}/${name} SYMBOLIC)
+set(sources ${CMAKE_CURRENT_SOURCE_DIR}/kiln)
+file(GLOB names CONFIGURE_DEPENDS RELATIVE ${sources} ${sources}/*.py ${sources}/*.pyi)
+foreach(name IN LISTS names ITEMS py.typed)
+  file(CREATE_LINK ${sources}/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)
 

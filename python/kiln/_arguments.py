@@ -47,6 +47,23 @@ def map_leaves(function: Callable[[Any], Any], value: Any, *, keep_fields: bool 
     return list(mapped.values()) if isinstance(value, list) else tuple(mapped.values())
 
 
+def _places(value: Any, root: str) -> Iterator[tuple[list[str], Any]]:
+    """Each leaf but None, with its path and that in a trace, which numbers a tuple's fields."""
+    numbered = leaves(map_leaves(lambda leaf: leaf, value, keep_fields=False), root)
+    for (path, leaf), (traced, _) in zip(leaves(value, root), numbered, strict=True):
+        if leaf is not None:
+            yield [path, traced], leaf
+
+
+def _is_at(path: str, argument: str) -> bool:
+    """Whether a leaf at `path`, such as `.0.1`, can be the item `argument`, such as `xs.0.left`."""
+    given, wanted = path.split(".")[1:], argument.split(".")[1:]
+    return not wanted or (
+        len(given) == len(wanted)
+        and all(a == b or not b.isdigit() for a, b in zip(given, wanted, strict=True))
+    )
+
+
 def holds_arrays(value: Any) -> bool:
     return any(is_array(leaf) for _, leaf in leaves(value, ""))
 
@@ -80,28 +97,35 @@ class Signature:
 
         given = dict(enumerate(values))
         for keyword, argument in kwargs.items():
-            for path, value in leaves(argument, keyword):
-                if value is not None:
-                    self._place(given, self._indices, path, value)
+            for paths, value in _places(argument, keyword):
+                self._place(given, self._indices, paths, value)
         if missing := [name for i, name in enumerate(self._names) if i not in given]:
             raise Error(f"{self._method!r} is missing the inputs {missing}")
         return [given[i] for i in range(len(self._inputs))]
 
     def _unpack(self, argument: Any, start: int) -> list[Any]:
-        found = [(path[1:], value) for path, value in leaves(argument, "") if value is not None]
+        found = list(_places(argument, ""))
+        specs = self._inputs[start : start + len(found)]
         if not _holds_dict(argument):
+            for ((_, path), _), spec in zip(found, specs, strict=False):
+                if not _is_at(path, spec["argument"]):
+                    raise Error(
+                        f"{self._method!r} was compiled for other nesting: item {path[1:]} of an "
+                        f"argument stands where {spec['argument']!r} belongs"
+                    )
             return [value for _, value in found]
         # A dict may be in any order, so its keys decide among the inputs that it covers.
-        specs = list(enumerate(self._inputs[start : start + len(found)]))
-        indices = {spec["argument"].partition(".")[2] or spec["name"]: i for i, spec in specs}
+        keys = [spec["argument"].partition(".")[2] or spec["name"] for spec in specs]
+        indices = {key: i for i, key in enumerate(keys)}
         given: dict[int, Any] = {}
-        for path, value in found:
-            self._place(given, indices, path, value)
+        for paths, value in found:
+            self._place(given, indices, [path[1:] for path in paths], value)
         return [given[i] for i in range(len(found))]
 
     def _place(
-        self, given: dict[int, Any], indices: Mapping[str, int], path: str, value: Any
+        self, given: dict[int, Any], indices: Mapping[str, int], paths: list[str], value: Any
     ) -> None:
+        path = next((path for path in paths if path in indices), paths[0])
         if path not in indices:
             close = difflib.get_close_matches(path, indices, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"it takes {self._names}"

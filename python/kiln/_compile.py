@@ -74,7 +74,7 @@ class _Compiler:
         # A function loses its defaults when it is saved.
         if hasattr(script, "schema") and _flags.follow_examples(self._options, examples.values):
             self._options.setdefault("const", []).extend(
-                f"{name}={value}"
+                f"{name}={_flags.literal(value)}"
                 for name, value in parameters.defaults.items()
                 if name not in examples.values and name not in self._constants
             )

@@ -24,7 +24,14 @@ def option_values(name: str, value: Any) -> list[str]:
     return [] if value is None else [str(value).lower() if isinstance(value, bool) else str(value)]
 
 
+def literal(value: Any) -> str:
+    """As `--const` reads it. Without its quotes, the string "none" would be None."""
+    return f'"{value}"' if isinstance(value, str) else str(value)
+
+
 def _item_text(option: str, item: Any) -> str:
+    if option == "const":
+        return literal(item)
     is_range = option == "dim" and isinstance(item, tuple | list)
     return "..".join(map(str, item)) if is_range else str(item)
 
@@ -57,7 +64,7 @@ def add_examples(
         if path in fixed or path.partition(".")[0] in fixed:
             continue
         if value is None or isinstance(value, str):
-            constants.append(f"{path}={value}")
+            constants.append(f"{path}={literal(value)}")
         else:
             name = f"{path}={path}" if by_name else path
             options["input"].append(f"{name}:{_type_of(value, path, given.get(path))}")

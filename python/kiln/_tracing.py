@@ -1,11 +1,9 @@
 """Turns a module or a function into TorchScript, by tracing it. This module needs torch."""
 
-import contextlib
 import enum
 import inspect
 import numbers
-import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from kiln._arguments import holds_arrays, is_container, leaves, map_leaves
 from kiln._arrays import torch_copy
 from kiln._examples import Examples, Parameters
 from kiln._runtime import Error
+from kiln._side_effects import writes_undone
 
 _FIXABLE = (numbers.Number, np.bool_, str, enum.Enum, torch.dtype, torch.device)
 
@@ -61,7 +60,7 @@ class Program:
         try:
             stand_in = self._stand_in()
             setattr(stand_in, self.method, _with_names(run, list(inputs)))
-            with _buffers_restored(stand_in):
+            with writes_undone(self._owner if isinstance(self._owner, nn.Module) else stand_in):
                 script = torch.jit.trace_module(
                     stand_in, {self.method: copies}, strict=False, check_trace=False
                 )
@@ -119,26 +118,3 @@ def _check_result(result: Any) -> None:
             "a trace cannot return a dict that has both tensors and containers as its values; "
             "return a tuple, as return_dict=False makes a Hugging Face model do"
         )
-
-
-@contextlib.contextmanager
-def _buffers_restored(root: nn.Module) -> Iterator[None]:
-    """Tracing runs the program, which must advance neither its state nor the compiled model's."""
-    saved = [
-        (f"{prefix}.{name}".lstrip("."), module, name, buffer, buffer.clone())
-        for prefix, module in root.named_modules()
-        for name, buffer in module.named_buffers(recurse=False)
-        if buffer.layout == torch.strided and not buffer.is_meta
-    ]
-    try:
-        yield
-    finally:
-        for path, module, name, buffer, value in saved:
-            if getattr(module, name) is not buffer:
-                warnings.warn(
-                    f"the model assigns to its buffer {path!r}, which a trace does not record; "
-                    "script the model if the value must last between calls",
-                    stacklevel=6,
-                )
-            elif not buffer.equal(value):
-                buffer.data.copy_(value)

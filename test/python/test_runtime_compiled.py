@@ -162,9 +162,44 @@ def test_nested_inputs_and_outputs():
 
     pair = namedtuple("Pair", "left right")(torch.randn(4), torch.randn(4))
     batch = {"b": torch.randn(4), "a": torch.randn(4)}
-    result = kiln.compile(program, (pair, batch))(pair, dict(reversed(batch.items())))
+    fast = kiln.compile(program, (pair, batch))
+    result = fast(pair, dict(reversed(batch.items())))
     assert [type(part) for part in (result, *result[1:])] == [tuple, dict, list]
     assert_matches(result, program(pair, batch))
+    assert_matches(fast(batch=batch, pair=pair), result)
+
+
+def test_inputs_that_nest_otherwise_are_refused():
+    x, y, z = torch.randn(3, 2)
+    fast = kiln.compile(lambda a, b: sum(a) - sum(b), ([x, y], [z]))
+    assert_matches(fast(x, y, z), x + y - z)
+    for a, b in [([x], [y, z]), ([x, y, z], []), ([x, None, y], [z]), ([[x, y]], [z])]:
+        with raises("compiled for other nesting"):
+            fast(a, b)
+
+
+@pytest.mark.parametrize("text", ["none", '"quoted"'])
+def test_a_string_example_keeps_its_value(text):
+    @torch.jit.script
+    def program(x, text: str | None):
+        return x * (-1 if text is None else len(text))
+
+    x = torch.ones(2)
+    assert_matches(kiln.compile(program, (x, text))(x, text), program(x, text))
+
+
+def test_tracing_leaves_a_written_parameter_alone():
+    class Doubling(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.scale = nn.Parameter(torch.ones(2), requires_grad=False)
+
+        def forward(self, x):
+            return x * self.scale.mul_(2)
+
+    module, x = Doubling(), torch.randn(2)
+    assert_matches(kiln.compile(module, x)(x), 2 * x)
+    assert module.scale.tolist() == [1, 1]
 
 
 class Keywords(nn.Module):
@@ -283,13 +318,13 @@ def test_a_second_size_shows_up_a_branch_that_the_trace_baked_in():
 def test_what_a_trace_may_have_missed_gets_a_warning():
     class Counting(Keywords):
         def forward(self, x):
-            self.calls = self.calls + 1
+            self.calls, self.last = self.calls + 1, x
             return (x > 0).sum() + len(x)
 
     with pytest.warns(UserWarning) as caught:
         kiln.compile(Counting(), torch.ones(3), input="x:n")
     ours = [str(entry.message) for entry in caught if entry.category is UserWarning]
-    assert "assigns to its buffer 'calls'" in ours[0]
+    assert "assigns to ['calls', 'last']" in ours[0]
     assert "output0 differs from the module's at n=4" in ours[1]
     assert {entry.filename for entry in caught if entry.category is UserWarning} == {__file__}
 
