@@ -2,6 +2,7 @@
 
 #include "passes/graph/Editing.h"
 #include "passes/graph/Views.h"
+#include "passes/kernels/GroupNorm.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -22,6 +23,12 @@ struct Laid {
 template <typename Range>
 auto inOrder(const Range &range, const Order &order) {
   return llvm::map_to_vector(order, [&](int64_t dim) { return range[dim]; });
+}
+
+Order channelsLast(int64_t rank) {
+  Order order = llvm::to_vector(llvm::seq(rank));
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
 }
 
 /// The order that keeps memory as it is when a reshape only adds or drops dimensions of size 1.
@@ -48,13 +55,17 @@ public:
       : op(op), laid(laid), graph(graph) {}
 
   Laid convolve(ConvOp conv, LowerConv lower) {
-    order = llvm::to_vector(llvm::seq(rankOf(conv)));
-    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    order = channelsLast(rankOf(conv));
     return {lower(graph, conv, physical(conv.getInput())), order};
   }
 
   /// The op done in the order of an operand, if one has an order and the op can follow it.
   std::optional<Laid> follow() {
+    if (std::optional<GroupNorm> norm = GroupNorm::endingIn(op)) {
+      Laid images = laid.lookup(norm->images);
+      if (images.order == channelsLast(rankOf(norm->images)))
+        return Laid{norm->ofChannelsLast(graph, images.value), images.order};
+    }
     auto lead = llvm::find_if(op->getOperands(), [&](Value v) { return laid.contains(v); });
     if (lead == op->getOperands().end() || op->getNumResults() != 1)
       return std::nullopt;

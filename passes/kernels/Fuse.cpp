@@ -155,11 +155,13 @@ private:
   /// A matmul reads memory directly: its rhs as it lies, and its lhs through simple views.
   void placeOperands(PackedMatmulOp matmul) {
     store(matmul.getRhsMutable());
-    OpOperand *lhs = &matmul.getLhsMutable();
-    if (isReadableAsRuns(lhs->get()))
-      while (isView(lhs->get()))
-        lhs = &lhs->get().getDefiningOp()->getOpOperand(0);
-    store(*lhs);
+    SmallVector<OpOperand *> uses{&matmul.getLhsMutable()};
+    while (isView(uses.back()->get()))
+      uses.push_back(&uses.back()->get().getDefiningOp()->getOpOperand(0));
+    // The furthest that serves: a copy of an image is far smaller than one of its windows.
+    while (uses.size() > 1 && !isReadableAsRuns(matmul.getLhs(), uses.back()->get()))
+      uses.pop_back();
+    store(*uses.back());
   }
 
   DenseMap<Value, SmallVector<Demand>> demands;

@@ -108,8 +108,8 @@ Index viewedIndex(Operation *view, ArrayRef<Size> index) {
   return viewed;
 }
 
-Access traceViews(Value value, Index index) {
-  for (; isView(value); value = value.getDefiningOp()->getOperand(0))
+Access traceViews(Value value, Index index, Value last) {
+  for (; value != last && isView(value); value = value.getDefiningOp()->getOperand(0))
     index = viewedIndex(value.getDefiningOp(), index);
   return {value, linearize(index, shapeOf(value))};
 }
@@ -160,9 +160,9 @@ int64_t countGathers(Value value, const Index &index, const Size &position, int6
   });
 }
 
-bool isReadableAsRuns(Value lhs) {
+bool isReadableAsRuns(Value lhs, Value source) {
   Index at = symbolicIndex("#", shapeOf(lhs));
-  auto offset = [&](Index index) { return traceViews(lhs, std::move(index)).offset; };
+  auto offset = [&](Index index) { return traceViews(lhs, std::move(index), source).offset; };
   Size rowStart = offset({at[0], at[1], 0, 0});
   Size runStart = offset({0, 0, at[2], 0}) - offset({0, 0, 0, 0});
   return offset(at) == rowStart + runStart + at[3];

@@ -32,8 +32,8 @@ struct Access {
   Size offset;
 };
 
-/// Follows element `index` of `value` through views.
-Access traceViews(mlir::Value value, Index index);
+/// Follows element `index` of `value` through views, but not through `last`.
+Access traceViews(mlir::Value value, Index index, mlir::Value last = {});
 
 /// The offsets that computing element `index` of `value` reads in the kernel's arguments, and the
 /// indices on which it branches. Indices that come from data appear as symbols.
@@ -46,8 +46,8 @@ bool isScattered(const Size &offset, llvm::StringRef lane);
 /// `position`.
 int64_t countGathers(mlir::Value value, const Index &index, const Size &position, int64_t width);
 
-/// `[B, M, T, R]` read through views from one tensor, where each run of `R` is contiguous and
-/// run `t` is the same distance from the start of every row.
-bool isReadableAsRuns(mlir::Value lhs);
+/// Whether `[B, M, T, R]` can be read through views from the memory of `source`: each run of `R` is
+/// contiguous there, and run `t` is the same distance from the start of every row.
+bool isReadableAsRuns(mlir::Value lhs, mlir::Value source);
 
 } // namespace kiln

@@ -29,6 +29,20 @@ func.func @channels_last(%x: !x, %w: tensor<8x8x1x1xf32>, %d: tensor<8x1x3x3xf32
   return %2 : !x
 }
 
+// CHECK-LABEL: @group_norm
+// CHECK-NOT: kiln.normalize
+// CHECK: kiln.reduce sum {{.*}} -> tensor<1x5x1x8xf32>
+// CHECK-NOT: kiln.normalize
+// CHECK: return
+func.func @group_norm(%x: !x, %w: tensor<8x8x1x1xf32>) -> !x {
+  %0 = kiln.conv %x, %w strides [1, 1] padding [0, 0] dilations [1, 1] groups 1
+      : (!x, tensor<8x8x1x1xf32>) -> !x
+  %1 = kiln.reshape %0 : (!x) -> tensor<1x2x120xf32>
+  %2 = kiln.normalize centered %1 epsilon 1.0e-5 : (tensor<1x2x120xf32>) -> tensor<1x2x120xf32>
+  %3 = kiln.reshape %2 : (tensor<1x2x120xf32>) -> !x
+  return %3 : !x
+}
+
 !large = tensor<1x128x30x30xf32>
 !filter = tensor<128x128x3x3xf32>
 kiln.param @filter names ["filter"] = dense<1.0> : !filter

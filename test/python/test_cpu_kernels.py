@@ -30,6 +30,12 @@ def spotted(images):
     return images
 
 
+def normalized(convolution, norm):
+    for parameter in norm.parameters():
+        nn.init.normal_(parameter)
+    return nn.Sequential(convolution, norm, nn.SiLU())
+
+
 def fixed_cases():
     def linear(rows, depth, columns):
         return Case(nn.Sequential(nn.Linear(depth, columns), nn.GELU()), randn(rows, depth))
@@ -64,6 +70,11 @@ def fixed_cases():
         "winograd 2 of special values": conv((1, 330, 7, 6), 300, 3, spotted, padding=1),
         "depthwise strips": conv((2, 19, 9, 17), 19, 5, padding=2, groups=19),
         "depthwise strided": conv((1, 19, 9, 10), 19, 3, stride=2, padding=1, groups=19),
+        "unpadded": conv((2, 5, 12, 13), 7, 5),
+        "group norm": Case(normalized(nn.Conv2d(3, 12, 1), nn.GroupNorm(4, 12)), randn(2, 3, 9, 7)),
+        "instance norm": Case(
+            normalized(nn.Conv1d(3, 9, 2), nn.InstanceNorm1d(9)), randn(2, 3, 50)
+        ),
         "pooling": Case(nn.MaxPool2d(3, 1, 1), randn(2, 3, 17, 21)),
         "attention": attention(13, 35, 20),
         "long attention": attention(270, 5, 7),
@@ -97,6 +108,7 @@ def named_cases():
             "1,64,n,n",
             lambda n: spotted(randn(1, 64, n, n)),
         ),
+        "group norm": at_sizes(normalized(nn.Conv2d(3, 32, 1), nn.GroupNorm(2, 32)), *images(3)),
         "depthwise": at_sizes(nn.Conv2d(10, 10, 3, padding=1, groups=10), *images(10)),
     }
 
