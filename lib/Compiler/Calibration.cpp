@@ -44,7 +44,8 @@ std::vector<Sample> readSamples(ModuleOp module, ArrayRef<std::string> paths) {
     for (auto [index, method] : llvm::enumerate(methods)) {
       Sample sample{path, index};
       for (unsigned i = 0; i < method.getNumArguments(); ++i)
-        if (const runtime::TensorView *tensor = file.find(signature::inputName(method, i)))
+        if (const runtime::TensorView *tensor =
+                file.findInput(signature::inputName(method, i), method.getNumArguments()))
           sample.inputs.push_back(HostTensor::copyOf(*tensor));
         else if (missing.empty())
           missing = signature::inputName(method, i);

@@ -47,7 +47,7 @@ std::string spell(const InputSpec &input) {
 class Binder {
 public:
   Binder(const TorchModel &model, const MethodOptions &options, const ImportOptions &shared,
-         llvm::ArrayRef<InputSpec> examples, mlir::MLIRContext &context);
+         llvm::ArrayRef<InputSpec> given, mlir::MLIRContext &context);
 
   BoundMethod bind();
 
@@ -79,7 +79,7 @@ private:
   torch::jit::Function &function;
   DType defaultDType;
   std::vector<InputSpec> recorded;
-  llvm::ArrayRef<InputSpec> examples;
+  std::vector<InputSpec> examples;
 
   std::vector<InputSpec> specs;
   std::vector<std::optional<BoundInput>> bound;
@@ -91,16 +91,21 @@ private:
 };
 
 Binder::Binder(const TorchModel &model, const MethodOptions &options, const ImportOptions &shared,
-               llvm::ArrayRef<InputSpec> examples, mlir::MLIRContext &context)
+               llvm::ArrayRef<InputSpec> given, mlir::MLIRContext &context)
     : context(context), options(options), function(model.method(options.name)),
       defaultDType(shared.defaultDType.value_or(DType::F32)),
-      recorded(recordedInputs(model, options.name)), examples(examples), specs(options.inputs) {
+      recorded(recordedInputs(model, options.name)), examples(given), specs(options.inputs) {
   auto isInArgument = [&](StringRef path) {
     return llvm::any_of(parametersOf(function), [&](const c10::Argument &parameter) {
       return isWithin(path, parameter.name()) &&
              (path == parameter.name() || !isLeaf(suppliedType(parameter.type())));
     });
   };
+  // A .npy file's array has no path. Unless the file's name is one, it is the first argument.
+  for (InputSpec &example : examples)
+    if (example.path.empty() && !parametersOf(function).empty())
+      example.path = example.name =
+          isInArgument(example.name) ? example.name : parametersOf(function).front().name();
   if (specs.empty() && shared.exampleInputs.empty()) {
     specs = recorded;
   } else if (specs.empty()) {
@@ -376,7 +381,8 @@ std::vector<BoundMethod> bindMethods(const TorchModel &model, const ImportOption
   if (!options.exampleInputs.empty()) {
     runtime::TensorFile file(options.exampleInputs);
     for (const auto &[name, tensor] : file.tensors())
-      examples.push_back({name, name, Shape(tensor.shape.begin(), tensor.shape.end()),
+      examples.push_back({name, file.isNpy() ? "" : name,
+                          Shape(tensor.shape.begin(), tensor.shape.end()),
                           static_cast<DType>(tensor.dtype)});
   }
   std::vector<MethodOptions> methods = options.methods;

@@ -10,6 +10,7 @@
 #include "llvm/Support/WithColor.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 
@@ -30,6 +31,8 @@ void parseCommandLine(int argc, char **argv, llvm::cl::OptionCategory &category,
 
   llvm::setBugReportMsg("This crash is a bug in Kiln, or in a plugin. Please report it.\n");
   llvm::install_bad_alloc_error_handler(exitOutOfMemory);
+  // A write beyond the limit on file sizes then fails as one to a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   llvm::cl::HideUnrelatedOptions(category);
   llvm::cl::SetVersionPrinter([tool = llvm::sys::path::filename(argv[0])](llvm::raw_ostream &out) {
     out << tool << " " KILN_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";

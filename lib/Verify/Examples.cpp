@@ -44,7 +44,7 @@ std::optional<std::vector<HostTensor>> readExample(const manifest::MethodT &meth
   runtime::TensorFile file(path);
   std::vector<HostTensor> inputs;
   for (const auto &input : method.inputs) {
-    const runtime::TensorView *tensor = file.find(input->name);
+    const runtime::TensorView *tensor = file.findInput(input->name, method.inputs.size());
     if (!tensor)
       return std::nullopt;
     inputs.push_back(HostTensor::copyOf(*tensor));

@@ -15,6 +15,8 @@
 // RUN: kiln-compile %s --output long.kiln && kiln-run long.kiln --describe
 // RUN: not bash -c 'ulimit -v 1500000; yes | kiln-opt -' 2>&1 | FileCheck %s --check-prefix=MEMORY
 // MEMORY: error: out of memory
+// RUN: not bash -c 'ulimit -f 1; kiln-compile %s' 2>&1 | FileCheck %s --check-prefix=LARGE
+// LARGE: error: {{.*}}File too large
 
 // RUN: not kiln-compile %s --cpu z80 2>&1 | FileCheck %s --check-prefix=CPU
 // CPU: unknown CPU 'z80'

@@ -63,6 +63,10 @@ def test_topk_of_long_lines_is_the_start_of_a_stable_sort(largest):
         assert torch.equal(indices, expected.indices[:5])
 
 
+def test_topk_of_narrowed_integers():
+    check(lambda x: x.topk(3, largest=False), torch.randperm(201), flags=["--narrow-64bit"])
+
+
 def test_grouped_products():
     class Experts(nn.Module):
         def __init__(self):

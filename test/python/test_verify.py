@@ -2,6 +2,7 @@
 
 from typing import Dict, List, Tuple
 
+import numpy as np
 import torch
 from oracle import check, compile_program, refuses
 from safetensors.torch import save_file
@@ -34,6 +35,15 @@ def test_the_first_module_that_diverges_is_named(tmp_path):
     flags = ["--verify", "--example-inputs", tmp_path / "example"]
     pattern = r"output0 of 'forward' differs.*\n.*the first module that diverges is 1\.1,"
     refuses(pattern, module, x, precision="fp16", flags=flags)
+
+
+def test_a_npy_file_serves_for_a_lone_input(tmp_path):
+    module, x, sample = nn.Linear(8, 4), torch.randn(3, 8), tmp_path / "sample.npy"
+    np.save(sample, x.numpy())
+    flags = ["--verify", "--example-inputs", sample, "--calibrate", sample]
+    compiled = compile_program(module, script=True, precision="fp16", flags=flags)
+    assert "verified against LibTorch" in compiled.log and "warning" not in compiled.log
+    assert compiled(x).shape == (3, 4)
 
 
 def test_a_scalar_that_reloading_changes_is_only_a_warning():

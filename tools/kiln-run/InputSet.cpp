@@ -1,7 +1,6 @@
 #include "tools/kiln-run/InputSet.h"
 
 #include "lib/Runtime/Base/Error.h"
-#include "lib/Runtime/Base/FileKind.h"
 #include "lib/Runtime/Base/Text.h"
 #include "lib/Runtime/Execution/Inputs.h"
 
@@ -21,19 +20,17 @@ std::string listInputs(const manifest::MethodT &method) {
 InputSet InputSet::fromFile(const manifest::MethodT &method, const std::string &path) {
   InputSet set;
   set.file.emplace(path);
-  if (method.inputs.size() == 1 && guessFileKind(set.file->bytes()) == FileKind::NumPy) {
-    set.add(set.file->tensors().front().tensor, method.inputs.front()->written);
-    return set;
-  }
   std::vector<std::string> missing;
+  auto find = [&](auto &input) { return set.file->findInput(input->name, method.inputs.size()); };
   for (const auto &input : method.inputs) {
-    if (const TensorView *tensor = set.file->find(input->name))
+    if (const TensorView *tensor = find(input))
       set.add(*tensor, input->written);
     else
       missing.push_back(input->name);
   }
   for (const NamedTensor &entry : set.file->tensors())
-    if (std::ranges::none_of(method.inputs, [&](auto &input) { return input->name == entry.name; }))
+    if (std::ranges::none_of(method.inputs,
+                             [&](auto &input) { return find(input) == &entry.tensor; }))
       set.unused.push_back(entry.name);
   if (missing.empty())
     return set;

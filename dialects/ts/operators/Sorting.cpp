@@ -23,9 +23,10 @@ Tensor firstInOrder(const Tensor &x, int64_t length, int64_t k, bool descending)
   auto stretch = static_cast<int64_t>(std::sqrt(length / k));
   Size stretches = ceilDiv(length, stretch);
   bool endsWithNan = !descending && isFloat(x.dtype());
-  Tensor last = endsWithNan  ? full({}, NAN, x.dtype())
-                : descending ? lowest(x.dtype())
-                             : highest(x.dtype());
+  // An integer dtype's own limit would not fit once 64 bits are narrowed.
+  Tensor last = isFloat(x.dtype()) ? full({}, descending ? -INFINITY : NAN, x.dtype())
+                                   : x.reduce(descending ? Combiner::Min : Combiner::Max,
+                                              reducedDims(x), /*keepDims=*/false);
   Tensor padded = padAlong(x, -1, 0, stretches * stretch - length, last);
   auto firstOfEach = [&](Combiner combiner, const Tensor &values) {
     return values.reshape(shapeWith(x, -1, {stretches, stretch})).reduce(combiner, {-1}, false);

@@ -43,6 +43,12 @@ void TensorFile::align(TensorView &tensor) {
   tensor.data = std::memcpy(copies.emplace_back(Mapping::allocate(size)).data(), tensor.data, size);
 }
 
+bool TensorFile::isNpy() const { return guessFileKind(bytes()) == FileKind::NumPy; }
+
+const TensorView *TensorFile::findInput(std::string_view name, size_t count) const {
+  return count == 1 && isNpy() ? &entries.front().tensor : find(name);
+}
+
 const TensorView *TensorFile::find(std::string_view name) const {
   auto found = byName.find(name);
   return found == byName.end() ? nullptr : found->second;

@@ -19,6 +19,9 @@ public:
   const std::vector<NamedTensor> &tensors() const { return entries; }
   /// Null where there is no such tensor.
   const TensorView *find(std::string_view name) const;
+  /// The same for one of a method's `count` inputs. A .npy file's array serves for a lone one.
+  const TensorView *findInput(std::string_view name, size_t count) const;
+  bool isNpy() const;
   const Metadata &metadata() const { return notes; }
   /// The whole file.
   Bytes bytes() const { return file.bytes(); }
