@@ -117,6 +117,10 @@ test_named_sizes = as_tests(
         "einsum": on_images(lambda x: torch.einsum("bchw,bdhv->bwvcd", x, x)),
         "roll": on_images(lambda x: x.roll((-2, 7), (2, 3)).flip(0)),
         "diagonal": on_images(lambda x: x.diagonal(1, 2, 3).diag_embed(-1)),
+        "pool of the whole image": on_images(lambda x: F.avg_pool2d(x, x.shape[2:])),
+        "pool with a named stride": on_images(
+            lambda x: F.max_pool2d(x, (x.size(2) // 2, 3), (x.size(2) // 3, 2), 1, 1, True, True)
+        ),
         "topk": on_images(lambda x: x.topk(3)),
         "search": on_images(lambda x: torch.searchsorted(x.sort().values, x + 0.1)),
         "unique": on_images(lambda x: x.round().unique(return_inverse=True, return_counts=True)),

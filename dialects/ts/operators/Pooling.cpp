@@ -11,34 +11,37 @@ namespace {
 struct Sweep {
   int64_t dim;
   Size width;
-  int64_t stride;
+  Size stride;
   int64_t padding;
   int64_t dilation;
   Size count;
 };
 
-Ints stridesOrKernel(const Ints &strides, const Shape &kernel) {
-  return strides.empty() ? as<Ints>(toDatum(kernel)) : strides;
+Shape sizePerDimension(Shape sizes, int64_t dims, llvm::StringRef option) {
+  if (sizes.size() == 1)
+    sizes.assign(dims, Size(sizes[0]));
+  if (std::ssize(sizes) != dims)
+    reject(option + " needs {0} values, not {1}", {dims, sizes.size()});
+  for (const Size &size : sizes)
+    require(less(0, size), option + " must be at least 1");
+  return sizes;
 }
 
-std::vector<Sweep> sweepsOf(const Tensor &input, int64_t dims, Shape kernel, Ints strides,
+std::vector<Sweep> sweepsOf(const Tensor &input, int64_t dims, Shape kernel, Shape strides,
                             Ints padding, Ints dilations, bool ceilMode) {
   isBatched(input, dims);
-  if (kernel.size() == 1)
-    kernel.assign(dims, Size(kernel[0]));
-  if (std::ssize(kernel) != dims)
-    reject("kernel_size needs {0} values, not {1}", {dims, kernel.size()});
-  strides = perDimension(stridesOrKernel(strides, kernel), dims, 1, "stride");
+  kernel = sizePerDimension(kernel, dims, "kernel_size");
+  strides = strides.empty() ? kernel : sizePerDimension(strides, dims, "stride");
   padding = perDimension(padding, dims, 0, "padding");
   dilations = perDimension(dilations, dims, 1, "dilation");
   std::vector<Sweep> sweeps;
   for (int64_t i : llvm::seq(dims)) {
     Sweep sweep{input.rank() - dims + i, kernel[i], strides[i], padding[i], dilations[i]};
-    require(lessOrEqual(std::max<int64_t>(2 * sweep.padding, 1), sweep.width),
+    require(lessOrEqual(2 * sweep.padding, sweep.width),
             "a kernel of {0} cannot have a padding of {1}", {sweep.width, sweep.padding});
     Size extent = input.size(sweep.dim);
-    sweep.count = windowCount(extent + 2 * sweep.padding + (ceilMode ? sweep.stride - 1 : 0),
-                              sweep.width, sweep.stride, sweep.dilation);
+    Size slack = extent + 2 * sweep.padding - (sweep.width - 1) * sweep.dilation - 1;
+    sweep.count = (ceilMode ? ceilDiv(slack, sweep.stride) : floorDiv(slack, sweep.stride)) + 1;
     // No window starts in the trailing padding.
     if (ceilMode)
       sweep.count = min(sweep.count, ceilDiv(extent + sweep.padding, sweep.stride));
@@ -58,9 +61,15 @@ Tensor windowsOf(const Tensor &input, llvm::ArrayRef<Sweep> sweeps, const Tensor
     after[sweep.dim] = max(reach - sweep.padding - input.size(sweep.dim), sweep.padding);
   }
   Tensor windows = graph().pad(input, before, after, fill);
-  for (const Sweep &sweep : sweeps)
+  for (const Sweep &sweep : sweeps) {
+    // A window's stride is fixed. One that is not picks among the windows at every place.
+    std::optional<int64_t> stride = sweep.stride.constant();
+    Size count = stride ? sweep.count : (sweep.count - 1) * sweep.stride + 1;
     windows =
-        graph().window(windows, sweep.dim, sweep.count, sweep.width, sweep.stride, sweep.dilation);
+        graph().window(windows, sweep.dim, count, sweep.width, stride.value_or(1), sweep.dilation);
+    if (!stride)
+      windows = windows.slice(sweep.dim, 0, sweep.count, sweep.stride);
+  }
   return windows;
 }
 
@@ -116,7 +125,7 @@ Tensor windowSizes(const Tensor &input, llvm::ArrayRef<Sweep> sweeps, bool count
   return isUniform ? tensorOf(uniform) : sizes;
 }
 
-Tensor averagePool(int64_t dims, const Tensor &input, const Shape &kernel, const Ints &strides,
+Tensor averagePool(int64_t dims, const Tensor &input, const Shape &kernel, const Shape &strides,
                    const Ints &padding, bool ceilMode, bool countsPadding,
                    std::optional<int64_t> divisor) {
   if (divisor == 0)
@@ -202,14 +211,14 @@ void definePooling(OperatorTable &table) {
     std::string pool = "pool" + std::to_string(dims) + "d";
     for (bool withIndices : {false, true})
       table.defineDense("max_" + pool + (withIndices ? "_with_indices" : ""),
-                        [=](Tensor input, Shape kernel, Ints strides, Ints padding, Ints dilations,
+                        [=](Tensor input, Shape kernel, Shape strides, Ints padding, Ints dilations,
                             bool ceilMode) {
                           TensorPair results = maxPool(
                               dims, input,
                               sweepsOf(input, dims, kernel, strides, padding, dilations, ceilMode));
                           return withIndices ? toDatum(results) : toDatum(results.first);
                         });
-    table.defineDense("avg_" + pool, [=](Tensor input, Shape kernel, Ints strides, Ints padding,
+    table.defineDense("avg_" + pool, [=](Tensor input, Shape kernel, Shape strides, Ints padding,
                                          bool ceilMode, bool countsPadding, Rest divisor) {
       return averagePool(dims, input, kernel, strides, padding, ceilMode, countsPadding,
                          divisor.empty() ? std::nullopt : as<std::optional<int64_t>>(divisor[0]));
