@@ -21,6 +21,7 @@ add_library(KilnRuntimeCore STATIC
   Artifact/ArtifactWriter.cpp
   Artifact/Describe.cpp
   Artifact/Validation.cpp
+  Base/Affinity.cpp
   Base/AtomicFile.cpp
   Base/Checksum.cpp
   Base/Descriptor.cpp

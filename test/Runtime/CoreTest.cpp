@@ -101,18 +101,27 @@ static void testStealingOrder() {
 static void testCgroups(const fs::path &folder) {
   fs::path v2 = folder / "v2", v1 = folder / "v1";
   writeFile(v2 / "proc/self/cgroup", "0::/pod/app\n");
-  writeFile(v2 / "sys/fs/cgroup/pod/app/cpu.max", "max 100000\n");
+  writeFile(v2 / "proc/self/mountinfo",
+            "20 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
+            "30 20 0:26 / /my\\040groups rw shared:4 - cgroup2 none rw\n");
+  writeFile(v2 / "my groups/pod/app/cpu.max", "max 100000\n");
   EXPECT(!cgroupCpuLimit(v2));
-  writeFile(v2 / "sys/fs/cgroup/pod/cpu.max", "350000 100000\n");
+  writeFile(v2 / "my groups/pod/cpu.max", "350000 100000\n");
   EXPECT(cgroupCpuLimit(v2) == 3);
-  writeFile(v2 / "sys/fs/cgroup/cpu.max", "50000 100000\n");
+  writeFile(v2 / "my groups/cpu.max", "50000 100000\n");
   EXPECT(cgroupCpuLimit(v2) == 1);
 
-  writeFile(v1 / "proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/job\n");
-  writeFile(v1 / "sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
-  writeFile(v1 / "sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "-1\n");
+  // A container's mount starts at its own group. The last mount is of a group beside it.
+  writeFile(v1 / "proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/box/job\n");
+  writeFile(v1 / "proc/self/mountinfo", "31 20 0:27 / /set ro - cgroup cgroup rw,cpuset\n"
+                                        "32 20 0:28 /box /time ro - cgroup cgroup rw,cpu,cpuacct\n"
+                                        "33 20 0:28 /bo /set ro - cgroup cgroup rw,cpu,cpuacct\n");
+  for (const char *group : {"set", "time/job"})
+    writeFile(v1 / group / "cpu.cfs_period_us", "100000\n");
+  writeFile(v1 / "set/cpu.cfs_quota_us", "100000\n");
+  writeFile(v1 / "time/job/cpu.cfs_quota_us", "-1\n");
   EXPECT(!cgroupCpuLimit(v1));
-  writeFile(v1 / "sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "400000\n");
+  writeFile(v1 / "time/job/cpu.cfs_quota_us", "400000\n");
   EXPECT(cgroupCpuLimit(v1) == 4);
 }
 

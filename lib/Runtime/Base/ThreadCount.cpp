@@ -1,9 +1,12 @@
 #include "lib/Runtime/Base/ThreadCount.h"
 
+#include "lib/Runtime/Base/Affinity.h"
+
 #include <algorithm>
+#include <charconv>
 #include <climits>
 #include <fstream>
-#include <sched.h>
+#include <sstream>
 
 namespace kiln::runtime {
 
@@ -22,20 +25,50 @@ static std::optional<int> readQuota(const std::string &folder) {
   return std::clamp<long long>(quota / period, 1, INT_MAX);
 }
 
-std::optional<int> cgroupCpuLimit(const std::string &root) {
-  std::optional<int> tightest;
+static bool listsCpu(const std::string &controllers) {
+  return ("," + controllers + ",").find(",cpu,") != std::string::npos;
+}
+
+/// This process's group in the one hierarchy of cgroup v2, or in v1's for CPU time.
+static std::string findGroup(const std::string &root, bool unified) {
   std::ifstream groups(root + "/proc/self/cgroup");
   for (std::string id, controllers, group; std::getline(groups, id, ':') &&
                                            std::getline(groups, controllers, ':') &&
-                                           std::getline(groups, group);) {
-    bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+                                           std::getline(groups, group);)
+    if (unified ? controllers.empty() : listsCpu(controllers))
+      return group;
+  return "";
+}
+
+/// mountinfo writes a space in a path as `\040`.
+static std::string unescape(std::string path) {
+  for (size_t at = 0; (at = path.find('\\', at)) != std::string::npos; ++at) {
+    unsigned char letter = 0;
+    std::from_chars(&path[at + 1], &path[std::min(at + 4, path.size())], letter, 8);
+    path.replace(at, 4, 1, char(letter));
+  }
+  return path;
+}
+
+std::optional<int> cgroupCpuLimit(const std::string &root) {
+  std::optional<int> tightest;
+  std::ifstream mounts(root + "/proc/self/mountinfo");
+  for (std::string line; std::getline(mounts, line);) {
+    size_t separator = line.find(" - cgroup");
+    if (separator == std::string::npos)
       continue;
-    std::string mount = root + (unified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
-    // A group is bound by each of its ancestors.
-    for (group += '/'; group.find('/') != std::string::npos;) {
+    std::string skipped, top, folder, type, options;
+    std::istringstream(line) >> skipped >> skipped >> skipped >> top >> folder;
+    std::istringstream(line.substr(separator)) >> skipped >> type >> skipped >> options;
+    bool unified = type == "cgroup2";
+    if (!unified && !listsCpu(options))
+      continue;
+    // A mount shows the groups from `top` down, and a group is bound by each of its ancestors.
+    top = top == "/" ? "" : unescape(top);
+    std::string group = findGroup(root, unified) + '/';
+    while (group.starts_with(top + '/')) {
       group.resize(group.rfind('/'));
-      if (std::optional<int> limit = readQuota(mount + group))
+      if (std::optional<int> limit = readQuota(root + unescape(folder) + group.substr(top.size())))
         tightest = std::min(*limit, tightest.value_or(INT_MAX));
     }
   }
@@ -43,10 +76,7 @@ std::optional<int> cgroupCpuLimit(const std::string &root) {
 }
 
 int defaultThreadCount() {
-  // One set holds 1024 CPUs, and the kernel refuses a mask that is shorter than its own.
-  cpu_set_t sets[8] = {};
-  int cpus = sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 1;
-  return std::min(cpus, cgroupCpuLimit().value_or(INT_MAX));
+  return std::clamp<int>(usableCpus().count(), 1, cgroupCpuLimit().value_or(INT_MAX));
 }
 
 } // namespace kiln::runtime

@@ -6,7 +6,7 @@
 
 namespace kiln::runtime {
 
-/// The CPUs that the calling thread may run on, or fewer if a cgroup limits CPU time.
+/// The number of `usableCpus()`, or fewer if a cgroup limits CPU time.
 int defaultThreadCount();
 
 /// The tightest CPU quota on this process, in whole CPUs. `root` stands for `/`.

@@ -1,5 +1,6 @@
 #include "lib/Runtime/Base/ThreadPool.h"
 
+#include "lib/Runtime/Base/Affinity.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/ThreadCount.h"
 
@@ -121,6 +122,7 @@ public:
 
   explicit Team(int threads) : ranges(threads) {
     workers.reserve(threads - 1);
+    CpuSet cpus = usableCpus();
     // Threads inherit the mask, which leaves the application's signals to its own threads.
     sigset_t blocked, original;
     sigfillset(&blocked);
@@ -134,6 +136,10 @@ public:
       // The system allows no more threads. Those that exist steal the missing ones' tasks.
     }
     pthread_sigmask(SIG_SETMASK, &original, nullptr);
+    for (std::thread &worker : workers) {
+      pthread_setname_np(worker.native_handle(), "kiln-worker");
+      setAffinity(worker.native_handle(), cpus);
+    }
   }
 
   ~Team() {
@@ -160,7 +166,6 @@ public:
 
 private:
   void serve(int thread) {
-    pthread_setname_np(pthread_self(), "kiln-worker");
     for (uint32_t seen = 0; !stopping.load(); work(thread))
       seen = launches.waitUntil([&](uint32_t count) { return count != seen; });
   }

@@ -1,11 +1,13 @@
 #include "lib/Runtime/Execution/SharedObject.h"
 
+#include "lib/Runtime/Base/Descriptor.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 namespace kiln::runtime {
 
@@ -16,24 +18,22 @@ static void exposeSupportLibraries() {
     dlopen(library, RTLD_NOW | RTLD_GLOBAL);
 }
 
-/// dlopen takes a path that it has seen for the same object, and descriptor numbers get reused.
-static std::string unseenPath(const Descriptor &file) {
+/// dlopen takes a path that it has seen for the same object, and descriptor numbers get reused. So
+/// the path spells out the file's inode, in steps that lead nowhere.
+static std::string uniquePath(const Descriptor &file, ino_t inode) {
   std::string folder = "/proc/self/fd/";
-  while (true) {
-    std::string path = concat(folder, file.get());
-    void *stale = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD);
-    if (!stale)
-      return path;
-    dlclose(stale);
-    folder += "./";
-  }
+  for (; inode != 0; inode /= 2)
+    folder += inode % 2 ? "./" : "/";
+  return concat(folder, file.get());
 }
 
-SharedObject::SharedObject(Bytes image) : file(memfd_create("kiln-code", MFD_CLOEXEC)) {
-  if (!file || !file.write(image))
+SharedObject::SharedObject(Bytes image) {
+  Descriptor file(memfd_create("kiln-code", MFD_CLOEXEC));
+  struct stat status;
+  if (!file || !file.write(image) || fstat(file.get(), &status) != 0)
     throwFileError("create", "memfd:kiln-code");
   exposeSupportLibraries();
-  handle = dlopen(unseenPath(file).c_str(), RTLD_NOW | RTLD_LOCAL);
+  handle = dlopen(uniquePath(file, status.st_ino).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle)
     throw Error(Cause::Unsupported, "cannot load the model's code: ", dlerror());
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/Runtime/Abi.h"
-#include "lib/Runtime/Base/Descriptor.h"
+#include "lib/Runtime/Base/Bytes.h"
 
 #include <string>
 
@@ -18,8 +18,6 @@ public:
   abi::Entry entry(const std::string &symbol) const;
 
 private:
-  /// Stays open so that debuggers and profilers can read the symbols.
-  Descriptor file;
   void *handle;
 };
 
