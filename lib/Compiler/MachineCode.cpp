@@ -1,5 +1,7 @@
 #include "lib/Compiler/MachineCode.h"
 
+#include "lib/Support/Files.h"
+
 #include "lld/Common/Driver.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -96,14 +98,16 @@ llvm::Expected<std::string> convertThroughFiles(
   llvm::SmallString<128> output;
   for (llvm::SmallString<128> *path : {&input, &output})
     if (std::error_code error = llvm::sys::fs::createTemporaryFile("kiln", "o", *path))
-      return llvm::createStringError("cannot make a temporary file: " + error.message());
+      return writeError(*path, error.message());
   llvm::FileRemover removeInput(input);
   llvm::FileRemover removeOutput(output);
-  if (llvm::Error error = llvm::writeToOutput(input, [&](llvm::raw_ostream &out) {
-        out << contents;
-        return llvm::Error::success();
-      }))
+  if (llvm::Error error = writeFile(input, contents))
     return error;
+  // lld crashes when the disk fills up, so a trial write finds that out first.
+  constexpr size_t kHeadersAndPadding = 16 << 10;
+  for (size_t size : {2 * contents.size() + kHeadersAndPadding, size_t{0}})
+    if (llvm::Error error = writeFile(output, std::string(size, '\0')))
+      return error;
   if (llvm::Error error = tool(input.c_str(), output.c_str()))
     return error;
   auto converted = llvm::MemoryBuffer::getFile(output);

@@ -22,6 +22,15 @@ static void exitOutOfMemory(void *, const char *, bool) {
   std::_Exit(kExitBadInput);
 }
 
+/// LLVM's standard streams report a failed write as a crash, when they are destroyed.
+static void checkStandardStreams() {
+  llvm::outs().flush();
+  if (llvm::outs().has_error())
+    std::_Exit(
+        reportBadInput("cannot write to standard output: " + llvm::outs().error().message()));
+  llvm::errs().clear_error();
+}
+
 void parseCommandLine(int argc, char **argv, llvm::cl::OptionCategory &category,
                       llvm::StringRef overview, llvm::StringRef example) {
   // The parser keeps references to both texts.
@@ -33,6 +42,10 @@ void parseCommandLine(int argc, char **argv, llvm::cl::OptionCategory &category,
   llvm::install_bad_alloc_error_handler(exitOutOfMemory);
   // A write beyond the limit on file sizes then fails as one to a full disk does.
   std::signal(SIGXFSZ, SIG_IGN);
+  // Streams that are made before this is registered are destroyed after it has run.
+  llvm::outs();
+  llvm::errs();
+  std::atexit(checkStandardStreams);
   llvm::cl::HideUnrelatedOptions(category);
   llvm::cl::SetVersionPrinter([tool = llvm::sys::path::filename(argv[0])](llvm::raw_ostream &out) {
     out << tool << " " KILN_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";

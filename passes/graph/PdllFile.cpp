@@ -2,6 +2,7 @@
 
 #include "dialects/kiln/Ops.h"
 #include "lib/Support/CommandLine.h"
+#include "lib/Support/Files.h"
 #include "passes/graph/PdllLibrary.h"
 
 #include "mlir/Dialect/PDL/IR/PDLOps.h"
@@ -46,13 +47,6 @@ llvm::Expected<std::string> readText(const Twine &path) {
   return text.str();
 }
 
-llvm::Error writeText(const Twine &path, StringRef text) {
-  return llvm::writeToOutput(path.str(), [&](raw_ostream &out) {
-    out << text;
-    return llvm::Error::success();
-  });
-}
-
 /// What to try, if `report` is of a name that is not defined.
 std::string hintFor(StringRef report, StringRef source) {
   StringRef name = report.split("undefined reference to `").second.split('`').first;
@@ -71,12 +65,12 @@ llvm::Expected<std::string> translate(StringRef path) {
     return source.takeError();
   llvm::SmallString<128> folder;
   if (std::error_code error = fs::createUniqueDirectory("kiln-pdll", folder))
-    return llvm::createStringError("cannot make a temporary folder: " + error.message());
+    return writeError(folder, error.message());
   llvm::scope_exit removeFolder([&] { (void)fs::remove_directories(folder); });
   std::string input = (folder + "/input").str(), output = (folder + "/output").str(),
               errors = (folder + "/errors").str();
-  if (llvm::Error error = llvm::joinErrors(writeText(input, *source),
-                                           writeText(folder + "/kiln.pdll", pdllLibraryText())))
+  if (llvm::Error error = llvm::joinErrors(writeFile(input, *source),
+                                           writeFile(folder + "/kiln.pdll", pdllLibraryText())))
     return error;
 
   std::string tool = translatorPath(), problem;
@@ -90,6 +84,9 @@ llvm::Expected<std::string> translate(StringRef path) {
   if (didNotStart)
     return llvm::createStringError("cannot run " + tool + ", which reads PDLL: " + problem);
   std::string message = llvm::expectedToOptional(readText(errors)).value_or("");
+  // On a full disk, the tool may have no room for its complaint either.
+  if (StringRef(message).contains("IO failure") || (message.empty() && status > 0))
+    return writeError(output, "the disk may be full");
   // The tool reports a literal that it cannot parse, and then dies.
   StringRef report = StringRef(message).split("PLEASE submit").first.trim();
   return llvm::createStringError("'" + path + "' is not valid PDLL" + hintFor(report, *source) +
