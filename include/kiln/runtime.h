@@ -65,10 +65,20 @@ typedef struct kiln_model kiln_model;
 kiln_status kiln_model_load(const char *path, int32_t threads, kiln_model **model);
 
 /* Makes a model with other weights, and leaves `model` as it is. `names` are `state_dict` names;
- * `prefix`, or NULL, is what the model's names have in front of them. No tensor is retained. */
+ * `prefix`, or NULL, is what the model's names have in front of them. Any floating dtype serves
+ * for any other, and no tensor is retained. Parameters that are left out keep their values, with a
+ * warning on standard error. */
 kiln_status kiln_model_bind(const kiln_model *model, const char *const *names,
                             const kiln_tensor *tensors, size_t count, const char *prefix,
                             int32_t threads, kiln_model **bound);
+
+enum { KILN_BIND_ALLOW_MISSING = 1, KILN_BIND_ALLOW_UNKNOWN = 2 };
+
+/* The same, but it prints nothing. A parameter that is left out is an error, as is a name that the
+ * model does not have, unless `flags` allows it. */
+kiln_status kiln_model_bind_checked(const kiln_model *model, const char *const *names,
+                                    const kiln_tensor *tensors, size_t count, const char *prefix,
+                                    uint32_t flags, int32_t threads, kiln_model **bound);
 
 enum { KILN_SAVE_WITHOUT_WEIGHTS = 1 };
 

@@ -45,7 +45,7 @@ std::vector<Sample> readSamples(ModuleOp module, ArrayRef<std::string> paths) {
       Sample sample{path, index};
       for (unsigned i = 0; i < method.getNumArguments(); ++i)
         if (const runtime::TensorView *tensor =
-                file.findInput(signature::inputName(method, i), method.getNumArguments()))
+                file.findInput(signature::inputName(method, i), i, method.getNumArguments()))
           sample.inputs.push_back(HostTensor::copyOf(*tensor));
         else if (missing.empty())
           missing = signature::inputName(method, i);

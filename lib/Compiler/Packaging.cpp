@@ -80,6 +80,7 @@ private:
     manifest::ParameterT &parameter = addTyped(manifest.parameters, op.getData().getShapedType());
     for (StringRef name : op.getNames().getAsValueRange<StringAttr>())
       parameter.names.push_back(name.str());
+    parameter.buffer = op.getBuffer();
     numbers[op.getSymNameAttr()] = parameters.size();
     parameters.push_back(op);
     views.push_back({parameter.dtype, parameter.shape, nullptr});

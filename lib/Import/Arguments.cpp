@@ -101,11 +101,13 @@ Binder::Binder(const TorchModel &model, const MethodOptions &options, const Impo
              (path == parameter.name() || !isLeaf(suppliedType(parameter.type())));
     });
   };
-  // A .npy file's array has no path. Unless the file's name is one, it is the first argument.
-  for (InputSpec &example : examples)
-    if (example.path.empty() && !parametersOf(function).empty())
-      example.path = example.name =
-          isInArgument(example.name) ? example.name : parametersOf(function).front().name();
+  // Arrays with no path take the arguments in order, unless a .npy file is named after one.
+  auto open = llvm::make_filter_range(parametersOf(function), [&](const c10::Argument &parameter) {
+    return !options.constants.contains(parameter.name());
+  });
+  for (auto [example, parameter] : llvm::zip(examples, open))
+    if (example.path.empty())
+      example.path = example.name = isInArgument(example.name) ? example.name : parameter.name();
   if (specs.empty() && shared.exampleInputs.empty()) {
     specs = recorded;
   } else if (specs.empty()) {
@@ -373,20 +375,37 @@ BoundInput Binder::scalarInput(const InputSpec &input, const TypePtr &type,
   return {input.name, path, {}, dtype, kindOf(dtype)};
 }
 
+bool isInputOf(StringRef name, const MethodOptions &method, const TorchModel &model) {
+  auto holdsIt = [&](const c10::Argument &parameter) { return isWithin(name, parameter.name()); };
+  return llvm::any_of(method.inputs, [&](const InputSpec &input) { return input.name == name; }) ||
+         (!method.constants.contains(name.str()) &&
+          llvm::any_of(parametersOf(model.method(method.name)), holdsIt));
+}
+
+std::vector<InputSpec> readExamples(const std::string &path, const TorchModel &model,
+                                    llvm::ArrayRef<MethodOptions> methods) {
+  runtime::TensorFile file(path);
+  // A dtype that Kiln lacks is an error only in an input.
+  for (const std::string &name : file.names())
+    if (llvm::any_of(methods, [&](auto &method) { return isInputOf(name, method, model); }))
+      file.find(name);
+  std::vector<InputSpec> examples;
+  for (const auto &[name, tensor] : file.tensors())
+    examples.push_back({name, file.isPositional() ? "" : name,
+                        Shape(tensor.shape.begin(), tensor.shape.end()),
+                        static_cast<DType>(tensor.dtype)});
+  return examples;
+}
+
 } // namespace
 
 std::vector<BoundMethod> bindMethods(const TorchModel &model, const ImportOptions &options,
                                      mlir::MLIRContext &context) {
-  std::vector<InputSpec> examples;
-  if (!options.exampleInputs.empty()) {
-    runtime::TensorFile file(options.exampleInputs);
-    for (const auto &[name, tensor] : file.tensors())
-      examples.push_back({name, file.isNpy() ? "" : name,
-                          Shape(tensor.shape.begin(), tensor.shape.end()),
-                          static_cast<DType>(tensor.dtype)});
-  }
   std::vector<MethodOptions> methods = options.methods;
   methods.resize(std::max<size_t>(methods.size(), 1));
+  std::vector<InputSpec> examples;
+  if (!options.exampleInputs.empty())
+    examples = readExamples(options.exampleInputs, model, methods);
   std::vector<BoundMethod> bound;
   bound.reserve(methods.size());
   for (const MethodOptions &method : methods)

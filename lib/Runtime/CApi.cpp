@@ -1,11 +1,13 @@
 // The C API: checks pointers, and turns exceptions into statuses.
-#include "kiln/runtime.h"
+#include "lib/Runtime/CApi.h"
+
 #include "lib/Runtime/Artifact/Describe.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Execution/Context.h"
 #include "lib/Runtime/ModelInfo.h"
 #include "lib/Runtime/Weights/Binding.h"
 
+#include <cstdio>
 #include <mutex>
 
 using namespace kiln::runtime;
@@ -93,7 +95,39 @@ std::vector<NamedTensor> toStateDict(std::span<const char *const> names,
   return stateDict;
 }
 
+/// `warns` is whether to report the parameters that `flags` allows to be missing.
+kiln_status bind(const kiln_model *model, const char *const *names, const kiln_tensor *tensors,
+                 size_t count, const char *prefix, uint32_t flags, bool warns, int32_t threads,
+                 kiln_model **bound) {
+  return guard([&] {
+    nonNull(bound, "bound");
+    if (flags & ~uint32_t(KILN_BIND_ALLOW_MISSING | KILN_BIND_ALLOW_UNKNOWN))
+      throw Error(Cause::InvalidArgument, "unknown flags: ", flags);
+    const Artifact &artifact = artifactOf(model);
+    std::vector<NamedTensor> stateDict =
+        toStateDict(arrayOf(names, count, "names"), arrayOf(tensors, count, "tensors"));
+    Renaming renaming{.add = prefix ? prefix : ""};
+    NameCheck check(*artifact.manifest, {names, names + count}, renaming);
+    if (!check.unknown.empty() && !(flags & KILN_BIND_ALLOW_UNKNOWN))
+      throw Error(Cause::InvalidArgument,
+                  check.describeUnknown({.strip = "what to take off the names",
+                                         .add = "the argument 'prefix'",
+                                         .ignoreUnknown = "KILN_BIND_ALLOW_UNKNOWN"}));
+    if (!check.missing.empty() && !(flags & KILN_BIND_ALLOW_MISSING))
+      throw Error(Cause::InvalidArgument, check.describeMissing());
+    auto made = std::make_unique<kiln_model>(bindWeights(artifact, stateDict, renaming, threads));
+    if (!check.missing.empty() && warns)
+      std::fprintf(stderr, "kiln_model_bind: warning: %s; the old values stay\n",
+                   check.describeMissing().c_str());
+    *bound = made.release();
+  });
+}
+
 } // namespace
+
+const kiln::manifest::ManifestT &kiln::runtime::manifestOf(const kiln_model &model) {
+  return model.model.manifest();
+}
 
 const char *kiln_last_error(void) { return lastError.c_str(); }
 
@@ -109,13 +143,14 @@ kiln_status kiln_model_load(const char *path, int32_t threads, kiln_model **mode
 kiln_status kiln_model_bind(const kiln_model *model, const char *const *names,
                             const kiln_tensor *tensors, size_t count, const char *prefix,
                             int32_t threads, kiln_model **bound) {
-  return guard([&] {
-    nonNull(bound, "bound");
-    std::vector<NamedTensor> stateDict =
-        toStateDict(arrayOf(names, count, "names"), arrayOf(tensors, count, "tensors"));
-    *bound =
-        new kiln_model(bindWeights(artifactOf(model), stateDict, prefix ? prefix : "", threads));
-  });
+  return bind(model, names, tensors, count, prefix, KILN_BIND_ALLOW_MISSING, /*warns=*/true,
+              threads, bound);
+}
+
+kiln_status kiln_model_bind_checked(const kiln_model *model, const char *const *names,
+                                    const kiln_tensor *tensors, size_t count, const char *prefix,
+                                    uint32_t flags, int32_t threads, kiln_model **bound) {
+  return bind(model, names, tensors, count, prefix, flags, /*warns=*/false, threads, bound);
 }
 
 kiln_status kiln_model_save(const kiln_model *model, const char *path, uint32_t flags) {

@@ -51,6 +51,8 @@ add_library(KilnRuntimeCore STATIC
   Simulator/RaceDetector.cpp
   Simulator/WarpInstructions.cpp
   Weights/Binding.cpp
+  Weights/Floats.cpp
+  Weights/Names.cpp
   Weights/NewArtifact.cpp
   Weights/Preparer.cpp)
 add_dependencies(KilnRuntimeCore KilnManifest)

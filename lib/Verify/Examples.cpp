@@ -44,7 +44,8 @@ std::optional<std::vector<HostTensor>> readExample(const manifest::MethodT &meth
   runtime::TensorFile file(path);
   std::vector<HostTensor> inputs;
   for (const auto &input : method.inputs) {
-    const runtime::TensorView *tensor = file.findInput(input->name, method.inputs.size());
+    const runtime::TensorView *tensor =
+        file.findInput(input->name, inputs.size(), method.inputs.size());
     if (!tensor)
       return std::nullopt;
     inputs.push_back(HostTensor::copyOf(*tensor));

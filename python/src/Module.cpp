@@ -1,4 +1,6 @@
 // kiln._runtime: the C API, with the GIL released around everything that takes time.
+#include "lib/Runtime/CApi.h"
+#include "lib/Runtime/Weights/Names.h"
 #include "python/src/Arrays.h"
 
 #include <cstring>
@@ -56,6 +58,13 @@ struct Model {
     return Model(model);
   }
 
+  runtime::NameCheck checkNames(std::vector<std::string> names, std::string stripPrefix,
+                                std::string prefix) const {
+    return {runtime::manifestOf(*handle),
+            std::move(names),
+            {std::move(stripPrefix), std::move(prefix)}};
+  }
+
   Model bind(const std::vector<std::string> &names, const std::vector<Array> &arrays,
              const std::string &prefix, int threads) const {
     if (names.size() != arrays.size())
@@ -67,8 +76,8 @@ struct Model {
     const char *start = cString(prefix.c_str(), prefix.size());
     kiln_model *bound;
     checked([&] {
-      return kiln_model_bind(handle.get(), keys.data(), tensors.data(), keys.size(), start, threads,
-                             &bound);
+      return kiln_model_bind_checked(handle.get(), keys.data(), tensors.data(), keys.size(), start,
+                                     KILN_BIND_ALLOW_MISSING, threads, &bound);
     });
     return Model(bound);
   }
@@ -122,6 +131,20 @@ private:
   kiln_context *handle = nullptr;
 };
 
+void defineNameCheck(nb::module_ &module) {
+  using runtime::NameCheck;
+  nb::class_<NameCheck>(module, "NameCheck")
+      .def_ro("unknown", &NameCheck::unknown)
+      .def_rw("missing", &NameCheck::missing)
+      .def_ro("absent_buffers", &NameCheck::absentBuffers)
+      .def("stripped", &NameCheck::stripped)
+      .def("describe_missing", &NameCheck::describeMissing)
+      .def("describe_unknown", [](const NameCheck &check) {
+        return check.describeUnknown(
+            {.strip = "strip_prefix=", .add = "prefix=", .ignoreUnknown = "strict=False"});
+      });
+}
+
 void defineError(nb::module_ &module) {
   // Never released: a translator may run until the interpreter ends.
   PyObject *type = PyErr_NewExceptionWithDoc(
@@ -148,8 +171,10 @@ NB_MODULE(_runtime, module) {
   nb::set_leak_warnings(false);
   defineError(module);
   module.attr("version") = kiln_version();
+  defineNameCheck(module);
   nb::class_<Model>(module, "Model")
       .def_static("load", &Model::load)
+      .def("check_names", &Model::checkNames, nb::keep_alive<0, 1>())
       .def("bind", &Model::bind, arg("names"), arg("arrays").noconvert(), arg("prefix"),
            arg("threads"))
       .def("save", &Model::save)

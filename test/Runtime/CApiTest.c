@@ -139,6 +139,29 @@ static void testBinding(const kiln_model *model, const char *copyPath) {
   kiln_context_free(context);
 }
 
+static void testCheckedBinding(const kiln_model *model) {
+  double values[2] = {1, 2};
+  int64_t size = 2;
+  const char *names[] = {"net.scale", "net.gain", "extra"};
+  kiln_tensor tensor = {values, &size, 1, KILN_F64}, tensors[] = {tensor, tensor, tensor};
+  kiln_model *bound = NULL;
+  FAILS(kiln_model_bind_checked(model, names, tensors, 2, NULL, 0, 0, &bound),
+        KILN_INVALID_ARGUMENT, "no value is given for 'net.table', 'net.shift'");
+  FAILS(kiln_model_bind_checked(model, names, tensors, 3, NULL, KILN_BIND_ALLOW_MISSING, 0, &bound),
+        KILN_INVALID_ARGUMENT, "no parameter named 'extra'");
+  FAILS(kiln_model_bind_checked(model, names, tensors, 3, NULL, 4, 0, &bound),
+        KILN_INVALID_ARGUMENT, "unknown flags");
+  uint32_t flags = KILN_BIND_ALLOW_MISSING | KILN_BIND_ALLOW_UNKNOWN;
+  EXPECT(!bound &&
+         kiln_model_bind_checked(model, names, tensors, 3, NULL, flags, 0, &bound) == KILN_OK);
+
+  kiln_context *context;
+  EXPECT(kiln_context_create(bound, 0, &context) == KILN_OK);
+  EXPECT(*(float *)runForward(context, 1)[0].data == 6 * (1 * 1 + 5));
+  kiln_context_free(context);
+  kiln_model_free(bound);
+}
+
 int main(int argc, char **argv) {
   EXPECT(argc == 3);
   kiln_model *model = NULL;
@@ -155,6 +178,7 @@ int main(int argc, char **argv) {
   testAllocator(context);
   testProfile(context);
   testBinding(model, argv[2]);
+  testCheckedBinding(model);
   testThreads(model);
   kiln_context_free(context);
   kiln_model_free(model);

@@ -84,8 +84,6 @@ def test_npy_in():
     np.save("lone.npy", np.ones(3, np.float32))
     assert "expected bf16[length], got f32[3]" in refusal("lone.npy", "--method=flip")
     assert "missing the input 'ids', 'x'" in refusal("lone.npy")
-    np.save("big.npy", np.ones(3, ">f4"))
-    assert "unsupported dtype '>f4'" in refusal("big.npy")
 
 
 def test_pipes_and_devices():
@@ -247,7 +245,9 @@ def test_files_of_the_wrong_kind():
         (["a", "b"], "expected one model"),
         (["a", "--input", "b"], "unknown option '--input'; did you mean '--inputs'?"),
         (["a", "--inputs", "--describe"], "--inputs needs a value"),
-        (["a", "--weights=b", "--weights=c"], "--weights was given twice"),
+        (["a", "--inputs=b", "--inputs=c"], "--inputs was given twice"),
+        (["a", "--weights", "b", "c"], "each shard needs a --weights of its own"),
+        (["a", "--strict"], "--strict needs --weights"),
         (["a", "--threads=0"], "--threads takes a number from 1"),
         (["a", "--bench", "3x"], "not '3x'"),
         (["a", "--weights-prefix=p"], "--weights-prefix needs --weights"),

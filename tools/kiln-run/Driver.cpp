@@ -3,8 +3,9 @@
 #include "lib/Runtime/Artifact/Describe.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
-#include "lib/Runtime/Weights/Binding.h"
+#include "tools/kiln-run/Checkpoint.h"
 #include "tools/kiln-run/InputSet.h"
+#include "tools/kiln-run/Messages.h"
 #include "tools/kiln-run/Timing.h"
 
 namespace kiln::run {
@@ -14,27 +15,7 @@ using namespace runtime;
 
 constexpr int kProfileRuns = 10;
 
-void say(const char *severity, const std::string &message) {
-  std::fprintf(stderr, "kiln-run: %s: %s\n", severity, message.c_str());
-}
-
 bool isTiming(const Options &options) { return options.bench || options.profile; }
-
-Artifact bindFile(const Artifact &artifact, const Options &options) {
-  TensorFile file(*options.weights);
-  if (file.tensors().empty())
-    say("warning", quote(*options.weights) + " holds no tensors");
-  try {
-    Artifact bound =
-        bindWeights(artifact, file.tensors(), options.weightsPrefix.value_or(""), options.threads);
-    if (artifact.manifest->calibrated)
-      say("warning", "mixed precision was calibrated on the weights that the model was compiled "
-                     "with; its error bound may not hold for these");
-    return bound;
-  } catch (const Error &error) {
-    throw Error(error.cause, "cannot bind ", quote(*options.weights), ": ", error.what());
-  }
-}
 
 InputSet gatherInputs(const manifest::MethodT &method, const Options &options) {
   if (options.inputs) {
@@ -59,6 +40,13 @@ std::vector<NamedTensor> nameOutputs(std::span<const kiln_tensor> outputs) {
   return named;
 }
 
+void writeOutputs(const std::string &path, std::span<const NamedTensor> outputs) {
+  writeTensorFile(path, outputs);
+  if (hasMisleadingEnding(path))
+    say("warning", quote(path) + " is a safetensors file, whatever its name says; the other "
+                                 "formats are .npz and .npy");
+}
+
 void runMethod(const Artifact &artifact, size_t method, const Options &options) {
   Context context(Model(artifact), options.threads);
   InputSet inputs = gatherInputs(*artifact.manifest->methods[method], options);
@@ -68,7 +56,7 @@ void runMethod(const Artifact &artifact, size_t method, const Options &options) 
   // This run also warms up the timed ones.
   std::vector<NamedTensor> outputs = nameOutputs(context.run(method, inputs.tensors()));
   if (options.outputs)
-    writeTensorFile(*options.outputs, outputs);
+    writeOutputs(*options.outputs, outputs);
   else if (!isTiming(options))
     for (const auto &[name, tensor] : outputs)
       std::fprintf(report, "%s: %s\n", name.c_str(),
@@ -87,8 +75,8 @@ void runMethod(const Artifact &artifact, size_t method, const Options &options) 
 void execute(const Options &options) {
   Artifact artifact = Artifact::load(options.model, options.threads);
   size_t method = options.method ? artifact.findMethod(*options.method) : 0;
-  if (options.weights)
-    artifact = bindFile(artifact, options);
+  if (!options.weights.empty())
+    artifact = bindCheckpoint(artifact, options);
   if (options.describe)
     std::puts(describe(artifact, method).c_str());
   // Describing and saving need no code, and so work on an artifact for another CPU.

@@ -5,6 +5,8 @@
 #include "lib/Runtime/Execution/Inputs.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 namespace kiln::run {
 
@@ -21,22 +23,28 @@ InputSet InputSet::fromFile(const manifest::MethodT &method, const std::string &
   InputSet set;
   set.file.emplace(path);
   std::vector<std::string> missing;
-  auto find = [&](auto &input) { return set.file->findInput(input->name, method.inputs.size()); };
-  for (const auto &input : method.inputs) {
-    if (const TensorView *tensor = find(input))
-      set.add(*tensor, input->written);
-    else
-      missing.push_back(input->name);
+  std::set<const TensorView *> used;
+  for (size_t i = 0; i < method.inputs.size(); ++i) {
+    const manifest::TensorT &input = *method.inputs[i];
+    if (const TensorView *tensor = set.file->findInput(input.name, i, method.inputs.size())) {
+      set.add(*tensor, input.written);
+      used.insert(tensor);
+    } else {
+      missing.push_back(input.name);
+    }
   }
-  for (const NamedTensor &entry : set.file->tensors())
-    if (std::ranges::none_of(method.inputs,
-                             [&](auto &input) { return find(input) == &entry.tensor; }))
-      set.unused.push_back(entry.name);
+  std::span<const NamedTensor> tensors = set.file->tensors();
+  std::vector<std::string> names = set.file->names();
+  for (size_t i = 0; i < names.size(); ++i)
+    if (i >= tensors.size() || !used.contains(&tensors[i].tensor))
+      set.unused.push_back(std::move(names[i]));
   if (missing.empty())
     return set;
 
   std::string hint = set.unused.empty() ? "" : "; it has " + quoteAll(set.unused);
-  for (const std::string &name : set.unused)
+  // Each suggestion compares one name with all those that are missing.
+  constexpr size_t kMaxCompared = 64;
+  for (const std::string &name : set.unused | std::views::take(kMaxCompared))
     if (std::string suggestion = suggest(name, missing); !suggestion.empty())
       hint = concat("; it has ", quote(name), suggestion);
   throw Error(Cause::InvalidArgument, quote(path), " is missing the input ", quoteAll(missing),

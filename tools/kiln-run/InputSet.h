@@ -10,7 +10,7 @@ namespace kiln::run {
 
 class InputSet {
 public:
-  /// Matches the file's tensors to the method's inputs by name.
+  /// Matches the file's tensors to the method's inputs by name, or in order if they have none.
   static InputSet fromFile(const manifest::MethodT &method, const std::string &path);
   /// Zeros, which are good enough for timing.
   static InputSet zeros(const manifest::MethodT &method);

@@ -17,6 +17,7 @@ using runtime::quote;
 
 using Switch = bool Options::*;
 using Text = std::optional<std::string> Options::*;
+using List = std::vector<std::string> Options::*;
 struct Count {
   int Options::*field;
   int max;
@@ -25,7 +26,7 @@ struct Count {
 struct Flag {
   std::string_view name;
   std::string_view placeholder;
-  std::variant<Switch, Text, Count> target;
+  std::variant<Switch, Text, List, Count> target;
   std::string_view help;
 };
 
@@ -38,9 +39,14 @@ constexpr Flag kFlags[] = {
      "the same formats, by extension: output0, output1, ..."},
     {"--method", "NAME", &Options::method, "the method to run (default: the first one compiled)"},
     {"--weights", "FILE", &Options::weights,
-     "new parameters, by state_dict name: safetensors or .npz"},
+     "new parameters, by state_dict name; repeat it for shards"},
+    {"--strip-prefix", "P", &Options::stripPrefix,
+     "what to take off the file's names, such as module."},
     {"--weights-prefix", "P", &Options::weightsPrefix,
      "what the model's names have in front of the file's"},
+    {"--strict", "", &Options::strict, "with --weights: every parameter must be given"},
+    {"--ignore-unknown", "", &Options::ignoreUnknown,
+     "with --weights: skip names that the model does not have"},
     {"--save", "FILE", &Options::save, "write the artifact, with any new parameters"},
     {"--without-weights", "", &Options::withoutWeights, "with --save: leave the weights out"},
     {"--describe", "", &Options::describe, "print inputs, outputs and parameters as JSON"},
@@ -79,6 +85,8 @@ void apply(const Flag &flag, std::optional<std::string_view> value, Options &opt
     throw UsageError(concat(flag.name, " needs a value"));
   } else if (const Count *count = std::get_if<Count>(&flag.target)) {
     options.*count->field = parseCount(flag.name, *value, count->max);
+  } else if (const List *list = std::get_if<List>(&flag.target)) {
+    (options.**list).emplace_back(*value);
   } else if (std::optional<std::string> &text = options.*std::get<Text>(flag.target); !text) {
     text = *value;
   } else {
@@ -92,8 +100,12 @@ bool isSameFile(const std::filesystem::path &left, const std::filesystem::path &
 }
 
 void checkCombination(const Options &options) {
-  if (options.weightsPrefix && !options.weights)
-    throw UsageError("--weights-prefix needs --weights");
+  for (auto [flag, isGiven] : {std::pair("--weights-prefix", options.weightsPrefix.has_value()),
+                               {"--strip-prefix", options.stripPrefix.has_value()},
+                               {"--strict", options.strict},
+                               {"--ignore-unknown", options.ignoreUnknown}})
+    if (isGiven && options.weights.empty())
+      throw UsageError(concat(flag, " needs --weights"));
   if (options.withoutWeights && !options.save)
     throw UsageError("--without-weights needs --save");
   if (options.describe + (options.outputs == "-") + (options.save == "-") > 1)
@@ -133,6 +145,9 @@ Options parseOptions(std::span<const char *const> arguments) {
   }
   if (options.help || options.version)
     return options;
+  if (models.size() > 1 && !options.weights.empty())
+    throw UsageError(concat("expected one model, got ", runtime::quoteAll(models),
+                            "; each shard needs a --weights of its own"));
   if (models.size() != 1)
     throw UsageError(models.empty() ? "no model was given"
                                     : "expected one model, got " + runtime::quoteAll(models));

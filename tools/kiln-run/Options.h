@@ -5,14 +5,17 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace kiln::run {
 
 struct Options {
   std::string model;
-  std::optional<std::string> inputs, outputs, weights, weightsPrefix, save, method;
+  std::optional<std::string> inputs, outputs, weightsPrefix, stripPrefix, save, method;
+  std::vector<std::string> weights;
   int threads = 0;
   int bench = 0;
+  bool strict = false, ignoreUnknown = false;
   bool withoutWeights = false, describe = false, profile = false, help = false, version = false;
 };
 

@@ -5,6 +5,7 @@
 #include "lib/Runtime/TensorFiles/LittleEndian.h"
 #include "lib/Runtime/TensorFiles/ZipArchive.h"
 
+#include <cctype>
 #include <charconv>
 #include <cstring>
 
@@ -23,31 +24,60 @@ constexpr std::pair<string_view, DType> kTypeCodes[] = {
     {"i2", DType::I16},  {"i4", DType::I32}, {"i8", DType::I64},
     {"f2", DType::F16},  {"f4", DType::F32}, {"f8", DType::F64}};
 
-/// What stands between `open` and `close` after `key` in the header, which is a Python dict.
-string_view field(string_view header, string_view key, char open, char close) {
-  size_t start = header.find(concat("'", key, "': ", std::string(1, open)));
-  size_t end = start == string_view::npos ? start : header.find(close, start += key.size() + 5);
-  if (end == string_view::npos)
-    rejectFile("an array's header has no plain ", key);
-  return header.substr(start, end - start);
+/// The header is a Python dict. This drops its spaces, and makes its quotes single.
+std::string normalize(string_view header) {
+  std::string plain;
+  for (char letter : header)
+    if (!std::isspace(static_cast<unsigned char>(letter)))
+      plain += letter == '"' ? '\'' : letter;
+  return plain;
 }
 
-DType parseDescr(string_view descr) {
+/// The rest of a normalized header, from the value of `key` on.
+string_view valueOf(string_view header, string_view key) {
+  std::string label = concat("'", key, "':");
+  size_t start = header.find(label);
+  if (start == string_view::npos)
+    rejectFile("an array's header has no ", key);
+  return header.substr(start + label.size());
+}
+
+/// What stands between `open` and `close` as the value of `key`.
+string_view field(string_view header, string_view key, char open, char close) {
+  string_view value = valueOf(header, key);
+  size_t end = value.find(close, 1);
+  if (!value.starts_with(open) || end == string_view::npos)
+    rejectFile("an array's header has no plain ", key);
+  return value.substr(1, end - 1);
+}
+
+std::optional<DType> parseDescr(string_view descr) {
+  string_view typeCode = after(descr, descr.find_first_not_of("<>=|"));
   for (auto [code, dtype] : kTypeCodes)
-    if (after(descr, 1) == code && (descr[0] == '<' || dtypeSize(dtype) == 1))
+    if (code == (typeCode == "?" ? "b1" : typeCode))
       return dtype;
-  throw Error(Cause::Unsupported, "an array has the unsupported dtype ", quote(descr));
+  return std::nullopt;
 }
 
 std::vector<int64_t> parseShape(string_view text) {
   std::vector<int64_t> shape;
-  for (size_t start; (start = text.find_first_not_of(", ")) != string_view::npos;) {
+  // Python 2 wrote an `L` after each size.
+  for (size_t start; (start = text.find_first_not_of(",L")) != string_view::npos;) {
     auto [end, error] = std::from_chars(&text[start], text.end(), shape.emplace_back());
     if (error != std::errc() || shape.size() > kMaxRank)
       rejectFile("an array has no valid shape");
     text = {end, text.end()};
   }
   return shape;
+}
+
+Mapping swapBytes(const TensorView &tensor) {
+  Bytes source = tensor.bytes();
+  size_t width = dtypeSize(tensor.dtype);
+  Mapping swapped = Mapping::allocate(source.size());
+  for (size_t offset = 0; offset < source.size(); offset += width)
+    std::ranges::reverse_copy(source.subspan(offset, width), swapped.data() + offset);
+  return swapped;
 }
 
 Mapping toRowMajor(const TensorView &columns) {
@@ -86,7 +116,7 @@ std::string formatHeader(const NamedTensor &array) {
 
 } // namespace
 
-TensorView parseNpy(Bytes file, std::vector<Mapping> &copies) {
+void parseNpy(Bytes file, std::string name, FileContents &contents) {
   string_view text = asText(file);
   if (!text.starts_with(kMagic))
     rejectFile("it holds something that is not an array");
@@ -95,19 +125,25 @@ TensorView parseNpy(Bytes file, std::vector<Mapping> &copies) {
   uint64_t size = numberAt(text, start - width, width);
   if (start + size > file.size())
     rejectFile("it is truncated");
-  string_view header = text.substr(start, size);
+  std::string header = normalize(text.substr(start, size));
   Bytes elements = file.subspan(start + size);
 
-  TensorView tensor{parseDescr(field(header, "descr", '\'', '\'')),
-                    parseShape(field(header, "shape", '(', ')')), elements.data()};
+  bool hasFields = valueOf(header, "descr").starts_with('[');
+  string_view descr = hasFields ? "record" : field(header, "descr", '\'', '\'');
+  std::optional<DType> dtype = parseDescr(descr);
+  if (!dtype)
+    return contents.foreign.push_back({std::move(name), std::string(descr)});
+  TensorView tensor{*dtype, parseShape(field(header, "shape", '(', ')')), elements.data()};
   if (byteSize(tensor.dtype, tensor.shape) != elements.size())
     rejectFile("an array is ", formatType(tensor.dtype, tensor.shape), " but has ", elements.size(),
                " bytes");
-  if (header.find("'fortran_order': True") != string_view::npos)
-    tensor.data = copies.emplace_back(toRowMajor(tensor)).data();
-  else if (header.find("'fortran_order': False") == string_view::npos)
+  if (descr.starts_with('>'))
+    tensor.data = contents.copies.emplace_back(swapBytes(tensor)).data();
+  if (string_view byColumns = valueOf(header, "fortran_order"); byColumns.starts_with("True"))
+    tensor.data = contents.copies.emplace_back(toRowMajor(tensor)).data();
+  else if (!byColumns.starts_with("False"))
     rejectFile("an array's header has no plain fortran_order");
-  return tensor;
+  contents.tensors.push_back({std::move(name), std::move(tensor)});
 }
 
 void writeNpy(AtomicFile &file, const NamedTensor &array) {
@@ -119,22 +155,20 @@ bool isNpz(Bytes file) {
   return firstZipName(file).ends_with(kSuffix) || asText(file).starts_with("PK\5\6");
 }
 
-std::vector<NamedTensor> parseNpz(Bytes file, std::vector<Mapping> &copies) {
+void parseNpz(Bytes file, FileContents &contents) {
   std::vector<ZipEntry> entries;
   try {
     entries = readZipDirectory(file);
   } catch (const Error &error) {
     rejectFile("it is ", error.what());
   }
-  std::vector<NamedTensor> arrays;
   for (const ZipEntry &entry : entries) {
-    std::optional<Bytes> contents = readWhole(entry, copies);
-    if (!contents || !entry.name.ends_with(kSuffix))
-      rejectFile(quote(entry.name), contents ? " is not an array" : " is damaged");
+    std::optional<Bytes> array = readWhole(entry, contents.copies);
+    if (!array || !entry.name.ends_with(kSuffix))
+      rejectFile(quote(entry.name), array ? " is not an array" : " is damaged");
     std::string name(entry.name.substr(0, entry.name.size() - kSuffix.size()));
-    arrays.push_back({std::move(name), parseNpy(*contents, copies)});
+    parseNpy(*array, std::move(name), contents);
   }
-  return arrays;
 }
 
 void writeNpz(AtomicFile &file, std::span<const NamedTensor> arrays) {

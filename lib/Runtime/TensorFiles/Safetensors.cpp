@@ -5,8 +5,11 @@
 #include "lib/Runtime/TensorFiles/LittleEndian.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <tuple>
 
 namespace kiln::runtime {
 
@@ -30,9 +33,11 @@ static json parseHeader(std::string_view text, std::vector<std::string> &keys) {
       rejectFile("its header is nested too deeply");
     if (depth == 1 && event == json::parse_event_t::key)
       keys.push_back(value);
-    return true;
+    return false;
   };
-  json header = json::parse(text, watch, /*allow_exceptions=*/false);
+  // A parser with a callback takes quadratic time over what it keeps, so the first keeps nothing.
+  std::ignore = json::parse(text, watch, /*allow_exceptions=*/false);
+  json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object())
     rejectFile("its header is not valid JSON");
   return header;
@@ -49,32 +54,60 @@ static std::vector<int64_t> parseSizes(const json &entry, const char *key,
   return *list;
 }
 
-static manifest::DType parseFileDType(const json &entry, const std::string &name) {
-  auto field = entry.find("dtype");
-  if (field == entry.end() || !field->is_string())
-    rejectFile("tensor ", quote(name), " has no valid dtype");
-  const auto &text = field->get_ref<const std::string &>();
+static std::optional<manifest::DType> parseFileDType(const std::string &text) {
   for (manifest::DType dtype : manifest::EnumValuesDType())
     if (text == fileDTypeName(dtype))
       return dtype;
-  throw Error(Cause::Unsupported, "tensor ", quote(name), " has the unsupported dtype ",
-              quote(text));
+  return std::nullopt;
 }
 
-static TensorView parseTensor(const json &entry, const std::string &name, Bytes data) {
-  TensorView tensor{parseFileDType(entry, name), parseSizes(entry, "shape", name), nullptr};
-  if (tensor.shape.size() > kMaxRank)
+/// E5M2 is the high byte of an `f16`. E4M3 has no infinities, and one NaN of each sign.
+static Mapping widenFloat8(Bytes elements, bool isE4M3) {
+  Mapping halves = Mapping::allocate(2 * elements.size());
+  std::array<uint16_t, 256> table;
+  for (size_t bits = 0; bits < table.size(); ++bits) {
+    uint16_t sign = bits >> 7 << 15, magnitude = bits & 0x7f;
+    // E4M3's exponent has a bias of 7, which is 8 less than that of `f16`.
+    auto scaled = std::bit_cast<_Float16>(uint16_t(magnitude << 7));
+    auto value = _Float16(magnitude == 0x7f ? NAN : 256 * float(scaled));
+    table[bits] = isE4M3 ? sign | std::bit_cast<uint16_t>(value) : bits << 8;
+  }
+  std::ranges::transform(elements, reinterpret_cast<uint16_t *>(halves.data()),
+                         [&](std::byte bits) { return table[size_t(bits)]; });
+  return halves;
+}
+
+/// Adds the tensor to `contents`, and returns its part of `data`.
+static Bytes parseTensor(const json &entry, const std::string &name, Bytes data,
+                         FileContents &contents) {
+  auto field = entry.find("dtype");
+  if (field == entry.end() || !field->is_string())
+    rejectFile("tensor ", quote(name), " has no valid dtype");
+  const auto &dtypeText = field->get_ref<const std::string &>();
+  bool isFloat8 = dtypeText == "F8_E4M3" || dtypeText == "F8_E5M2";
+  std::optional<manifest::DType> dtype = isFloat8 ? manifest::DType::U8 : parseFileDType(dtypeText);
+  std::vector<int64_t> shape = parseSizes(entry, "shape", name);
+  if (shape.size() > kMaxRank)
     rejectFile("tensor ", quote(name), " has more than ", kMaxRank, " dimensions");
   std::vector<int64_t> range = parseSizes(entry, "data_offsets", name);
   if (range.size() != 2 || range[0] > range[1])
     rejectFile("tensor ", quote(name), " has no valid data_offsets");
-  if (byteSize(tensor.dtype, tensor.shape) != size_t(range[1] - range[0]))
-    rejectFile("tensor ", quote(name), " is ", formatType(tensor.dtype, tensor.shape), " but has ",
+  if (dtype && byteSize(*dtype, shape) != size_t(range[1] - range[0]))
+    rejectFile("tensor ", quote(name), " is ", formatType(*dtype, shape), " but has ",
                range[1] - range[0], " bytes");
   if (size_t(range[1]) > data.size())
     rejectFile("it is truncated: tensor ", quote(name), " runs past its end");
-  tensor.data = data.data() + range[0];
-  return tensor;
+
+  Bytes elements = data.subspan(range[0], range[1] - range[0]);
+  if (isFloat8) {
+    Mapping &halves = contents.copies.emplace_back(widenFloat8(elements, dtypeText == "F8_E4M3"));
+    contents.tensors.push_back({name, {manifest::DType::F16, std::move(shape), halves.data()}});
+  } else if (dtype) {
+    contents.tensors.push_back({name, {*dtype, std::move(shape), elements.data()}});
+  } else {
+    contents.foreign.push_back({name, dtypeText});
+  }
+  return elements;
 }
 
 static Metadata parseMetadata(const json &entry) {
@@ -87,22 +120,20 @@ static Metadata parseMetadata(const json &entry) {
 }
 
 /// The format requires that each byte of data belongs to exactly one tensor.
-static void checkCoverage(std::span<const NamedTensor> tensors, Bytes data) {
-  std::vector<std::pair<const std::byte *, size_t>> ranges;
-  for (const auto &[name, tensor] : tensors)
-    ranges.emplace_back(tensor.bytes().data(), tensor.bytes().size());
-  std::sort(ranges.begin(), ranges.end());
+static void checkCoverage(std::vector<Bytes> ranges, Bytes data) {
+  std::ranges::sort(ranges, {}, [](Bytes range) { return std::pair(range.data(), range.size()); });
   const std::byte *next = data.data();
-  for (auto [start, size] : ranges) {
-    if (start != next)
-      rejectFile(start < next ? "its tensors overlap" : "there is a gap between its tensors");
-    next += size;
+  for (Bytes range : ranges) {
+    if (range.data() != next)
+      rejectFile(range.data() < next ? "its tensors overlap"
+                                     : "there is a gap between its tensors");
+    next += range.size();
   }
   if (next != data.data() + data.size())
     rejectFile("it has bytes after its last tensor");
 }
 
-std::vector<NamedTensor> parseSafetensors(Bytes file, Metadata &metadata) {
+void parseSafetensors(Bytes file, FileContents &contents) {
   uint64_t headerSize = numberAt(asText(file), 0, sizeof headerSize);
   std::string_view rest = after(asText(file), sizeof headerSize);
   if (headerSize > rest.size())
@@ -113,18 +144,17 @@ std::vector<NamedTensor> parseSafetensors(Bytes file, Metadata &metadata) {
   const json header = parseHeader(rest.substr(0, headerSize), keys);
 
   Bytes data = asBytes(rest.substr(headerSize));
-  std::vector<NamedTensor> tensors;
+  std::vector<Bytes> ranges;
   std::set<std::string_view> seen;
   for (const std::string &name : keys) {
     if (!seen.insert(name).second)
       rejectFile("it has two tensors named ", quote(name));
     if (name == kMetadataKey)
-      metadata = parseMetadata(header[name]);
+      contents.metadata = parseMetadata(header[name]);
     else
-      tensors.push_back({name, parseTensor(header[name], name, data)});
+      ranges.push_back(parseTensor(header[name], name, data, contents));
   }
-  checkCoverage(tensors, data);
-  return tensors;
+  checkCoverage(std::move(ranges), data);
 }
 
 static std::string formatHeader(std::span<const NamedTensor> tensors,

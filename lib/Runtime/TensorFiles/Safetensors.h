@@ -2,12 +2,12 @@
 #pragma once
 
 #include "lib/Runtime/Base/AtomicFile.h"
-#include "lib/Runtime/TensorFiles/TensorFile.h"
+#include "lib/Runtime/TensorFiles/FileContents.h"
 
 namespace kiln::runtime {
 
-/// The tensors point into `file`, and are in the order of its header.
-std::vector<NamedTensor> parseSafetensors(Bytes file, Metadata &metadata);
+/// Floats of 8 bits are read as the `f16` values that they equal.
+void parseSafetensors(Bytes file, FileContents &contents);
 
 void writeSafetensors(AtomicFile &file, std::span<const NamedTensor> tensors,
                       const Metadata &metadata);

@@ -3,11 +3,11 @@
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
 #include "lib/Runtime/Execution/Host.h"
+#include "lib/Runtime/Weights/Floats.h"
 #include "lib/Runtime/Weights/Preparer.h"
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <set>
 
 namespace kiln::runtime {
@@ -15,74 +15,56 @@ namespace {
 
 using manifest::ManifestT;
 
-/// Finds a parameter by any of its names.
-class ParameterNames {
-public:
-  ParameterNames(const ManifestT &manifest, std::string_view prefix) : prefix(prefix) {
-    for (size_t i = 0; i < manifest.parameters.size(); ++i)
-      for (const std::string &name : manifest.parameters[i]->names)
-        indices.emplace(name, i);
-  }
-
-  /// The dot that ends a prefix may be left out.
-  std::optional<size_t> find(const std::string &name) const {
-    auto found = indices.find(prefix + name);
-    if (found == indices.end() && !prefix.empty())
-      found = indices.find(prefix + "." + name);
-    return found == indices.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  /// What the user may have meant by a name that was not found.
-  std::string hint(const std::string &name) const {
-    std::vector<std::string> known;
-    for (const auto &[candidate, index] : indices) {
-      if (candidate == name)
-        return "; the names need no prefix";
-      if (candidate.ends_with("." + name))
-        return concat("; it has ", quote(candidate), ", so try the prefix ",
-                      quote(candidate.substr(0, candidate.size() - name.size())));
-      known.push_back(candidate);
-    }
-    return suggest(prefix + name, known);
-  }
-
-private:
-  std::string prefix;
-  std::map<std::string, size_t> indices;
-};
+/// The value in `dtype`, with memory of its own.
+SharedBytes copyAs(const NamedTensor &entry, manifest::DType dtype) {
+  if (entry.tensor.dtype != dtype)
+    return SharedBytes::adopt(convertFloats(entry, dtype));
+  Mapping copy = Mapping::allocate(entry.tensor.bytes().size());
+  std::ranges::copy(entry.tensor.bytes(), copy.data());
+  return SharedBytes::adopt(std::move(copy));
+}
 
 bool haveEqualBytes(Bytes left, Bytes right) {
   return left.empty() || left.data() == right.data() ||
          std::memcmp(left.data(), right.data(), left.size()) == 0;
 }
 
-/// For each parameter, its new value or null.
-std::vector<const NamedTensor *>
-match(const ManifestT &manifest, std::span<const NamedTensor> stateDict, std::string_view prefix) {
-  ParameterNames names(manifest, prefix);
-  std::vector<std::string> unknown;
-  for (const NamedTensor &entry : stateDict)
-    if (!names.find(entry.name))
-      unknown.push_back(entry.name);
-  if (!unknown.empty())
-    throw Error(Cause::InvalidArgument, "the model has no parameter named ", quoteAll(unknown),
-                prefix.empty() ? "" : " under the prefix " + quote(prefix),
-                names.hint(unknown.front()));
+bool haveEqualValues(const NamedTensor &left, const NamedTensor &right, manifest::DType dtype) {
+  if (left.tensor.dtype == right.tensor.dtype)
+    return haveEqualBytes(left.tensor.bytes(), right.tensor.bytes());
+  return haveEqualBytes(copyAs(left, dtype).bytes, copyAs(right, dtype).bytes);
+}
 
+/// For each parameter that the model reads, its new value or null.
+std::vector<const NamedTensor *>
+match(const ManifestT &manifest, std::span<const NamedTensor> stateDict, const Renaming &renaming) {
+  ParameterIndex parameters(manifest);
+  std::vector<bool> isRead = findReadParameters(manifest);
   std::vector<const NamedTensor *> given(manifest.parameters.size());
   for (const NamedTensor &entry : stateDict) {
-    size_t index = *names.find(entry.name);
-    const manifest::ParameterT &parameter = *manifest.parameters[index];
+    std::optional<size_t> index = parameters.find(entry.name, renaming);
+    if (!index)
+      continue;
+    const manifest::ParameterT &parameter = *manifest.parameters[*index];
     const TensorView &tensor = entry.tensor;
-    if (tensor.shape != parameter.shape || tensor.dtype != parameter.dtype)
+    // Casting a whole checkpoint to half also casts the counters that only training reads.
+    bool dtypeServes = !isRead[*index] || tensor.dtype == parameter.dtype ||
+                       (isFloat(tensor.dtype) && isFloat(parameter.dtype));
+    if (tensor.shape != parameter.shape || !dtypeServes)
       throw Error(Cause::InvalidArgument, "parameter ", quote(entry.name), " has the wrong ",
                   tensor.shape != parameter.shape ? "shape" : "dtype", ": expected ",
                   formatType(parameter.dtype, parameter.shape), ", got ",
                   formatType(tensor.dtype, tensor.shape));
-    if (given[index] && !haveEqualBytes(given[index]->tensor.bytes(), tensor.bytes()))
-      throw Error(Cause::InvalidArgument, quote(given[index]->name), " and ", quote(entry.name),
-                  " are tied in the model, but were given different values");
-    given[index] = &entry;
+    if (!isRead[*index])
+      continue;
+    const NamedTensor *earlier = std::exchange(given[*index], &entry);
+    if (!earlier || haveEqualValues(*earlier, entry, parameter.dtype))
+      continue;
+    if (earlier->name == entry.name)
+      throw Error(Cause::InvalidArgument, quote(entry.name),
+                  " is given twice, with different values");
+    throw Error(Cause::InvalidArgument, quote(earlier->name), " and ", quote(entry.name),
+                " are tied in the model, but were given different values");
   }
   return given;
 }
@@ -133,41 +115,45 @@ std::vector<size_t> findStaleWeights(const Artifact &artifact,
   return stale;
 }
 
-SharedBytes copyOf(Bytes bytes) {
-  Mapping copy = Mapping::allocate(bytes.size());
-  std::ranges::copy(bytes, copy.data());
-  return SharedBytes::adopt(std::move(copy));
-}
-
 } // namespace
 
 Artifact bindWeights(const Artifact &artifact, std::span<const NamedTensor> stateDict,
-                     std::string_view prefix, int threads) {
+                     const Renaming &renaming, int threads) {
   const ManifestT &manifest = *artifact.manifest;
   requireArchitecture(manifest);
-  std::vector<const NamedTensor *> given = match(manifest, stateDict, prefix);
+  std::vector<const NamedTensor *> given = match(manifest, stateDict, renaming);
   std::vector<SharedBytes> stored = storedParameters(artifact);
   std::vector<size_t> stale = findStaleWeights(artifact, given, stored);
+  auto copyOf = [&](size_t i) { return copyAs(*given[i], manifest.parameters[i]->dtype); };
 
   Artifact bound = artifact;
-  std::vector<const void *> data;
   for (size_t i = 0; i < given.size(); ++i) {
     if (given[i] && stored[i])
-      stored[i] = copyOf(given[i]->tensor.bytes());
+      stored[i] = copyOf(i);
     if (bound.parameters[i])
       bound.parameters[i] = stored[i];
-    data.push_back(given[i] ? given[i]->tensor.data : stored[i].bytes.data());
   }
 
   Preparer preparer(manifest, artifact.prepareCode.bytes, threads);
+  std::vector<const void *> data(given.size());
   for (size_t i : stale) {
     const manifest::WeightT &weight = *manifest.weights[i];
-    if (!weight.prepare.empty())
-      bound.weights[i] = SharedBytes::adopt(preparer.prepare(weight, data));
-    else if (uint32_t source = weight.sources[0]; stored[source])
-      bound.weights[i] = stored[source];
-    else
-      bound.weights[i] = copyOf(given[source]->tensor.bytes());
+    if (weight.prepare.empty()) {
+      uint32_t source = weight.sources[0];
+      bound.weights[i] = stored[source] ? stored[source] : copyOf(source);
+      continue;
+    }
+    // Converting for one weight at a time saves holding a second copy of the checkpoint.
+    std::vector<SharedBytes> converted;
+    for (uint32_t source : weight.sources) {
+      if (stored[source])
+        data[source] = stored[source].bytes.data();
+      else if (given[source]->tensor.dtype == manifest.parameters[source]->dtype)
+        data[source] = given[source]->tensor.data;
+      else
+        data[source] = converted.emplace_back(copyOf(source)).bytes.data();
+    }
+    bound.weights[i] = SharedBytes::adopt(preparer.prepare(weight, data));
   }
   return bound;
 }

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "lib/Runtime/Artifact/Artifact.h"
+#include "lib/Runtime/Weights/Names.h"
 
 namespace kiln::runtime {
 
 /// Returns `artifact` with every weight rebuilt that `stateDict` affects; the rest are shared.
-/// `prefix` is what the artifact's names have in front of those in `stateDict`.
+/// What to say of unknown and missing names is up to the caller, who has a `NameCheck` for it.
 Artifact bindWeights(const Artifact &artifact, std::span<const NamedTensor> stateDict,
-                     std::string_view prefix, int threads);
+                     const Renaming &renaming, int threads);
 
 } // namespace kiln::runtime
