@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kiln._arrays import is_array
+from kiln._numbers import list_depth
 from kiln._runtime import Error
 
 Spec = Mapping[str, Any]
@@ -47,12 +48,12 @@ def map_leaves(function: Callable[[Any], Any], value: Any, *, keep_fields: bool 
     return list(mapped.values()) if isinstance(value, list) else tuple(mapped.values())
 
 
-def _places(value: Any, root: str) -> Iterator[tuple[list[str], Any]]:
-    """Each leaf but None, with its path and that in a trace, which numbers a tuple's fields."""
-    numbered = leaves(map_leaves(lambda leaf: leaf, value, keep_fields=False), root)
-    for (path, leaf), (traced, _) in zip(leaves(value, root), numbered, strict=True):
-        if leaf is not None:
-            yield [path, traced], leaf
+def _fills(value: Any, spec: Spec) -> bool:
+    """Whether `value` is nested lists of one input's elements, and not a list of several inputs."""
+    depth, rank = list_depth(value), len(spec["shape"])
+    # Too deep a list for a plain argument is best reported as a tensor of the wrong shape.
+    is_plain = isinstance(value, list) and "." not in spec["argument"]
+    return depth > 0 and rank > 0 and (depth <= rank or is_plain)
 
 
 def _is_at(path: str, argument: str) -> bool:
@@ -86,7 +87,7 @@ class Signature:
         """One value per input. None stands for no input at all."""
         values: list[Any] = []
         for argument in args:
-            if is_container(argument):
+            if is_container(argument) and not self._is_tensor(argument, len(values)):
                 values += self._unpack(argument, start=len(values))
             elif argument is not None:
                 values.append(argument)
@@ -97,14 +98,37 @@ class Signature:
 
         given = dict(enumerate(values))
         for keyword, argument in kwargs.items():
-            for paths, value in _places(argument, keyword):
+            for paths, value in self._places(argument, [keyword, keyword]):
                 self._place(given, self._indices, paths, value)
         if missing := [name for i, name in enumerate(self._names) if i not in given]:
             raise Error(f"{self._method!r} is missing the inputs {missing}")
         return [given[i] for i in range(len(self._inputs))]
 
+    def _is_tensor(self, value: Any, index: int | None) -> bool:
+        if index is None or index >= len(self._inputs):
+            return False
+        return _fills(value, self._inputs[index])
+
+    def _places(
+        self, value: Any, paths: list[str], root: str = ""
+    ) -> Iterator[tuple[list[str], Any]]:
+        """Each leaf but None, with its path and that in a trace, which numbers a tuple's fields.
+
+        `root` is the argument's name, where the paths leave it out.
+        """
+        names = (name for path in paths for name in (root + path, path.removeprefix(".")))
+        items = _items(value)
+        if items is None or any(self._is_tensor(value, self._indices.get(name)) for name in names):
+            if value is not None:
+                yield paths, value
+            return
+        for position, (key, item) in enumerate(items):
+            traced = position if isinstance(value, tuple) else key
+            yield from self._places(item, [f"{paths[0]}.{key}", f"{paths[1]}.{traced}"], root)
+
     def _unpack(self, argument: Any, start: int) -> list[Any]:
-        found = list(_places(argument, ""))
+        first = self._inputs[start]["argument"] if start < len(self._inputs) else ""
+        found = list(self._places(argument, ["", ""], first.partition(".")[0]))
         specs = self._inputs[start : start + len(found)]
         if not _holds_dict(argument):
             for ((_, path), _), spec in zip(found, specs, strict=False):

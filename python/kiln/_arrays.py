@@ -35,15 +35,15 @@ def is_array(value: object) -> bool:
 def torch_copy(value: Any) -> Any:
     """An array as a torch tensor with memory of its own, and anything else as it is."""
     if isinstance(value, np.ndarray):
-        return sys.modules["torch"].from_numpy(value.copy())
+        return sys.modules["torch"].from_numpy(_dense_array(value).copy())
     return value.detach().clone() if is_torch(value) else value
 
 
 @functools.cache
 def dtype_name(dtype: object) -> str | None:
     """Kiln's name for a torch or NumPy dtype, if it has one."""
-    if isinstance(dtype, np.dtype) and dtype.kind not in "biuf":
-        return None
+    if isinstance(dtype, np.dtype):
+        return _DTYPE_NAMES.get(dtype.name) if dtype.kind in "biuf" else None
     return _DTYPE_NAMES.get(str(dtype).removeprefix("torch."))
 
 
@@ -55,6 +55,16 @@ def dense(value: Any, label: str) -> Any:
     if dtype_name(value.dtype) is None:
         raise Error(f"{label} has the unsupported dtype {value.dtype}")
     return _dense_tensor(value, label) if from_torch else _dense_array(value)
+
+
+def dense_parameter(value: Any, label: str) -> Any:
+    """As `dense`, but takes floating dtypes that the runtime lacks too, such as those of 8 bits."""
+    if is_array(value) and dtype_name(value.dtype) is None:
+        if is_torch(value) and value.is_floating_point():
+            value = value.float()
+        elif isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            value = value.astype(np.float64)
+    return dense(value, label)
 
 
 def _dense_tensor(tensor: Any, label: str) -> Any:
@@ -75,7 +85,8 @@ def _dense_tensor(tensor: Any, label: str) -> Any:
 
 
 def _dense_array(value: Any) -> Any:
-    array = np.asarray(value, order="C")
+    native = None if value.dtype.isnative else value.dtype.newbyteorder()
+    array = np.asarray(value, native, order="C")
     return array if array.flags.aligned else array.copy()
 
 
@@ -90,12 +101,3 @@ def _as_numpy(value: Any) -> Any:
     is_bfloat = dtype_name(value.dtype) == "bf16"
     tensor = value.detach()
     return (tensor.view(sys.modules["torch"].int16) if is_bfloat else tensor).numpy(force=True)
-
-
-def write_back(original: Any, passed: Any) -> None:
-    """Shows the caller what the model wrote, where `dense` had to make a copy."""
-    if is_torch(original):
-        if original.data_ptr() != passed.data_ptr():
-            original.detach().copy_(passed)
-    elif original is not passed:
-        original[...] = passed

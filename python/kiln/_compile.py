@@ -12,6 +12,7 @@ from kiln import _flags, _tools
 from kiln._examples import Examples, Parameters
 from kiln._model import Model
 from kiln._runtime import Error
+from kiln._saving import save_script
 from kiln._second_size import check_second_size
 
 Options = dict[str, list[str]]
@@ -91,6 +92,7 @@ class _Compiler:
         examples = Examples(example_inputs, program.parameters)
         model = self._run_with(*program.trace(examples), examples)
         check_second_size(model, program.function, examples)
+        model._persistent = frozenset(getattr(given, "state_dict", dict)())
         return model
 
     def _run_with(self, source: Any, values: dict[str, Any], examples: Examples) -> Model:
@@ -111,7 +113,7 @@ class _Compiler:
         """`source` is a path, or TorchScript."""
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             if not isinstance(source, Path):
-                source.save(saved := os.path.join(folder, "model.pt"))
+                save_script(source, saved := os.path.join(folder, "model.pt"))
                 source = saved
             artifact = os.path.join(folder, "model.kiln")
             done = subprocess.run(

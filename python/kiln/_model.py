@@ -2,17 +2,16 @@
 
 import functools
 import json
-import numbers
 import operator
 import os
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kiln import _arrays, _runtime
+from kiln import _arrays, _numbers, _runtime, _writes
 from kiln._arguments import FixedArguments, Signature, Spec
 from kiln._contexts import ContextPool, Contexts, ForkSafeLock, StatefulContext
 from kiln._results import result_builder
@@ -20,29 +19,33 @@ from kiln._runtime import Error
 
 Path = str | os.PathLike[str]
 
-_ACCEPTED_NUMBERS: dict[str, Any] = {
-    "bool": bool | np.bool_,
-    "int": numbers.Integral,
-    "float": numbers.Real,
-}
+
+class IncompatibleKeys(NamedTuple):
+    """What `load_state_dict` returns, as PyTorch's does."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
 
 
 class _Method:
     def __init__(self, index: int, spec: Spec) -> None:
         self._index = index
         self._inputs: list[Spec] = spec["inputs"]
-        self._written = [i for i, entry in enumerate(self._inputs) if entry["written"]]
+        self._written = {i: _label(spec) for i, spec in enumerate(self._inputs) if spec["written"]}
         self._signature = Signature(spec)
         self._nest = result_builder(spec["result"])
 
     def call(self, contexts: Contexts, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         values = self._signature.flatten(args, kwargs)
         arrays = list(map(_input_array, values, self._inputs))
-        for i in self._written:
+        for i, label in self._written.items():
+            _writes.check_writable(values[i], label)
             self._check_unshared(i, values, arrays)
-        outputs = contexts.run(self._index, arrays, any(map(_arrays.is_torch, values)))
+        for i, label in self._written.items():
+            _writes.announce(values[i], label)
+        outputs = contexts.run(self._index, arrays, any(map(_arrays.is_torch, arrays)))
         for i in self._written:
-            _arrays.write_back(values[i], arrays[i])
+            _writes.write_back(values[i], arrays[i])
         return self._nest(iter(outputs))
 
     def _check_unshared(self, written: int, values: list[Any], arrays: list[Any]) -> None:
@@ -56,18 +59,18 @@ class _Method:
                 )
 
 
+def _label(spec: Spec) -> str:
+    return f"input {spec['name']!r}"
+
+
 def _input_array(value: Any, spec: Spec) -> Any:
-    label = f"input {spec['name']!r}"
-    if spec["kind"] != "tensor" and isinstance(value, numbers.Number | np.bool_):
-        if not isinstance(value, _ACCEPTED_NUMBERS[spec["kind"]]):
-            raise Error(f"{label} must be {spec['kind']}, not {type(value).__name__}")
-        number = value.item() if isinstance(value, np.generic) else value
-        try:
-            return np.array(number, _arrays.NUMPY_NAMES[spec["dtype"]])
-        except OverflowError:
-            raise Error(f"{label} is {value}, which does not fit {spec['dtype']}") from None
-    if spec["written"] and isinstance(value, np.ndarray | np.generic) and not value.flags.writeable:
-        raise Error(f"the model writes to {label}, which is read-only")
+    label = _label(spec)
+    if _arrays.is_array(value):
+        return _arrays.dense(value, label)
+    if spec["kind"] != "tensor" and _numbers.is_number(value):
+        return _numbers.scalar_input(value, spec, label)
+    if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
+        return _numbers.tensor_input(value, spec["dtype"], label)
     return _arrays.dense(value, label)
 
 
@@ -85,6 +88,8 @@ class Model:
         self._methods = {m["name"]: _Method(i, m) for i, m in enumerate(description["methods"])}
         self._default = "forward" if "forward" in self._methods else next(iter(self._methods))
         self._fixed: dict[str, FixedArguments] = {}
+        # The names in the original's state_dict, where `kiln.compile` has seen it.
+        self._persistent: frozenset[str] = frozenset()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, or else the first method. Torch tensors in give torch tensors out."""
@@ -104,7 +109,8 @@ class Model:
             path = os.path.join(folder, "model.kiln")
             self.save(path)
             with open(path, "rb") as file:
-                return _load_bytes, (file.read(), self._threads), {"_fixed": self._fixed}
+                known = {"_fixed": self._fixed, "_persistent": self._persistent}
+                return _load_bytes, (file.read(), self._threads), known
 
     def reset_state(self) -> None:
         """Gives the buffers and attributes that methods change their first values again."""
@@ -130,31 +136,63 @@ class Model:
         """Writes the artifact atomically, with its present weights or without any."""
         self._contexts.model.save(os.fsencode(path), weights)
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], *, prefix: str = "") -> None:
+    def load_state_dict(
+        self,
+        state_dict: Mapping[str, Any],
+        strict: bool | None = None,
+        *,
+        prefix: str = "",
+        strip_prefix: str = "",
+    ) -> IncompatibleKeys:
         """Replaces parameters. Calls under way keep the old ones, as do all after an error.
 
-        The state starts afresh.
-        `prefix` is what the model's names have in front of those in `state_dict`.
+        By default a parameter that is left out gets a warning, and an unknown name is an error.
+        With `strict=True` both are errors, and with `strict=False` both are only returned.
+        `strip_prefix` is taken off the names in `state_dict`, and `prefix` is what the model's
+        names have in front of them. The state starts afresh.
         """
         if not isinstance(state_dict, Mapping):
             raise Error(f"expected a state_dict, not {type(state_dict).__name__}")
-        arrays = [_arrays.dense(value, f"parameter {name!r}") for name, value in state_dict.items()]
-        with self._binding.lock:
-            bound = self._contexts.model.bind(list(state_dict), arrays, prefix, self._threads)
-            self._contexts = self._contexts_type(bound, self._threads)
+        check = self._contexts.model.check_names(list(state_dict), strip_prefix, prefix)
+        check.missing += [name for name in check.absent_buffers if name in self._persistent]
+        unknown = set(check.unknown)
+        if unknown and (strict is None or strict):
+            raise Error(check.describe_unknown())
+        if check.missing and strict:
+            raise Error(check.describe_missing())
+        known = [name for name in state_dict if name not in unknown]
+        self._bind(
+            [check.stripped(name) for name in known],
+            [_arrays.dense_parameter(state_dict[name], f"parameter {name!r}") for name in known],
+            prefix,
+        )
+        if unknown and not known:
+            warnings.warn(f"nothing was bound: {check.describe_unknown()}", stacklevel=2)
+        if check.missing and strict is None:
+            warnings.warn(f"{check.describe_missing()}; the old values stay", stacklevel=2)
         if self._calibrated:
             warnings.warn(
                 "mixed precision was calibrated on the weights that the model was compiled with; "
                 "its error bound may not hold for these",
                 stacklevel=2,
             )
+        return IncompatibleKeys(check.missing, check.unknown)
+
+    def _bind(self, names: list[str], arrays: list[Any], prefix: str) -> None:
+        with self._binding.lock:
+            bound = self._contexts.model.bind(names, arrays, prefix, self._threads)
+            self._contexts = self._contexts_type(bound, self._threads)
 
 
 def _load_bytes(artifact: bytes, threads: int) -> Model:
-    with tempfile.NamedTemporaryFile(prefix="kiln-") as file:
-        file.write(artifact)
-        file.flush()
-        return Model(file.name, threads)
+    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
+        path = os.path.join(folder, "model.kiln")
+        try:
+            with open(path, "wb") as file:
+                file.write(artifact)
+        except OSError as error:
+            raise Error(f"cannot write {path!r}: {error.strerror}") from None
+        return Model(path, threads)
 
 
 def load(path: Path, threads: int | None = None) -> Model:

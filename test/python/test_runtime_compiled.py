@@ -95,7 +95,7 @@ def test_a_whole_state_dict(tied):
 @pytest.mark.parametrize("name", ["embed.weight", "head.weight", "second.weight", "unused.bias"])
 def test_one_parameter_alone(tied, name):
     module, fast = tied
-    fast.load_state_dict({name: module.state_dict()[name].normal_(std=0.3)})
+    fast.load_state_dict({name: module.state_dict()[name].normal_(std=0.3)}, strict=False)
     assert_matches(fast(*INPUTS), module(*INPUTS))
 
 
@@ -148,7 +148,9 @@ def test_binding_through_batch_norm_folding(tmp_path, monkeypatch):
 
     # The norm's statistics are kept, so the folded weight can be rebuilt without them.
     fast = kiln.load("new")
-    fast.load_state_dict({"model.0.weight": other[0].weight.detach().normal_(std=0.2)})
+    fast.load_state_dict(
+        {"model.0.weight": other[0].weight.detach().normal_(std=0.2)}, strict=False
+    )
     assert_matches(fast(IMAGE), other(IMAGE))
 
 

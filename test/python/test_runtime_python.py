@@ -16,6 +16,9 @@ from oracle import run_tool
 from torch.testing import assert_close
 from toy import IDS, STATE, UNREAD, X, expected, make_toy, raises, random_state
 
+# Most tests here bind only the parameters that they look at.
+pytestmark = pytest.mark.filterwarnings("ignore:no value is given")
+
 
 @pytest.fixture
 def model(tmp_path):
@@ -115,7 +118,7 @@ def test_writes_to_inputs_are_visible(model):
         (lambda m: m(idz=IDS, x=X), "no input 'idz'; did you mean 'ids'"),
         (lambda m: m(IDS, "text"), "'x' must be a torch tensor or a NumPy array, not str"),
         (lambda m: m(IDS, X.to(torch.complex64)), "'x' has the unsupported dtype"),
-        (lambda m: m(IDS, X.numpy().astype(">f4")), "'x' has the unsupported dtype"),
+        (lambda m: m(IDS, X.numpy().astype("u4")), "'x' has the unsupported dtype"),
         (lambda m: m(IDS, X.to("meta")), "'x' is on meta"),
         (lambda m: m(IDS, X.to_sparse()), "'x' is sparse"),
         (lambda m: m.repeat(X[0], X[1], 1.5), "'times' must be int, not float"),
@@ -242,7 +245,7 @@ def test_a_partial_state_dict_uses_the_latest_kept_parameters(model, tmp_path):
     [
         ({"net.shift": torch.ones(2)}, "missing 'net.scale', 'net.gain', which"),
         ({"net.table": torch.ones(2, 4)}, r"wrong shape: expected f32\[4, 2\], got f32\[2, 4\]"),
-        ({"net.table": torch.ones(4, 2).half()}, "'net.table' has the wrong dtype"),
+        ({"net.table": torch.ones(4, 2).int()}, "'net.table' has the wrong dtype"),
         ({"net.tabel": torch.ones(4, 2)}, "named 'net.tabel'; did you mean 'net.table'"),
         ({"table": torch.ones(4, 2)}, "try the prefix 'net.'"),
         ({"net.table": torch.ones(4, 2), "net.head": torch.zeros(4, 2)}, "are tied in the model"),

@@ -67,7 +67,7 @@ def test_resetting_and_new_weights_start_afresh(pair):
     fast(IDS)
     fast.reset_state()
     assert_matches(fast(IDS), module(IDS))
-    fast.load_state_dict({"calls": torch.tensor([70])})
+    fast.load_state_dict({"calls": torch.tensor([70])}, strict=False)
     assert fast(IDS)[1] == 71
 
 
