@@ -8,6 +8,7 @@ target_link_libraries(KilnImportBase PRIVATE KilnTensorFiles)
 
 add_library(KilnImport SHARED
   Arguments.cpp
+  ChangedAttributes.cpp
   Describe.cpp
   Extensions.cpp
   Import.cpp
@@ -17,7 +18,6 @@ add_library(KilnImport SHARED
   Quantized.cpp
   Reference.cpp
   Schema.cpp
-  States.cpp
   Submodules.cpp
   TorchModel.cpp
   Translator.cpp

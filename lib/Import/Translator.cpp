@@ -2,9 +2,9 @@
 
 #include "dialects/kiln/Signature.h"
 #include "dialects/ts/Limits.h"
+#include "lib/Import/ChangedAttributes.h"
 #include "lib/Import/Locations.h"
 #include "lib/Import/Quantized.h"
-#include "lib/Import/States.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -83,7 +83,7 @@ private:
   ModuleOp module;
   Parameters parameters;
   ValueBuilder builder;
-  States states;
+  ChangedAttributes states;
   llvm::DenseMap<const jit::Node *, SourceLine> lines;
   Frame *frame = nullptr;
   SourceLine line;

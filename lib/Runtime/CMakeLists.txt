@@ -42,9 +42,9 @@ add_library(KilnRuntimeCore STATIC
   Execution/Inputs.cpp
   Execution/Model.cpp
   Execution/SharedObject.cpp
-  Execution/States.cpp
+  Execution/StateStore.cpp
   Simulator/BankAudit.cpp
-  Simulator/Driver.cpp
+  Simulator/SimulatedDriver.cpp
   Simulator/Fiber.cpp
   Simulator/Gpu.cpp
   Simulator/Multiprocessor.cpp

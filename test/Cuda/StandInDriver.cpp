@@ -6,7 +6,7 @@
 
 #include "lib/Runtime/Artifact/Artifact.h"
 #include "lib/Runtime/Cuda/Driver.h"
-#include "lib/Runtime/Simulator/Driver.h"
+#include "lib/Runtime/Simulator/SimulatedDriver.h"
 
 #include <elf.h>
 

@@ -1,2 +1,2 @@
-kiln_tool(kiln-opt SOURCES Driver.cpp Main.cpp
+kiln_tool(kiln-opt SOURCES Main.cpp Optimizer.cpp
   LINK KilnImportBase KilnPasses KilnPlugin)

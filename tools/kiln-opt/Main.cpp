@@ -3,7 +3,7 @@
 #include "lib/Plugin/Plugins.h"
 #include "lib/Support/CommandLine.h"
 #include "passes/graph/Passes.h"
-#include "tools/kiln-opt/Driver.h"
+#include "tools/kiln-opt/Optimizer.h"
 
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"

@@ -1,5 +1,5 @@
 #include "kiln/runtime.h"
-#include "tools/kiln-run/Driver.h"
+#include "tools/kiln-run/Execute.h"
 
 #include <csignal>
 #include <cstdio>

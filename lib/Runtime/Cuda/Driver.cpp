@@ -1,7 +1,7 @@
 #include "lib/Runtime/Cuda/Driver.h"
 
 #include "lib/Runtime/Base/Error.h"
-#include "lib/Runtime/Simulator/Driver.h"
+#include "lib/Runtime/Simulator/SimulatedDriver.h"
 
 #include <dlfcn.h>
 

@@ -3,7 +3,7 @@
 
 #include "lib/Runtime/Execution/Executor.h"
 #include "lib/Runtime/Execution/Inputs.h"
-#include "lib/Runtime/Execution/States.h"
+#include "lib/Runtime/Execution/StateStore.h"
 
 namespace kiln::runtime {
 
@@ -41,7 +41,7 @@ private:
   void *memoryFor(size_t output, size_t bytes);
 
   Model model;
-  States states{model};
+  StateStore states{model};
   Executor executor;
   std::optional<cuda::Session> gpu;
   CheckedInputs checked;

@@ -3,7 +3,7 @@
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
 #include "lib/Runtime/Cuda/Session.h"
-#include "lib/Runtime/Execution/States.h"
+#include "lib/Runtime/Execution/StateStore.h"
 
 #include <algorithm>
 #include <chrono>
@@ -112,7 +112,7 @@ struct kiln::abi::Call {
   }
 
 private:
-  States &statesWith(int64_t index) const {
+  StateStore &statesWith(int64_t index) const {
     expect(invocation.states && size_t(index) < invocation.states->size(), "used an unknown state");
     return *invocation.states;
   }

@@ -18,7 +18,7 @@ protected:
   ~OutputSink() = default;
 };
 
-class States;
+class StateStore;
 namespace cuda {
 class Session;
 } // namespace cuda
@@ -39,7 +39,7 @@ struct Invocation {
   /// Follows the manifest's `sites`. Empty where nothing is timed.
   std::span<SiteProfile> profile;
   /// Null for a program that prepares a weight.
-  States *states;
+  StateStore *states;
   /// Null unless the code is for a GPU.
   cuda::Session *gpu;
 };

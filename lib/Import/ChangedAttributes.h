@@ -23,9 +23,9 @@ Bindings derived(mlir::ValueRange results, llvm::ArrayRef<Binding> inputs);
 bool isMutable(const c10::TypePtr &type);
 
 /// The `ts.state` ops of a module.
-class States {
+class ChangedAttributes {
 public:
-  States(mlir::ModuleOp module, Parameters &parameters, ValueBuilder &builder)
+  ChangedAttributes(mlir::ModuleOp module, Parameters &parameters, ValueBuilder &builder)
       : module(module), parameters(parameters), builder(builder) {}
 
   size_t size() const { return states.size(); }

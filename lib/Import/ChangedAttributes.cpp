@@ -1,4 +1,4 @@
-#include "lib/Import/States.h"
+#include "lib/Import/ChangedAttributes.h"
 
 using namespace mlir;
 
@@ -26,7 +26,7 @@ Bindings derived(ValueRange results, ArrayRef<Binding> inputs) {
       results, [&](Value result) { return Binding{.value = result, .aliases = shared.aliases}; });
 }
 
-void States::noteWrite(const Binding &target, bool isTensor) {
+void ChangedAttributes::noteWrite(const Binding &target, bool isTensor) {
   if (!isTensor)
     return noteEscape(target);
   for (Slot slot : target.aliases)
@@ -37,13 +37,13 @@ void States::noteWrite(const Binding &target, bool isTensor) {
 }
 
 // Once a container is where it cannot be followed, anything may change it.
-void States::noteEscape(const Binding &value) {
+void ChangedAttributes::noteEscape(const Binding &value) {
   for (Slot slot : value.aliases)
     if (!slot.first->getSlot(slot.second).isTensor())
       declare(slot);
 }
 
-ts::StateOp States::declare(Slot slot) {
+ts::StateOp ChangedAttributes::declare(Slot slot) {
   if (ts::StateOp known = find(slot))
     return known;
   OpBuilder::InsertionGuard guard(builder);

@@ -1,4 +1,4 @@
-#include "tools/kiln-opt/Driver.h"
+#include "tools/kiln-opt/Optimizer.h"
 
 #include "dialects/kiln/Diagnostics.h"
 #include "dialects/kiln/Weights.h"

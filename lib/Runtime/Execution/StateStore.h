@@ -8,10 +8,10 @@
 namespace kiln::runtime {
 
 /// A call reads the values that it began with. What it writes waits for `commit`.
-class States {
+class StateStore {
 public:
   /// `model` must outlive this.
-  explicit States(const Model &model);
+  explicit StateStore(const Model &model);
 
   size_t size() const { return states.size(); }
   /// Also writes the sizes to `shape`.

@@ -1,4 +1,4 @@
-#include "lib/Runtime/Execution/States.h"
+#include "lib/Runtime/Execution/StateStore.h"
 
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
@@ -7,9 +7,9 @@
 
 namespace kiln::runtime {
 
-States::States(const Model &model) : model(model), states(model.manifest().states.size()) {}
+StateStore::StateStore(const Model &model) : model(model), states(model.manifest().states.size()) {}
 
-const void *States::read(size_t index, int64_t *shape) const {
+const void *StateStore::read(size_t index, int64_t *shape) const {
   const State &state = states[index];
   uint32_t initial = model.manifest().states[index]->initial;
   std::ranges::copy(
@@ -17,7 +17,7 @@ const void *States::read(size_t index, int64_t *shape) const {
   return state.isInitial ? model.weights()[initial] : state.current.data;
 }
 
-void *States::write(size_t index, const int64_t *shape, cuda::Session *gpu) {
+void *StateStore::write(size_t index, const int64_t *shape, cuda::Session *gpu) {
   const manifest::StateT &declared = *model.manifest().states[index];
   const manifest::WeightT &initial = *model.manifest().weights[declared.initial];
   Buffer &next = states[index].next;
@@ -31,7 +31,7 @@ void *States::write(size_t index, const int64_t *shape, cuda::Session *gpu) {
   return next.data;
 }
 
-void States::commit() noexcept {
+void StateStore::commit() noexcept {
   for (State &state : states)
     if (std::exchange(state.isWritten, false)) {
       std::swap(state.current, state.next);
@@ -39,12 +39,12 @@ void States::commit() noexcept {
     }
 }
 
-void States::discard() noexcept {
+void StateStore::discard() noexcept {
   for (State &state : states)
     state.isWritten = false;
 }
 
-void States::reset() noexcept {
+void StateStore::reset() noexcept {
   for (State &state : states)
     state.isInitial = true;
 }

@@ -1,4 +1,4 @@
-#include "lib/Runtime/Simulator/Driver.h"
+#include "lib/Runtime/Simulator/SimulatedDriver.h"
 
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Execution/SharedObject.h"
@@ -69,7 +69,7 @@ thread_local int contextDepth = 0;
 thread_local Refusal lastRefusal;
 
 /// The methods are named and typed as the driver's functions are, and throw where those fail.
-class StandIn {
+class SimulatedDriver {
 public:
   void cuGetErrorString(Result result, const char **text) {
     *text = result == lastRefusal.result ? lastRefusal.reason.c_str() : "the driver failed";
@@ -326,16 +326,16 @@ private:
 };
 
 /// Never destroyed, since a model may be freed while the process ends.
-StandIn &standIn() {
-  static StandIn &instance = *new StandIn;
+SimulatedDriver &theDriver() {
+  static SimulatedDriver &instance = *new SimulatedDriver;
   return instance;
 }
 
 template <auto method, typename... Parameters>
 Result call(Parameters... arguments) noexcept {
   try {
-    std::lock_guard lock(standIn().mutex);
-    (standIn().*method)(arguments...);
+    std::lock_guard lock(theDriver().mutex);
+    (theDriver().*method)(arguments...);
     return kSuccess;
   } catch (const Refusal &refusal) {
     lastRefusal = refusal;
@@ -353,7 +353,7 @@ Result call(Parameters... arguments) noexcept {
 void *findDriverFunction(const char *symbol) {
 #define KILN_FIND(name, suffix, ...)                                                               \
   if (std::strcmp(symbol, #name #suffix) == 0)                                                     \
-    return reinterpret_cast<void *>(call<&StandIn::name, __VA_ARGS__>);
+    return reinterpret_cast<void *>(call<&SimulatedDriver::name, __VA_ARGS__>);
   KILN_CUDA_FUNCTIONS(KILN_FIND)
 #undef KILN_FIND
   return nullptr;

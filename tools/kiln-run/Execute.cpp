@@ -1,4 +1,4 @@
-#include "tools/kiln-run/Driver.h"
+#include "tools/kiln-run/Execute.h"
 
 #include "lib/Runtime/Artifact/Describe.h"
 #include "lib/Runtime/Base/Error.h"
