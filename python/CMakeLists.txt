@@ -30,3 +30,5 @@ target_link_options(KilnPython PRIVATE
   -static-libstdc++ LINKER:--version-script=${exports} LINKER:--gc-sections)
 set_target_properties(KilnPython PROPERTIES
   OUTPUT_NAME _runtime LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+# In a wheel, and in the build tree.
+kiln_find_simulator_in(KilnPython $ORIGIN/lib/kiln $ORIGIN/../../lib/kiln)

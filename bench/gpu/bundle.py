@@ -50,6 +50,8 @@ def main(arguments: list[str] | None = None) -> None:
         shutil.copy(Path(__file__).with_name(file), package)
     (package.parent / "__init__.py").touch()
     shutil.copy(runner, folder)
+    if options.target == "cuda-sim":
+        shutil.copy(Path(runner).resolve().parents[1] / "lib/kiln/libkiln_simulator.so", folder)
     for name in options.models:
         add_model(folder, name, [f"--target={options.target}", f"--gpu-arch={options.gpu_arch}"])
     (folder / "__main__.py").write_text(MAIN)

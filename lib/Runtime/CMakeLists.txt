@@ -43,13 +43,6 @@ add_library(KilnRuntimeCore STATIC
   Execution/Model.cpp
   Execution/SharedObject.cpp
   Execution/StateStore.cpp
-  Simulator/BankAudit.cpp
-  Simulator/SimulatedDriver.cpp
-  Simulator/Fiber.cpp
-  Simulator/Gpu.cpp
-  Simulator/Multiprocessor.cpp
-  Simulator/RaceDetector.cpp
-  Simulator/WarpInstructions.cpp
   Weights/Binding.cpp
   Weights/Floats.cpp
   Weights/Names.cpp
@@ -72,10 +65,13 @@ set(carries_zlib $<AND:$<BOOL:${KILN_ZLIB_ARCHIVE}>,$<BOOL:$<TARGET_PROPERTY:KIL
 target_link_libraries(KilnTensorFiles PUBLIC KilnRuntimeCore
   INTERFACE $<IF:${carries_zlib},${KILN_ZLIB_ARCHIVE},z>)
 
+add_subdirectory(Simulator)
+
 # The C API, as objects, so that the Python extension can hold a copy of its own.
 add_library(KilnRuntimeApi OBJECT CApi.cpp ModelInfo.cpp)
 target_compile_definitions(KilnRuntimeApi PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(KilnRuntimeApi PUBLIC KilnRuntimeCore)
+add_dependencies(KilnRuntimeApi kiln_simulator)
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 add_library(kiln_runtime SHARED)
@@ -87,3 +83,4 @@ if(NOT KILN_SANITIZE)
 endif()
 set_target_properties(kiln_runtime PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
+kiln_find_simulator_in(kiln_runtime $ORIGIN/kiln)

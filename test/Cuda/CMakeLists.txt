@@ -1,6 +1,6 @@
 # Found by the runtime in place of NVIDIA's, through LD_LIBRARY_PATH.
 add_library(KilnStandInDriver SHARED StandInDriver.cpp HeaderCheck.cpp)
-target_link_libraries(KilnStandInDriver PRIVATE KilnRuntimeCore)
+target_link_libraries(KilnStandInDriver PRIVATE KilnRuntimeCore kiln_simulator)
 target_link_options(KilnStandInDriver PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(KilnStandInDriver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand-in)
@@ -11,5 +11,6 @@ endif()
 
 add_executable(kiln-test-driver DriverTest.cpp)
 target_link_libraries(kiln-test-driver PRIVATE KilnRuntimeCore)
+kiln_find_simulator_in(kiln-test-driver $ORIGIN/../lib)
 
 kiln_tool(kiln-swap-kernels SOURCES SwapKernels.cpp LINK KilnCompiler KilnRuntimeCore)

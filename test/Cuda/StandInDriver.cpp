@@ -42,7 +42,7 @@ Result getAttribute(int *value, int attribute, int device) {
 void *implementationOf(std::string_view symbol) {
   return symbol == "cuModuleLoadData"       ? reinterpret_cast<void *>(loadModule)
          : symbol == "cuDeviceGetAttribute" ? reinterpret_cast<void *>(getAttribute)
-                                            : kiln::simulator::findDriverFunction(symbol.data());
+                                            : kiln_simulator_find(symbol.data());
 }
 
 Result plannedFailure() {

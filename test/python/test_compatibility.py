@@ -30,7 +30,14 @@ class Saved(nn.Module):
 
 
 @pytest.mark.parametrize(
-    "name", ["model.kiln", "model.ts.mlirbc", "model.core.mlirbc", "model.crc32.mlirbc"]
+    "name",
+    [
+        "model.kiln",
+        "model.cuda-sim.kiln",
+        "model.ts.mlirbc",
+        "model.core.mlirbc",
+        "model.crc32.mlirbc",
+    ],
 )
 def test_a_saved_model_gives_the_right_results(name, tmp_path):
     artifact = SAVED / name

@@ -6,3 +6,4 @@ add_executable(kiln-run Checkpoint.cpp Execute.cpp InputSet.cpp Main.cpp Options
 target_link_libraries(kiln-run PRIVATE KilnLimits KilnRuntimeApi KilnTensorFiles)
 target_link_options(kiln-run PRIVATE LINKER:--gc-sections)
 set_target_properties(kiln-run PROPERTIES KILN_STATIC_ZLIB ON)
+kiln_find_simulator_in(kiln-run $ORIGIN/../lib/kiln $ORIGIN)

@@ -15,6 +15,17 @@ static void *openLibrary() {
   return library;
 }
 
+/// The loader looks in the run path of whichever program or library holds this code.
+static auto *openSimulator() {
+  void *library = dlopen("libkiln_simulator.so", RTLD_NOW | RTLD_LOCAL);
+  void *find = library ? dlsym(library, "kiln_simulator_find") : nullptr;
+  if (!find)
+    throw Error(Cause::Unsupported, "the model is for cuda-sim, but the GPU simulator cannot be ",
+                "loaded (", dlerror(), "); Kiln installs it in lib/kiln, or put its folder on ",
+                "LD_LIBRARY_PATH");
+  return reinterpret_cast<decltype(&kiln_simulator_find)>(find);
+}
+
 const Driver &Driver::installed() {
   static void *const library = openLibrary();
   static const Driver driver([](const char *symbol) { return dlsym(library, symbol); });
@@ -22,7 +33,7 @@ const Driver &Driver::installed() {
 }
 
 const Driver &Driver::simulated() {
-  static const Driver driver(simulator::findDriverFunction);
+  static const Driver driver(openSimulator());
   return driver;
 }
 

@@ -74,7 +74,7 @@ class Driver {
 public:
   /// NVIDIA's driver, opened when it is first asked for. Throws if there is none.
   static const Driver &installed();
-  /// The driver of a GPU that is simulated on this CPU.
+  /// The driver of a GPU that is simulated on this CPU, from a library that is opened likewise.
   static const Driver &simulated();
 
   /// Calling one throws if it fails. `attempt` gives the result instead.

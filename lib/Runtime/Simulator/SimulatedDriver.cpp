@@ -349,8 +349,10 @@ Result call(Parameters... arguments) noexcept {
 }
 
 } // namespace
+} // namespace kiln::simulator
 
-void *findDriverFunction(const char *symbol) {
+void *kiln_simulator_find(const char *symbol) {
+  using namespace kiln::simulator;
 #define KILN_FIND(name, suffix, ...)                                                               \
   if (std::strcmp(symbol, #name #suffix) == 0)                                                     \
     return reinterpret_cast<void *>(call<&SimulatedDriver::name, __VA_ARGS__>);
@@ -358,5 +360,3 @@ void *findDriverFunction(const char *symbol) {
 #undef KILN_FIND
   return nullptr;
 }
-
-} // namespace kiln::simulator

@@ -2,9 +2,6 @@
 // documentation does not promise, and runs queued work as late as it may.
 #pragma once
 
-namespace kiln::simulator {
-
 /// The function that the real driver exports as `symbol`. Null for one that Kiln does not call.
-void *findDriverFunction(const char *symbol);
-
-} // namespace kiln::simulator
+/// This is all that the simulator's library exports.
+extern "C" void *kiln_simulator_find(const char *symbol);
