@@ -7,7 +7,8 @@ kiln_tablegen(KilnDialectTables Ops.td
 
 kiln_library(KilnDialect
   SOURCES DType.cpp Diagnostics.cpp Functions.cpp Graph.cpp Ops.cpp Signature.cpp Size.cpp
-          SizeFunctions.cpp SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp Version.cpp
+          SizeAtoms.cpp SizeFunctions.cpp SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp
+          Version.cpp
   DEPENDS KilnDialectTables)
 
 kiln_library(KilnWeights SOURCES Weights.cpp LINK KilnDialect)

@@ -2,9 +2,10 @@
 
 #include "dialects/kiln/Size.h"
 
+#include "dialects/kiln/SizeAtoms.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/CheckedArithmetic.h"
-#include "llvm/Support/ErrorHandling.h"
 
 namespace kiln {
 namespace {
@@ -13,6 +14,8 @@ using Factors = llvm::ArrayRef<std::shared_ptr<const Atom>>;
 
 /// No tensor that fits in memory has a larger size.
 constexpr int64_t kLargestSize = int64_t{1} << 48;
+/// Multiplying out is the one step that can double a polynomial, so it stops here.
+constexpr size_t kMostFactorsInProduct = 512;
 
 int64_t wrappingAdd(int64_t a, int64_t b) {
   return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
@@ -71,24 +74,17 @@ std::optional<int64_t> boundOf(const Size &size, bool upper) {
   return total;
 }
 
-Size apply(Atom::Kind kind, const Size &a, const Size &b) {
-  switch (kind) {
-  case Atom::Kind::FloorDiv:
-    return floorDiv(a, b);
-  case Atom::Kind::Mod:
-    return mod(a, b);
-  case Atom::Kind::Min:
-    return min(a, b);
-  case Atom::Kind::Max:
-    return max(a, b);
-  case Atom::Kind::Equal:
-    return equal(a, b);
-  case Atom::Kind::Less:
-    return less(a, b);
-  case Atom::Kind::Symbol:
-    break;
-  }
-  llvm_unreachable("a symbol has no operands");
+size_t countFactors(const Size &size) {
+  size_t count = 0;
+  for (const Size::Term &term : size.variableTerms())
+    count += term.factors.size();
+  return count;
+}
+
+bool isLongProduct(const Size &a, const Size &b) {
+  auto terms = [](const Size &x) { return x.variableTerms().size() + (x.constantTerm() != 0); };
+  return !a.isConstant() && !b.isConstant() &&
+         countFactors(a) * terms(b) + countFactors(b) * terms(a) > kMostFactorsInProduct;
 }
 
 } // namespace
@@ -145,6 +141,8 @@ Size operator+(const Size &a, const Size &b) {
 }
 
 Size operator*(const Size &a, const Size &b) {
+  if (isLongProduct(a, b))
+    return countFactors(a) < countFactors(b) ? a * enclose(b) : enclose(a) * b;
   Size result = wrappingMul(a.offset, b.offset);
   for (const Size::Term &x : a.terms) {
     result.add(multiply(x, {b.offset, {}}));
@@ -178,50 +176,6 @@ std::optional<llvm::StringRef> Size::symbolName() const {
 
 std::optional<int64_t> Size::lowerBound() const { return boundOf(*this, false); }
 std::optional<int64_t> Size::upperBound() const { return boundOf(*this, true); }
-
-void Size::forEachSymbol(llvm::function_ref<void(llvm::StringRef)> visit) const {
-  for (const Term &term : terms)
-    for (const auto &factor : term.factors) {
-      if (factor->kind == Atom::Kind::Symbol)
-        visit(factor->text);
-      for (const Size &operand : factor->operands)
-        operand.forEachSymbol(visit);
-    }
-}
-
-bool Size::uses(llvm::StringRef name) const {
-  bool found = false;
-  forEachSymbol([&](llvm::StringRef symbol) { found |= symbol == name; });
-  return found;
-}
-
-Size Size::substitute(llvm::function_ref<std::optional<Size>(llvm::StringRef)> replacement) const {
-  auto replace = [&](const std::shared_ptr<const Atom> &atom) {
-    if (atom->kind == Atom::Kind::Symbol)
-      return replacement(atom->text).value_or(of(atom));
-    Size a = atom->operands[0].substitute(replacement);
-    Size b = atom->operands[1].substitute(replacement);
-    return a == atom->operands[0] && b == atom->operands[1] ? of(atom) : apply(atom->kind, a, b);
-  };
-  Size sum = offset;
-  for (const Term &term : terms) {
-    Size value = term.coefficient;
-    for (const auto &factor : term.factors)
-      value *= replace(factor);
-    sum += value;
-  }
-  return sum;
-}
-
-Size Size::substitute(llvm::StringRef name, const Size &replacement) const {
-  return substitute([&](llvm::StringRef symbol) {
-    return symbol == name ? std::optional(replacement) : std::nullopt;
-  });
-}
-
-int64_t Size::estimate(int64_t symbolValue) const {
-  return substitute([&](llvm::StringRef) { return std::optional<Size>(symbolValue); }).offset;
-}
 
 Size product(llvm::ArrayRef<Size> sizes) {
   Size result = 1;

@@ -1,9 +1,8 @@
 // Division, comparison, and the proofs that simplify them.
 
-#include "dialects/kiln/Size.h"
+#include "dialects/kiln/SizeAtoms.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/Twine.h"
 #include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -14,10 +13,6 @@ namespace {
 
 using Kind = Atom::Kind;
 using Term = Size::Term;
-
-Atom function(Kind kind, llvm::StringRef name, const Size &a, const Size &b) {
-  return {kind, (name + "(" + a.str() + ", " + b.str() + ")").str(), {a, b}};
-}
 
 Size finish(Atom atom) { return Size::of(std::make_shared<const Atom>(std::move(atom))); }
 
@@ -38,6 +33,8 @@ bool proveNonNegative(const Size &size, int depth) {
     return false;
   for (const Term &term : size.variableTerms()) {
     for (auto [position, atom] : llvm::enumerate(term.factors)) {
+      if (atom->kind == Kind::Symbol && !atom->extent)
+        continue;
       Term others = term;
       others.factors.erase(others.factors.begin() + position);
       if (!llvm::all_of(others.factors, [](const auto &other) { return isNonNegative(*other); }))
@@ -124,7 +121,11 @@ Division longDivide(const Size &a, const Size &b) {
   Term lead = leadingTerm(b);
   Division result;
   Size rest = a;
-  while (!rest.isConstant()) {
+  // A divisor of several terms adds terms at each step, which can go on for very long.
+  constexpr size_t kMostAddedSteps = 128;
+  for (size_t step = 0; !rest.isConstant(); ++step) {
+    if (step > a.variableTerms().size() + kMostAddedSteps)
+      return {0, a};
     Term term = leadingTerm(rest);
     if (std::optional<Term> part = divide(term, lead);
         part && Size::of(*part) * Size::of(lead) == Size::of(term)) {
@@ -172,14 +173,45 @@ std::optional<Coarsening> coarsen(const Size &a, const Size &b) {
   return std::nullopt;
 }
 
+/// Whether to divide by `a` and then by `b` in one step. Over a long chain the product would wrap.
+bool canMergeDivisors(const Size &a, const Size &b) {
+  constexpr size_t kMostFactors = 4;
+  return isModest(a) && isModest(b) && isModest(a * b) &&
+         leadingTerm(a * b).factors.size() <= kMostFactors && provablyNonNegative(a);
+}
+
+/// What can stand for `a` in `min(a, b)` or `max(a, b)`, where `a` is itself such a choice and `b`
+/// beats one of its sides. So `max(max(n - 2, 0) - 2, 0)` becomes `max(n - 4, 0)`.
+std::optional<Size> survivingSide(Kind kind, const Size &a, const Size &b) {
+  if (a.variableTerms().size() != 1 || a.variableTerms()[0].factors.size() != 1 || !isModest(a))
+    return std::nullopt;
+  const Term &term = a.variableTerms()[0];
+  const Atom &inner = *term.factors[0];
+  Kind opposite = kind == Kind::Min ? Kind::Max : Kind::Min;
+  if (inner.kind != (term.coefficient > 0 ? kind : opposite) ||
+      !llvm::all_of(inner.operands, isModest))
+    return std::nullopt;
+  auto side = [&](int which) {
+    return inner.operands[which] * term.coefficient + a.constantTerm();
+  };
+  for (int which : {0, 1})
+    if (kind == Kind::Min ? provablyAtMost(b, side(which)) : provablyAtMost(side(which), b))
+      return side(1 - which);
+  return std::nullopt;
+}
+
 Size extremum(Kind kind, const Size &a, const Size &b) {
   bool isMin = kind == Kind::Min;
   if (provablyAtMost(a, b))
     return isMin ? a : b;
   if (provablyAtMost(b, a))
     return isMin ? b : a;
-  bool swap = b.str() < a.str();
-  Atom atom = function(kind, isMin ? "min" : "max", swap ? b : a, swap ? a : b);
+  if (std::optional<Size> side = survivingSide(kind, a, b))
+    return extremum(kind, *side, b);
+  if (std::optional<Size> side = survivingSide(kind, b, a))
+    return extremum(kind, a, *side);
+  bool swap = briefText(b) < briefText(a);
+  Atom atom = functionAtom(kind, swap ? b : a, swap ? a : b);
   auto pick = [&](std::optional<int64_t> x, std::optional<int64_t> y, bool oneSuffices) {
     if (x && y)
       return isMin ? std::min(x, y) : std::max(x, y);
@@ -207,7 +239,7 @@ Size comparison(Kind kind, const Size &a, const Size &b) {
         left += Size::of(term);
     right = left - difference;
   }
-  Atom atom = function(kind, kind == Kind::Equal ? "eq" : "lt", left, right);
+  Atom atom = functionAtom(kind, left, right);
   atom.lowerBound = 0;
   atom.upperBound = 1;
   return finish(std::move(atom));
@@ -229,12 +261,12 @@ std::optional<Size> divideExactly(const Size &a, const Size &b) {
 Size floorDiv(const Size &a, const Size &b) {
   if (a == 0 || b == 0)
     return 0;
-  if (b == -1)
-    return -a;
+  if (b == 1 || b == -1)
+    return a * b;
   if (a.isConstant() && b.isConstant())
     return llvm::divideFloorSigned(a.constantTerm(), b.constantTerm());
   if (!provablyNonNegative(b))
-    return finish(function(Kind::FloorDiv, "div", a, b));
+    return finish(functionAtom(Kind::FloorDiv, a, b));
 
   auto [quotient, rest] = removeMultiples(a, b);
   if (rest == 0 || provablyWithin(rest, b))
@@ -242,14 +274,15 @@ Size floorDiv(const Size &a, const Size &b) {
   if (std::optional<Coarsening> parts = coarsen(rest, b))
     return quotient + floorDiv(parts->coarse, parts->coarseDivisor);
   Size variable = rest - rest.constantTerm();
-  if (const Atom *inner = variable.asAtom();
-      inner && inner->kind == Kind::FloorDiv && provablyNonNegative(inner->operands[1])) {
+  if (const Atom *inner = variable.asAtom(); inner && inner->kind == Kind::FloorDiv &&
+                                             isModest(rest) &&
+                                             canMergeDivisors(inner->operands[1], b)) {
     const Size &innerDivisor = inner->operands[1];
     return quotient +
            floorDiv(inner->operands[0] + innerDivisor * rest.constantTerm(), innerDivisor * b);
   }
 
-  Atom atom = function(Kind::FloorDiv, "div", rest, b);
+  Atom atom = functionAtom(Kind::FloorDiv, rest, b);
   if (b.isConstant()) {
     auto divided = [&](int64_t bound) { return llvm::divideFloorSigned(bound, b.constantTerm()); };
     atom.lowerBound = llvm::transformOptional(rest.lowerBound(), divided);
@@ -271,7 +304,7 @@ Size mod(const Size &a, const Size &b) {
   if (a.isConstant() && b.isConstant())
     return a - b * floorDiv(a, b);
   if (!provablyNonNegative(b))
-    return finish(function(Kind::Mod, "mod", a, b));
+    return finish(functionAtom(Kind::Mod, a, b));
 
   Size rest = removeMultiples(a, b).remainder;
   if (rest == 0 || provablyWithin(rest, b))
@@ -282,7 +315,7 @@ Size mod(const Size &a, const Size &b) {
       inner && inner->kind == Kind::Mod && divideExactly(inner->operands[1], b))
     return mod(inner->operands[0], b);
 
-  Atom atom = function(Kind::Mod, "mod", rest, b);
+  Atom atom = functionAtom(Kind::Mod, rest, b);
   atom.extent = b;
   atom.lowerBound = 0;
   atom.upperBound = (b - 1).upperBound();

@@ -109,11 +109,6 @@ public:
   Value callExternal(llvm::StringRef name, mlir::Type result, mlir::ValueRange arguments);
 
 private:
-  Value evaluate(const Atom &atom);
-  /// Roughly, as an `f64`, which does not wrap.
-  Value approximate(const Size &size);
-  Value approximate(const Atom &atom);
-  Value divide(const Atom &atom, Value a, Value b);
   Value addressOf(mlir::Type type, Value base, const Size &offset);
   unsigned alignmentAt(mlir::Type type, const Size &offset) const;
   Value maskOf(const Lanes &lanes);

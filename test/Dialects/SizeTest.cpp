@@ -84,9 +84,44 @@ int64_t evaluate(const Size &size, const Point &at) {
   return value.constantTerm();
 }
 
+/// Each step mentions the one before several times, so a tree would double with each.
+void testLongChains() {
+  Size a = Size::symbol("a");
+  Size b = Size::symbol("b");
+  const std::function<Size(const Size &, const Size &, const Size &)> steps[] = {
+      [](auto &x, auto &, auto &y) { return mod(x, 6) * 35 + floorDiv(x, 6) + y; },
+      [](auto &x, auto &y, auto &z) { return select(less(x, y), x + z, x - y); },
+      [](auto &x, auto &y, auto &z) { return (x + 1) * (x + y) + z; },
+      [](auto &x, auto &, auto &) { return floorDiv(x + 1, 2); },
+      [](auto &x, auto &y, auto &) { return ceilDiv(x, y + 1); }};
+  for (const auto &step : steps) {
+    Size chain = a;
+    Size value = 7;
+    for (int depth = 0; depth < 100; ++depth) {
+      chain = step(chain, b, a);
+      value = step(value, 3, 7);
+    }
+    EXPECT(chain.str().size() < 500'000);
+    EXPECT(chain.uses("a") && !chain.uses("i"));
+    EXPECT(evaluate(chain, {7, 3, 0, 0}) == value.constantTerm());
+    EXPECT(Size::parse(chain.str()) == chain);
+  }
+
+  Size cropped = a;
+  for (int depth = 0; depth < 100; ++depth)
+    cropped = max(cropped - 2, 0);
+  EXPECT(cropped == max(a - 200, 0));
+
+  EXPECT(Size::parse("@1 = max(a, b); @2 = div(@1, 3); @1 + @2") ==
+         max(a, b) + floorDiv(max(a, b), 3));
+  for (const char *text : {"@1", "@0", "@1 = @1; a", "@1 = a", "@2 = a; @2", "@1 = a; @2"})
+    EXPECT(!Size::parse(text));
+}
+
 } // namespace
 
 int main() {
+  testLongChains();
   Generator generator;
   for (int round = 0; round < 4000; ++round) {
     Expression expression = generator.make(1 + round % 4);
