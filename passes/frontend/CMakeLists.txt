@@ -19,6 +19,7 @@ kiln_library(KilnFrontend
     inference/Form.cpp
     inference/InferTypes.cpp
     inference/Operators.cpp
+    inference/Ranges.cpp
     inference/Report.cpp
     inference/RowLists.cpp
     inference/State.cpp

@@ -200,6 +200,8 @@ Replay::Replay(Operation *call, OpBuilder &builder, Import importer)
     binds = names.getValue();
   if (auto answers = call->getAttrOfType<DenseBoolArrayAttr>("decisions"))
     decisions = answers.asArrayRef();
+  if (auto conditions = call->getAttrOfType<ShapeAttr>(kFacts))
+    facts = conditions.getValue();
 }
 
 Replay::Replay(Operation *call, Scratch &scratch)

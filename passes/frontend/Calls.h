@@ -8,6 +8,10 @@
 
 namespace kiln::ts {
 
+/// The attribute of a call that lists the conditions which inference knew to hold there. They only
+/// make the call's sizes simpler, so it may be dropped.
+inline constexpr llvm::StringLiteral kFacts = "facts";
+
 /// Whether `op` only spells out an argument: a constant, a container or a boxed scalar.
 bool isLiteral(mlir::Operation *op);
 Datum datumOf(mlir::Value value);
@@ -64,7 +68,7 @@ private:
   llvm::SmallVector<mlir::Value> originals;
 };
 
-/// Runs a call's definition again, with the symbols and the decisions that inference recorded.
+/// Runs a call's definition again, with the symbols, decisions and facts that inference recorded.
 class Replay : public Expansion {
 public:
   using Import = std::function<mlir::Value(mlir::Value)>;
@@ -82,11 +86,13 @@ public:
   mlir::Value import(mlir::Value value) override { return importer(value); }
   std::string freshSymbol(bool nonNegative) override;
   bool decide(const Size &condition) override;
+  bool knows(const Size &condition) override { return llvm::is_contained(facts, condition); }
 
 private:
   Import importer;
   llvm::ArrayRef<mlir::Attribute> binds;
   llvm::ArrayRef<bool> decisions;
+  Shape facts;
 };
 
 /// Gives the results of `op` the types that its callee and arguments now produce.

@@ -139,9 +139,11 @@ private:
     }
     if (views.size() > 1)
       update = writeBack(views.drop_front(), retake(view, base), update);
-    return WriteBackOp::create(
+    auto written = WriteBackOp::create(
         builder, base.getType(), update, op.getCalleeAttr(), viewArguments(view, base),
         builder.getI64IntegerAttr(view.getResultNumber()), op.getDecisionsAttr());
+    written->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+    return written;
   }
 
   Value read(Value value) {

@@ -111,6 +111,10 @@ void promote(OperatorOp op) {
     auto tensor = dyn_cast<TensorType>(type);
     if (!tensor)
       continue;
+    // Inference may have named a size.
+    if (!callee.inPlace)
+      result.setType(
+          TensorType::get(op.getContext(), tensor.getShape(), typeOf(result).getDType()));
     Value converted = callee.inPlace && !staysInPlace
                           ? builder.copy(target, result, /*inPlace=*/true)
                           : builder.convert(result, tensor.getDType());

@@ -133,6 +133,10 @@ private:
           (type.hasStaticShape() && cast<ShapedType>(value.getType()).hasStaticShape() &&
            type != value.getType()))
         rejectAlteredCall();
+      // Inference may have written a size otherwise, such as by a name.
+      for (auto [found, inferred] : llvm::zip_equal(shapeOf(value), shapeOf(type)))
+        graph.check(equal(found, inferred), "a size is {0}, where {1} was inferred",
+                    {found, inferred});
       core.map(result, graph.reshape(value, shapeOf(type)));
     }
   }

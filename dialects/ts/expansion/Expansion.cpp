@@ -60,6 +60,23 @@ bool decide(const Size &condition) {
   return condition.isConstant() ? condition != 0 : Expansion::current().decide(condition);
 }
 
+bool isKnown(const Size &condition) {
+  return condition.isConstant() ? condition != 0 : Expansion::current().knows(condition);
+}
+
+Size lessHere(const Size &a, const Size &b) {
+  Size condition = less(a, b);
+  return isKnown(negate(condition)) ? 0 : isKnown(condition) ? 1 : condition;
+}
+
+Size minHere(const Size &a, const Size &b) {
+  return isKnown(lessOrEqual(a, b)) ? a : isKnown(lessOrEqual(b, a)) ? b : min(a, b);
+}
+
+Size maxHere(const Size &a, const Size &b) {
+  return isKnown(lessOrEqual(b, a)) ? a : isKnown(lessOrEqual(a, b)) ? b : max(a, b);
+}
+
 Size bindInteger(mlir::Value tensor) {
   return graph().bind(Expansion::current().freshSymbol(/*nonNegative=*/false), tensor);
 }

@@ -61,6 +61,8 @@ public:
   virtual Datum resolve(const Datum &datum);
   virtual void write(const std::shared_ptr<Cell> &cell, const Datum &contents);
   virtual void note(const llvm::Twine &text) {}
+  /// Whether earlier checks, branches or declared bounds prove `condition`.
+  virtual bool knows(const Size &condition) { return false; }
 
   Graph graph;
   DType defaultDType;
@@ -88,6 +90,14 @@ void require(const Size &condition, const llvm::Twine &message, llvm::ArrayRef<S
 /// Whether `condition` holds. If only the running program can tell, the operator is compiled once
 /// for each answer, and its results may differ in rank. Prefer `select` and `require`.
 bool decide(const Size &condition);
+/// Whether `condition` is known to hold here. A "no" says nothing, so both answers must lead to
+/// results of equal value.
+bool isKnown(const Size &condition);
+/// As `less`, `min` and `max`, but simplified by what is known here.
+Size lessHere(const Size &a, const Size &b);
+Size minHere(const Size &a, const Size &b);
+Size maxHere(const Size &a, const Size &b);
+
 /// A new symbol for the value of a 0-dim `i64` tensor.
 Size bindInteger(mlir::Value tensor);
 /// The same, for a value that is never negative, such as a count.

@@ -36,6 +36,22 @@ Tensor matchInnerSize(const Tensor &lhs, const Tensor &rhs) {
   return rhs.reshape(shape);
 }
 
+/// The pieces of one tensor add up to it again: `min(n, 1) + max(n - 1, 0)` is `n`.
+Size withoutCuts(const Size &total) {
+  for (const Size::Term &term : total.variableTerms()) {
+    const Atom &cut = *term.factors.front();
+    if (term.factors.size() > 1 || cut.kind != Atom::Kind::Min)
+      continue;
+    for (const Size &whole : cut.operands) {
+      Size rest = max(whole * 2 - cut.operands[0] - cut.operands[1], 0);
+      Size joined = total - Size::of(term) + (whole - rest) * term.coefficient;
+      if (rest.asAtom() && joined.str().size() + rest.str().size() < total.str().size())
+        return joined;
+    }
+  }
+  return total;
+}
+
 } // namespace
 
 Tensor map(Function function, ArrayRef<Element> operands) {
@@ -57,7 +73,7 @@ Tensor map(Function function, ArrayRef<Element> operands) {
       shape = broadcastShapes(shape, operand.tensor->shape());
   llvm::SmallVector<mlir::Value> inputs;
   for (const Element &operand : operands)
-    inputs.push_back(operand.tensor ? graph().broadcast(*operand.tensor, shape)
+    inputs.push_back(operand.tensor ? operand.tensor->expand(shape).value()
                                     : graph().constant(operand.number, shape, dtype));
   return graph().map(function, inputs);
 }
@@ -102,8 +118,11 @@ Tensor concat(ArrayRef<Tensor> tensors, int64_t dim) {
     if (shape[dim] != 0)
       parts.push_back(part);
   }
-  return parts.empty() ? full(shape, 0, tensors.front().dtype())
-                       : Tensor(graph().concat(parts, dim));
+  if (parts.empty())
+    return full(shape, 0, tensors.front().dtype());
+  Tensor joined = graph().concat(parts, dim);
+  shape[dim] = withoutCuts(joined.size(dim));
+  return joined.reshape(shape);
 }
 
 Tensor stack(ArrayRef<Tensor> tensors, int64_t dim) {
@@ -128,7 +147,7 @@ Tensor matmul(const Tensor &lhs, const Tensor &rhs) {
   auto batched = [&](const Tensor &matrices) {
     Shape shape = batch;
     shape.append({matrices.size(-2), matrices.size(-1)});
-    return graph().broadcast(matrices, shape);
+    return matrices.expand(shape);
   };
   return graph().matmul(batched(lhs), batched(matched));
 }

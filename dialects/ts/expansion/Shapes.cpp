@@ -1,5 +1,6 @@
 // PyTorch's rules for dimensions, indices and broadcasting.
 
+#include "dialects/kiln/SizeAtoms.h"
 #include "dialects/ts/expansion/Tensor.h"
 
 using llvm::ArrayRef;
@@ -13,15 +14,7 @@ std::set<std::string> symbolsOf(const Size &size) {
   return symbols;
 }
 
-/// Whether the size chooses between others, as the result of an earlier broadcast does.
-bool isChoice(const Size &size) {
-  return llvm::any_of(size.variableTerms(), [](const Size::Term &term) {
-    return llvm::any_of(term.factors, [](auto &atom) { return atom->kind == Atom::Kind::Equal; });
-  });
-}
-
-/// The size that `a` and `b` broadcast to, if they do. Both are then checked against it, so a
-/// simple expression can stand for the general one at no risk of a wrong answer.
+/// The size that `a` and `b` broadcast to, if they do. Both are then checked against it.
 Size broadcastSize(const Size &a, const Size &b) {
   if (a == b || b == 1)
     return a;
@@ -29,21 +22,42 @@ Size broadcastSize(const Size &a, const Size &b) {
     return b;
   if (a.isConstant() || b.isConstant())
     return a.isConstant() ? a : b;
-  if (symbolsOf(a) != symbolsOf(b))
-    return select(equal(a, 1), b, a);
-  if (provablyNonNegative(a - b) || provablyNonNegative(b - a))
+  bool keepsA = keepsItsSize(a, b);
+  bool keepsB = keepsItsSize(b, a);
+  if (keepsA && keepsB)
+    return b.str().size() < a.str().size() ? b : a;
+  if (symbolsOf(a) == symbolsOf(b) && (provablyNonNegative(a - b) || provablyNonNegative(b - a)))
     return max(a, b);
-  if (isChoice(a) || isChoice(b))
-    return select(equal(a, 1), b, a);
-  return b.str().size() < a.str().size() ? b : a;
+  if (keepsA || keepsB)
+    return keepsA ? a : b;
+  // A choice between two names has three terms, and each further one would double them.
+  Size choice = select(equal(a, 1), b, a);
+  return choice.variableTerms().size() > 3 ? enclose(choice) : choice;
 }
 
-/// A bound of a slice, counted from the start and clamped to `0..extent`.
-Size clampBound(const Size &bound, const Size &extent) {
-  constexpr int kSizeBits = 49;
-  if (bound.isConstant() && !llvm::isInt<kSizeBits>(bound.constantTerm()))
+/// Whether `size` is so small that adding a tensor's size to it cannot wrap.
+bool isLikeASize(const Size &size) {
+  constexpr int kSizeBits = 56;
+  return llvm::isInt<kSizeBits>(size.lowerBound().value_or(INT64_MIN)) &&
+         llvm::isInt<kSizeBits>(size.upperBound().value_or(INT64_MAX));
+}
+
+/// A bound of a slice, counted from the start. A start is at least 0, and an end at most `extent`.
+/// Past the other limit the slice is empty anyway, and not to clamp there keeps its sizes simple.
+Size placeBound(const Size &bound, const Size &extent, bool isStart) {
+  if (bound == extent)
+    return extent;
+  if (bound.isConstant() && !isLikeASize(bound))
     return bound.constantTerm() < 0 ? 0 : extent;
-  return select(less(bound, 0), max(bound + extent, 0), min(bound, extent));
+  bool clampsTwice = !isLikeASize(bound) || (bound.isConstant() && extent.isConstant());
+  auto fromEnd = [&] {
+    return isStart || clampsTwice ? maxHere(bound + extent, 0) : bound + extent;
+  };
+  auto fromStart = [&] { return !isStart || clampsTwice ? minHere(bound, extent) : bound; };
+  Size isNegative = lessHere(bound, 0);
+  if (isNegative.isConstant())
+    return isNegative == 1 ? fromEnd() : fromStart();
+  return select(isNegative, fromEnd(), fromStart());
 }
 
 } // namespace
@@ -71,7 +85,7 @@ Ints reducedDims(const Tensor &tensor, const std::optional<Ints> &dims) {
 }
 
 Size wrapIndex(const Size &index, const Size &extent) {
-  Size wrapped = select(less(index, 0), index + extent, index);
+  Size wrapped = select(lessHere(index, 0), index + extent, index);
   require(both(lessOrEqual(-extent, index), less(index, extent)),
           "index {0} is out of range for a size of {1}", {index, extent});
   return wrapped;
@@ -81,6 +95,12 @@ Shape checkedShape(ArrayRef<Size> sizes) {
   for (const Size &size : sizes)
     require(lessOrEqual(0, size), "the size {0} is negative", {size});
   return Shape(sizes);
+}
+
+bool keepsItsSize(const Size &from, const Size &to) {
+  // Neither is negative, though its expression may not show that.
+  return from != 1 &&
+         (max(from, 0) == max(to, 0) || isKnown(equal(from, to)) || isKnown(less(1, from)));
 }
 
 Shape broadcastShapes(ArrayRef<Size> a, ArrayRef<Size> b) {
@@ -101,10 +121,10 @@ Shape broadcastShapes(ArrayRef<Size> a, ArrayRef<Size> b) {
 SliceRange sliceRange(const Size &extent, const std::optional<Size> &start,
                       const std::optional<Size> &end, const Size &step) {
   require(less(0, step), "a slice's step must be positive, not {0}", {step});
-  Size first = start ? clampBound(*start, extent) : 0;
-  Size last = end ? clampBound(*end, extent) : extent;
-  Size length = max(last - first, 0);
-  return {first, step == 1 ? length : floorDiv(length - 1, step) + 1};
+  Size first = start && start != 0 ? placeBound(*start, extent, /*isStart=*/true) : 0;
+  Size last = end ? placeBound(*end, extent, /*isStart=*/false) : extent;
+  Size length = last - first == extent ? extent : maxHere(last - first, 0);
+  return {first, floorDiv(length - 1, step) + 1};
 }
 
 Tensor withShape(const Tensor &tensor, ArrayRef<Size> shape, const llvm::Twine &what) {

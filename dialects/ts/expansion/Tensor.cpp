@@ -104,11 +104,17 @@ Tensor Tensor::expand(ArrayRef<Size> target) const {
   Shape sizes = shape();
   if (sizes.size() > target.size())
     reject("cannot broadcast " + toString(sizes) + " to " + toString(target));
-  for (auto [from, to] : llvm::zip_equal(sizes, target.take_back(sizes.size())))
-    if (from != to)
-      require(either(equal(from, to), equal(from, 1)), "cannot broadcast a size of {0} to {1}",
-              {from, to});
-  return graph().broadcast(*this, target);
+  Tensor input = *this;
+  for (auto [dim, from, to] : llvm::enumerate(sizes, target.take_back(sizes.size()))) {
+    if (from == to || from == 1)
+      continue;
+    require(either(equal(from, to), equal(from, 1)), "cannot broadcast a size of {0} to {1}",
+            {from, to});
+    // A broadcast would ask at run time whether the size is 1, and then read no whole vectors.
+    if (!from.isConstant() && keepsItsSize(from, to))
+      input = input.slice(static_cast<int64_t>(dim), 0, to);
+  }
+  return graph().broadcast(input, target);
 }
 
 Tensor Tensor::along(int64_t dim, int64_t rank) const {

@@ -81,9 +81,12 @@ Ints reducedDims(const Tensor &tensor, const std::optional<Ints> &dims = std::nu
 Size wrapIndex(const Size &index, const Size &extent);
 /// Sizes that a caller gave, checked not to be negative.
 Shape checkedShape(llvm::ArrayRef<Size> sizes);
+/// Whether a dimension of size `from` that broadcasts to `to` is known to have that size already.
+bool keepsItsSize(const Size &from, const Size &to);
 Shape broadcastShapes(llvm::ArrayRef<Size> a, llvm::ArrayRef<Size> b);
 
-/// The elements that Python's `[start:end:step]` picks from `extent`, for a positive step.
+/// The elements that Python's `[start:end:step]` picks from `extent`, for a positive step. Where
+/// there are none, `start` may lie beyond `extent`.
 struct SliceRange {
   Size start;
   Size count;

@@ -124,6 +124,7 @@ void defineNumbers(OperatorTable &table) {
   // How inferred IR spells a boxed scalar, and how it names a long expression.
   table.define("prim::NumToTensor", Datum::boxed);
   table.define("kiln::name", [](Size value) { return bindInteger(tensorOf(value)); });
+  table.define("kiln::name_size", [](Size value) { return bindCount(tensorOf(max(value, 0))); });
   table.define("__derive_index",
                [](Size index, Size start, Size step) { return start + index * step; });
 }

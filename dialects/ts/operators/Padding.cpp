@@ -14,8 +14,8 @@ Tensor padWithConstant(Tensor self, const Shape &amounts, const Scalar &value) {
   Shape after(self.rank(), 0);
   for (int64_t i : llvm::seq(std::ssize(amounts) / 2)) {
     int64_t dim = self.rank() - 1 - i;
-    before[dim] = max(amounts[2 * i], 0);
-    after[dim] = max(amounts[2 * i + 1], 0);
+    before[dim] = maxHere(amounts[2 * i], 0);
+    after[dim] = maxHere(amounts[2 * i + 1], 0);
     Size start = before[dim] - amounts[2 * i];
     Size kept = self.size(dim) - start - (after[dim] - amounts[2 * i + 1]);
     require(lessOrEqual(0, kept), "cannot remove more than the {0} elements", {self.size(dim)});
@@ -38,8 +38,8 @@ Tensor padByPosition(const Tensor &self, int64_t dim, const Size &before, const 
 Tensor padFromInside(const Tensor &self, int64_t dim, const Size &before, const Size &after,
                      llvm::StringRef mode) {
   Size extent = self.size(dim);
-  Size first = max(before, 0);
-  Size last = max(after, 0);
+  Size first = maxHere(before, 0);
+  Size last = maxHere(after, 0);
   Size kept = extent + (before - first) + (after - last);
   if (mode == "reflect")
     require(less(max(first, last), extent), "cannot reflect {0} elements of {1}",

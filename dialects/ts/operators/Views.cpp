@@ -37,7 +37,7 @@ Tensor reshape(const Tensor &self, const Shape &shape) {
 Tensor expand(const Tensor &self, Shape shape, Ignored /*implicit*/) {
   Shape given = self.shape();
   for (auto [size, own] : llvm::zip(llvm::reverse(shape), llvm::reverse(given)))
-    size = select(equal(size, -1), own, size);
+    size = size == own || isKnown(lessOrEqual(0, size)) ? size : select(equal(size, -1), own, size);
   return self.expand(checkedShape(shape));
 }
 
@@ -52,7 +52,7 @@ Tensor squeeze(const Tensor &self, const Ints &dims) {
 
 Tensor narrow(const Tensor &self, int64_t dim, const Size &start, const Size &length) {
   Size extent = self.size(dim);
-  Size first = select(less(start, 0), start + extent, start);
+  Size first = select(lessHere(start, 0), start + extent, start);
   require(both(both(lessOrEqual(0, first), lessOrEqual(0, length)),
                lessOrEqual(first + length, extent)),
           "{0} elements from {1} do not lie within a size of {2}", {length, start, extent});

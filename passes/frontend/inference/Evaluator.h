@@ -67,6 +67,8 @@ private:
     llvm::DenseMap<mlir::Value, mlir::Value> reshaped;
     /// The tensors of one element whose value is known, each with the `epoch` in which it was.
     llvm::DenseMap<mlir::Value, std::pair<Scalar, unsigned>> numbers;
+    /// The symbols that stand for long sizes, by the text of those.
+    std::map<std::string, Size> names;
   };
 
   // Evaluator.cpp
@@ -86,6 +88,7 @@ private:
   Datum attempt(llvm::function_ref<Datum(Trial &)> body);
   Datum inspect(llvm::function_ref<Datum()> body);
   Datum expand(Trial &trial, const Callee &callee, llvm::ArrayRef<Datum> arguments);
+  Size shortened(const Size &size, const Trial &trial);
   std::optional<Scalar> numberIn(mlir::Value tensor) const;
   bool mayBeAnOlderTensor(mlir::Value tensor) const;
   void requireKnownIdentity(const Datum &a, const Datum &b) const;

@@ -1,5 +1,7 @@
 #include "passes/frontend/inference/Facts.h"
 
+#include "dialects/kiln/SizeAtoms.h"
+
 namespace kiln::ts {
 namespace {
 
@@ -8,21 +10,11 @@ constexpr size_t kRecentConditions = 16;
 
 bool isCondition(const Atom &atom) { return atom.lowerBound == 0 && atom.upperBound == 1; }
 
-Size withOperands(const Atom &function, const Size &a, const Size &b) {
-  using Build = Size (*)(const Size &, const Size &);
-  constexpr Build kInOrderOfKind[] = {nullptr, floorDiv, mod, min, max, equal, less};
-  return kInOrderOfKind[static_cast<size_t>(function.kind)](a, b);
-}
-
 } // namespace
-
-void Facts::bound(llvm::StringRef name, int64_t least, int64_t greatest) {
-  Size span = std::min(greatest, Size::symbol(name).upperBound().value_or(greatest)) - least;
-  bounded[name.str()] = least + Size::index((name + ".offset").str(), span + 1);
-}
 
 void Facts::assume(const Size &condition) {
   learn(simplify(condition), true);
+  ranges.learn(condition);
   conditions.push_back(condition);
 }
 
@@ -47,33 +39,15 @@ void Facts::learn(const Size &condition, bool holds) {
   }
 }
 
-Size Facts::simplifyAtom(const std::shared_ptr<const Atom> &atom) const {
-  Size result = Size::of(atom);
-  if (atom->kind != Atom::Kind::Symbol) {
-    Size a = simplify(atom->operands[0]);
-    Size b = simplify(atom->operands[1]);
-    if (a != atom->operands[0] || b != atom->operands[1])
-      result = withOperands(*atom, a, b);
-  }
-  if (result.isConstant())
-    return result;
-  auto known = values.find(atom->text);
-  if (known == values.end() && result.asAtom())
-    known = values.find(result.asAtom()->text);
-  return known == values.end() ? result : Size(known->second);
-}
-
 Size Facts::simplify(const Size &size) const {
   if (values.empty())
     return size;
-  Size sum = size.constantTerm();
-  for (const Size::Term &term : size.variableTerms()) {
-    Size value = term.coefficient;
-    for (const auto &factor : term.factors)
-      value *= simplifyAtom(factor);
-    sum += value;
-  }
-  return sum;
+  return rewriteAtoms(size, [&](const Atom &atom, const Size &rebuilt) {
+    auto known = values.find(atom.text);
+    if (known == values.end() && rebuilt.asAtom())
+      known = values.find(rebuilt.asAtom()->text);
+    return known == values.end() || rebuilt.isConstant() ? rebuilt : Size(known->second);
+  });
 }
 
 bool Facts::contradicts(const Size &condition) const {
@@ -93,14 +67,8 @@ std::optional<bool> Facts::evaluate(const Size &condition) const {
   if (llvm::is_contained(conditions, condition) ||
       llvm::is_contained(conditions, negate(condition)))
     return llvm::is_contained(conditions, condition);
-  Size withinBounds = simple.substitute([&](llvm::StringRef name) -> std::optional<Size> {
-    auto found = bounded.find(name);
-    if (found == bounded.end())
-      return std::nullopt;
-    return found->second;
-  });
-  if (withinBounds.isConstant())
-    return withinBounds != 0;
+  if (std::optional<bool> withinRanges = ranges.evaluate(simple))
+    return withinRanges;
   if (contradicts(simple))
     return false;
   return contradicts(negate(simple)) ? std::optional(true) : std::nullopt;

@@ -131,7 +131,7 @@ Setting settingOf(ModuleOp module) {
   if (auto bounds = module->getAttrOfType<DictionaryAttr>(signature::kBounds))
     for (NamedAttribute bound : bounds)
       if (auto range = dyn_cast<DenseI64ArrayAttr>(bound.getValue()); range && range.size() == 2)
-        setting.facts.bound(bound.getName(), range[0], range[1]);
+        setting.facts.ranges.bound(bound.getName(), range[0], range[1]);
   return setting;
 }
 

@@ -12,8 +12,10 @@ namespace {
 
 using Kind = Datum::Kind;
 
-/// An int whose expression is longer than this gets a name, so that it cannot grow exponentially.
-constexpr size_t kLongestExpression = 2000;
+/// An int or a tensor's size with a longer expression becomes a symbol, so that the work for an
+/// operator does not grow with the depth of the program. An int may be a product of such sizes.
+constexpr size_t kLongestInt = 2000;
+constexpr size_t kLongestSize = 500;
 
 /// Thrown where a definition asks what only the running program can tell.
 struct Fork {
@@ -53,6 +55,15 @@ public:
     return decisions.emplace_back(*known);
   }
 
+  bool knows(const Size &condition) override {
+    if (llvm::is_contained(facts, condition))
+      return true;
+    if (evaluator.knowledge.facts.ranges.evaluate(condition) != true)
+      return false;
+    facts.push_back(condition);
+    return true;
+  }
+
   Datum resolve(const Datum &given) override {
     Datum datum = evaluator.narrow(given);
     if (datum.is(Kind::Unknown))
@@ -89,14 +100,19 @@ public:
 
   void note(const Twine &text) override { evaluator.setting.report.note(text, evaluator.current); }
 
+  bool usesOwnSymbols(const Size &size) const {
+    return llvm::any_of(binds, [&](StringRef name) { return size.uses(name); });
+  }
+
   Scratch &scratch;
   SmallVector<std::string> binds;
   SmallVector<bool> decisions;
+  Shape facts;
   bool hasWritten = false;
 
 private:
   [[noreturn]] void fork(const Size &condition) const {
-    if (hasWritten || llvm::any_of(binds, [&](StringRef name) { return condition.uses(name); }))
+    if (hasWritten || usesOwnSymbols(condition))
       unsupported("a choice that depends on what the operator itself computes");
     if (evaluator.inKeptLoop)
       unsupported("a choice that unrolling would settle");
@@ -143,7 +159,7 @@ Datum Evaluator::call(StringRef name, ArrayRef<Datum> arguments) {
     return expand(trial, callee, arguments);
   });
   if (result.is(Kind::Scalar) && result.scalar().kind() == Scalar::Kind::Int &&
-      !result.scalar().constant() && result.scalar().toInt().str().size() > kLongestExpression)
+      !result.scalar().constant() && result.scalar().toInt().str().size() > kLongestInt)
     return call("kiln::name", result);
   return result;
 }
@@ -155,14 +171,20 @@ Datum Evaluator::expand(Trial &trial, const Callee &callee, ArrayRef<Datum> argu
   replaceFresh(result, firstCell, [&](Value core, bool isFloat) {
     if (std::optional<std::string> limit = limitExceededBy(shapeOf(core)))
       unsupported("a tensor of more than " + *limit);
+    Shape shape = shapeOf(core);
+    if (!callee.inPlace)
+      for (Size &size : shape)
+        size = shortened(size, trial);
     types.push_back(isFloat ? Type(builder.getType<FloatType>())
-                            : TensorType::get(builder.getContext(), shapeOf(core), dtypeOf(core)));
+                            : TensorType::get(builder.getContext(), shape, dtypeOf(core)));
     return core;
   });
   if (types.empty() && trial.binds.empty()) {
     for (CheckOp check : trial.scratch.block.getOps<CheckOp>())
-      if (knowledge.facts.evaluate(check.getCondition()) != true)
+      if (knowledge.facts.evaluate(check.getCondition()) != true) {
         builder.clone(*check);
+        knowledge.facts.ranges.learn(check.getCondition());
+      }
     return result;
   }
   if (trial.hasWritten)
@@ -177,6 +199,12 @@ Datum Evaluator::expand(Trial &trial, const Callee &callee, ArrayRef<Datum> argu
     op.setBindsAttr(builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(trial.binds)));
   if (!trial.decisions.empty())
     op.setDecisions(trial.decisions);
+  if (!trial.facts.empty())
+    op->setAttr(kFacts, ShapeAttr::get(builder.getContext(), trial.facts));
+  // A write is later rewritten, and need not keep all of its checks.
+  if (!callee.inPlace)
+    for (CheckOp check : trial.scratch.block.getOps<CheckOp>())
+      knowledge.facts.ranges.learn(check.getCondition());
   ++callCount;
 
   if (changesTarget && isView)
@@ -192,6 +220,17 @@ Datum Evaluator::expand(Trial &trial, const Callee &callee, ArrayRef<Datum> argu
       knowledge.numbers[op.getResult(next)] = {*number, epoch};
     return op.getResult(next++);
   });
+}
+
+// A size keeps its symbol, so that tensors of one shape still have one type.
+Size Evaluator::shortened(const Size &size, const Trial &trial) {
+  std::string text = size.str();
+  if (text.size() <= kLongestSize || size.symbolName() || trial.usesOwnSymbols(size))
+    return size;
+  if (auto found = knowledge.names.find(text); found != knowledge.names.end())
+    return found->second;
+  Size symbol = call("kiln::name_size", Datum(Scalar::integer(size))).scalar().toInt();
+  return knowledge.names[text] = symbol;
 }
 
 std::optional<Scalar> Evaluator::numberIn(Value tensor) const {
