@@ -1,6 +1,7 @@
 """Random programs against eager PyTorch.
 
 A long run: `./dev python test/python/test_random_programs.py --count 2000 [--target cuda-sim]`.
+With `--depth 100` the programs are long chains, each of which must compile within a time limit.
 """
 
 import argparse
@@ -10,11 +11,15 @@ import tempfile
 import warnings
 from collections import Counter
 
+import pytest
 import torch
+from deep_programs import generate_deep
+from limits import check_within
 from oracle import check, failures
 from random_programs import Program, Statement, generate, is_sound
 
 BATCH = 20
+SECONDS_PER_STEP = 0.3
 NAMED_SIZES = [
     [{"n": 5, "m": 18}, {"n": 1, "m": 3}, {"n": 16, "m": 1}],
     [{"n": 8, "m": 3}, {"n": 0, "m": 3}, {"n": 3, "m": 35}],
@@ -59,6 +64,23 @@ def run(seeds, target="cpu", shrinks=True):
             yield kind, f"{kind}: seed {members[index]}\n{program}{message[:1500]}\n"
 
 
+def run_deep(seeds, depth, target="cpu"):
+    """As `run`, for chains of `depth` steps. One that compiles too slowly counts as crashed."""
+    for seed in seeds:
+        program = generate_deep(seed, depth)
+        try:
+            check_within(SECONDS_PER_STEP * depth, program.case(), flags=[f"--target={target}"])
+        except Exception as error:
+            kind = verdict(f"{type(error).__name__}: {error}")
+            yield kind, f"{kind}: seed {seed}\n{program}{str(error)[:1500]}\n"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_deep_programs(seed):
+    reports = [report for _, report in run_deep([seed], depth=100)]
+    assert not reports, reports[0]
+
+
 def test_random_programs():
     seeds = range(2 * BATCH)
     found = list(run(seeds))
@@ -87,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=2000)
+    parser.add_argument("--depth", type=int, help="make chains of this many steps")
     parser.add_argument("--target", default="cpu")
     parser.add_argument("--no-shrink", action="store_true")
     options = parser.parse_args()
@@ -94,7 +117,11 @@ def main():
     counts = Counter()
     with tempfile.TemporaryDirectory() as tempfile.tempdir:
         seeds = range(options.first, options.first + options.count)
-        for kind, report in run(seeds, options.target, not options.no_shrink):
+        if options.depth:
+            reports = run_deep(seeds, options.depth, options.target)
+        else:
+            reports = run(seeds, options.target, not options.no_shrink)
+        for kind, report in reports:
             counts[kind] += 1
             print(report, flush=True)
     print(f"{options.count - counts.total()} of {options.count} match; {dict(counts)}")
