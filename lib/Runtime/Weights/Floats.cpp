@@ -26,6 +26,22 @@ struct BFloat16 {
 template <typename Element>
 using Widened = std::conditional_t<std::is_same_v<Element, double>, double, float>;
 
+template <typename Element>
+Widened<Element> widen(Element value) {
+  return Widened<Element>(value);
+}
+
+/// Baseline x86-64 has no instruction for this, and a table is much faster than libgcc.
+float widen(_Float16 value) {
+  static const std::vector<float> kValues = [] {
+    std::vector<float> values(1 << 16);
+    for (size_t bits = 0; bits < values.size(); ++bits)
+      values[bits] = std::bit_cast<_Float16>(uint16_t(bits));
+    return values;
+  }();
+  return kValues[std::bit_cast<uint16_t>(value)];
+}
+
 template <typename Visitor>
 void withElementType(DType dtype, Visitor visit) {
   if (dtype == DType::F16)
@@ -42,9 +58,9 @@ void withElementType(DType dtype, Visitor visit) {
 template <typename From, typename To>
 size_t convert(const From *from, To *to, size_t count) {
   for (size_t i = 0; i < count; ++i) {
-    auto value = Widened<From>(from[i]);
+    auto value = widen(from[i]);
     to[i] = To(Widened<To>(value));
-    if (sizeof(To) <= sizeof(From) && std::isinf(Widened<To>(to[i])) && !std::isinf(value))
+    if (sizeof(To) <= sizeof(From) && std::isinf(widen(to[i])) && !std::isinf(value))
       return i;
   }
   return count;
