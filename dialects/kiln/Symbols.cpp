@@ -84,12 +84,35 @@ SmallVector<std::string> inputSymbolsOf(FunctionOpInterface method) {
   return names;
 }
 
+std::optional<std::string> whyNotInputSizes(ArrayRef<Size> sizes) {
+  auto isProductOfNames = [](const Size::Term &term) {
+    return term.coefficient > 0 && llvm::all_of(term.factors, [](const auto &factor) {
+             return factor->kind == Atom::Kind::Symbol;
+           });
+  };
+  Names alone;
+  for (const Size &size : sizes)
+    if (std::optional<StringRef> name = size.symbolName())
+      alone.insert(name->str());
+  for (const Size &size : sizes) {
+    if (size.constantTerm() < 0 || !llvm::all_of(size.variableTerms(), isProductOfNames))
+      return "an input's size must be a sum or product of names and numbers, not " + size.str();
+    Names used;
+    collect(size, used);
+    for (const std::string &name : used)
+      if (!alone.contains(name))
+        return "the size " + size.str() + " uses '" + name +
+               "', which no input has on its own; give that whole size a name instead";
+  }
+  return std::nullopt;
+}
+
 LogicalResult verifySymbolsAreDefined(FunctionOpInterface method) {
+  Shape sizes;
   for (Type type : method.getArgumentTypes())
-    for (const Size &size : shapeOf(type))
-      if (!size.isConstant() && !size.symbolName())
-        return method.emitError() << "an input's size must be a number or a name, not "
-                                  << size.str();
+    sizes.append(shapeOf(type));
+  if (std::optional<std::string> problem = whyNotInputSizes(sizes))
+    return method.emitError(*problem);
   SmallVector<std::string> inputs = inputSymbolsOf(method);
   return verifyBlock(method.front(), Names(inputs.begin(), inputs.end()));
 }

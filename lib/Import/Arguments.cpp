@@ -1,5 +1,6 @@
 #include "lib/Import/Arguments.h"
 
+#include "dialects/kiln/Symbols.h"
 #include "lib/Import/Literals.h"
 #include "lib/Import/Schema.h"
 #include "lib/Runtime/TensorFiles/TensorFile.h"
@@ -61,6 +62,7 @@ private:
   DType tensorDType(const InputSpec &input, const std::string &path);
   BoundInput scalarInput(const InputSpec &input, const TypePtr &type, const std::string &path);
   void checkRootsExist() const;
+  void checkSizesAreDefined() const;
   void checkAllUsed();
 
   /// The distinct keys that follow `path` in the paths of `specs`.
@@ -181,8 +183,17 @@ void Binder::checkRootsExist() const {
     checkRoot("--input " + spec.name, spec.path);
 }
 
+void Binder::checkSizesAreDefined() const {
+  Shape sizes;
+  for (const InputSpec &spec : specs)
+    sizes.append(spec.shape);
+  if (std::optional<std::string> problem = whyNotInputSizes(sizes))
+    throw ImportError(*problem);
+}
+
 BoundMethod Binder::bind() {
   checkRootsExist();
+  checkSizesAreDefined();
   BoundMethod method{options.name, &function};
   auto needs = [&](const c10::Argument &parameter) {
     return parameter.default_value() ? 0 : inputsNeeded(parameter.type(), parameter.name());

@@ -2,7 +2,8 @@ include(KilnTorch)
 
 # What needs no LibTorch: options, file formats and saved IR.
 kiln_library(KilnImportBase
-  SOURCES BytecodeChecksum.cpp ImportOptions.cpp IRFile.cpp ModelFormat.cpp ModuleOptions.cpp
+  SOURCES BytecodeChecksum.cpp ImportOptions.cpp InputShapes.cpp IRFile.cpp ModelFormat.cpp
+          ModuleOptions.cpp
   LINK KilnSupport KilnTsDialect KilnWeights)
 target_link_libraries(KilnImportBase PRIVATE KilnTensorFiles)
 

@@ -1,6 +1,5 @@
 #include "lib/Import/ImportOptions.h"
 
-#include "dialects/ts/Limits.h"
 #include "lib/Support/CommandLine.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -13,11 +12,6 @@ using llvm::StringRef;
 
 namespace kiln {
 namespace {
-
-bool isIdentifier(StringRef text) {
-  return !text.empty() && !llvm::isDigit(text.front()) &&
-         llvm::all_of(text, [](char c) { return llvm::isAlnum(c) || c == '_'; });
-}
 
 Error inFlag(StringRef flag, StringRef text, Error error) {
   return createStringError(flag + " " + text + ": " + llvm::toString(std::move(error)));
@@ -34,41 +28,6 @@ Expected<DType> readDType(StringRef text) {
                              "long", "half", "double"});
   return createStringError("unknown dtype '" + text + "' (the dtypes are " + all + ")" +
                            didYouMean(text, names));
-}
-
-/// An `x` separates sizes only where it cannot be part of a name: `1x3xHxW`, but not `max_len`.
-llvm::SmallVector<StringRef> splitSizes(StringRef text) {
-  llvm::SmallVector<StringRef> sizes;
-  if (text.contains(',')) {
-    text.consume_back(",");
-    text.split(sizes, ',');
-  } else if (text.contains("×")) {
-    text.split(sizes, "×");
-  } else if (llvm::isDigit(text.front()) || text.contains(" x ")) {
-    text.split(sizes, text.contains(" x ") ? " x " : text.contains('x') ? "x" : "X");
-  } else {
-    sizes.push_back(text);
-  }
-  return sizes;
-}
-
-Expected<Size> parseSize(StringRef text) {
-  if (int64_t value = 0; !text.getAsInteger(10, value) && value >= 0)
-    return Size(value);
-  if (text == "-1" || text == "?" || text == "*" || text == "None")
-    return createStringError(
-        "give a size chosen at run time a name, such as 'batch', in place of '" + text + "'");
-  if (!isIdentifier(text))
-    return createStringError("'" + text + "' is neither a size nor a name such as 'batch'");
-  if (parseDType(text) && text.find_first_of("0123456789") != StringRef::npos)
-    return createStringError("'" + text +
-                             "' is a dtype where the shape belongs; a 0-dim input is " +
-                             "written NAME::" + text);
-  auto [before, after] = text.rsplit('x');
-  if (!before.empty() && !after.empty() && llvm::all_of(after, llvm::isDigit) &&
-      !before.ends_with("ma") && !before.ends_with("id"))
-    return createStringError("'" + text + "' could be one name or several sizes; use commas");
-  return Size::symbol(text);
 }
 
 Error addInput(MethodOptions &method, StringRef text) {
@@ -93,28 +52,6 @@ Error addConstant(MethodOptions &method, StringRef text) {
 
 } // namespace
 
-Expected<Shape> parseShape(StringRef text) {
-  text = text.trim();
-  if (text.starts_with("torch.Size(") && text.ends_with(")"))
-    text = text.drop_front(StringRef("torch.Size(").size()).drop_back();
-  if ((text.starts_with("[") && text.ends_with("]")) ||
-      (text.starts_with("(") && text.ends_with(")")))
-    text = text.drop_front().drop_back().trim();
-
-  Shape shape;
-  if (text.empty())
-    return shape;
-  for (StringRef word : splitSizes(text)) {
-    Expected<Size> size = parseSize(word.trim());
-    if (!size)
-      return size.takeError();
-    shape.push_back(std::move(*size));
-  }
-  if (std::optional<std::string> limit = ts::limitExceededBy(shape))
-    return createStringError("the shape is above the limit of " + *limit);
-  return shape;
-}
-
 Expected<InputSpec> parseInputSpec(StringRef text) {
   llvm::SmallVector<StringRef> fields;
   text.split(fields, ':');
@@ -136,24 +73,10 @@ Expected<InputSpec> parseInputSpec(StringRef text) {
   return input;
 }
 
-Expected<std::pair<std::string, SizeBounds>> parseSizeBounds(StringRef text) {
-  auto [name, range] = text.split('=');
-  auto [low, high] = range.split("..");
-  auto read = [](StringRef end, int64_t &value) {
-    return end.trim().empty() || (!end.trim().getAsInteger(10, value) && value >= 0);
-  };
-  SizeBounds bounds;
-  if (!isIdentifier(name.trim()) || !range.contains("..") || !read(low, bounds.min) ||
-      !read(high, bounds.max))
-    return createStringError("expected NAME=MIN..MAX, as in seq=1..512");
-  if (bounds.min > bounds.max)
-    return createStringError("the minimum is above the maximum");
-  return std::pair(name.trim().str(), bounds);
-}
-
 ImportFlags::ImportFlags(cl::OptionCategory &category)
     : inputs("input", cl::cat(category), cl::value_desc("name:shape[:dtype]"),
-             cl::desc("One per tensor, in argument order. A size is a number or a name.\n"
+             cl::desc("One per tensor, in argument order. A size is a number, a name,\n"
+                      "or a sum or product of those, as in mask:batch,past+seq.\n"
                       "name=batch.ids binds a dict or list item")),
       exampleInputs("example-inputs", cl::cat(category), cl::value_desc("file"),
                     cl::desc("Take names, shapes and dtypes from a safetensors or .npz file")),

@@ -1,5 +1,6 @@
 #include "lib/Verify/Examples.h"
 
+#include "lib/Runtime/Artifact/SizeExpression.h"
 #include "lib/Runtime/TensorFiles/TensorFile.h"
 
 #include "llvm/ADT/APFloat.h"
@@ -55,12 +56,14 @@ std::optional<std::vector<HostTensor>> readExample(const manifest::MethodT &meth
 
 std::vector<HostTensor> seededExample(const manifest::MethodT &method, int attempt) {
   std::mt19937_64 random(attempt);
+  std::vector<int64_t> sizes;
+  for (const auto &size : method.sizes)
+    sizes.push_back(chooseSize(method, size->name, attempt));
   std::vector<HostTensor> inputs;
   for (const auto &input : method.inputs) {
     HostTensor &tensor = inputs.emplace_back(input->dtype);
     for (const auto &dim : input->shape)
-      tensor.shape.push_back(
-          dim->expression.empty() ? dim->size : chooseSize(method, dim->expression, attempt));
+      tensor.shape.push_back(runtime::evaluateSize(*dim, method, sizes).value_or(INT64_MAX));
     tensor.bytes.resize(runtime::byteSize(tensor.dtype, tensor.shape).value_or(SIZE_MAX));
     size_t width = runtime::dtypeSize(tensor.dtype);
     for (size_t offset = 0; offset < tensor.bytes.size(); offset += width) {

@@ -45,6 +45,8 @@ public:
     emitter.setInsertionPointToStart(body);
     for (BlockArgument argument : old->getArguments())
       takeInput(argument, body->addArgument(plainType(argument.getType()), argument.getLoc()));
+    for (BlockArgument argument : old->getArguments())
+      checkComputedSizes(argument);
     if (failed(lowerBlock(*old)))
       return failure();
     auto results = llvm::map_to_vector(old->getTerminator()->getOperands(),
@@ -56,6 +58,20 @@ public:
   }
 
 private:
+  Value extentOf(Value tensor, size_t dim) {
+    return arith::IndexCastOp::create(
+        emitter, emitter.getI64Type(),
+        tensor::DimOp::create(emitter, tensor, static_cast<int64_t>(dim)));
+  }
+
+  void checkComputedSizes(BlockArgument argument) {
+    for (auto [dim, size] : llvm::enumerate(shapeOf(argument)))
+      if (!size.isConstant() && !size.symbolName())
+        require(arithmetic.number(extentOf(tensors.lookup(argument), dim))
+                    .equals(arithmetic.number(emitter.evaluate(size))),
+                "an input's size is not " + size.str());
+  }
+
   /// Binds the input's named sizes, and checks them as Kiln's runtime would.
   void takeInput(BlockArgument argument, Value tensor) {
     tensors.map(argument, tensor);
@@ -63,8 +79,7 @@ private:
       std::optional<StringRef> name = size.symbolName();
       if (!name)
         continue;
-      Value given = arith::IndexCastOp::create(emitter, emitter.getI64Type(),
-                                               tensor::DimOp::create(emitter, tensor, dim));
+      Value given = extentOf(tensor, dim);
       if (!namedSizes.insert(*name).second) {
         require(arithmetic.number(given).equals(arithmetic.number(emitter.evaluate(size))),
                 ("the inputs disagree on the size '" + *name + "'").str());

@@ -23,6 +23,7 @@ if(KILN_BUILD_COMPILER OR KILN_SANITIZE MATCHES fuzzer)
   kiln_fuzzer(kiln-fuzz-compile-options FuzzCompileOptions.cpp LINK MLIR LLVM KilnRuntimeCore
     INSTRUMENT dialects/kiln/DType.cpp dialects/kiln/Size.cpp dialects/kiln/SizeFunctions.cpp
                dialects/kiln/SizeText.cpp lib/Compiler/PrecisionFlags.cpp
-               lib/Import/ImportOptions.cpp lib/Support/CommandLine.cpp)
+               lib/Import/ImportOptions.cpp lib/Import/InputShapes.cpp
+               lib/Support/CommandLine.cpp)
   target_compile_definitions(kiln-fuzz-compile-options PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 endif()

@@ -20,8 +20,15 @@ func.func @undefined_size() {
 
 // -----
 
-// expected-error @below {{an input's size must be a number or a name, not 2*n}}
+// expected-error @below {{the size 2*n uses 'n', which no input has on its own}}
 func.func @computed_input(%x: tensor<?xf32, #kiln.shape<"2*n">>) {
+  return
+}
+
+// -----
+
+// expected-error @below {{must be a sum or product of names and numbers, not div(n, 2)}}
+func.func @divided_input(%x: tensor<?x?xf32, #kiln.shape<"n", "div(n, 2)">>) {
   return
 }
 

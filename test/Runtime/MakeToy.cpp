@@ -37,7 +37,7 @@ static void alter(std::string_view variant, manifest::ManifestT &toy, ArtifactHe
   else if (variant.starts_with("feature="))
     toy.cpu_features.emplace_back(variant.substr(variant.find('=') + 1));
   else if (variant == "newer")
-    ++header.version;
+    header.version = kFormatVersion + 1;
   else if (variant == "architecture")
     toy.architecture = "riscv64";
   else if (variant == "target")
@@ -50,6 +50,8 @@ static void alter(std::string_view variant, manifest::ManifestT &toy, ArtifactHe
     toy.methods[0]->inputs[0]->dtype = manifest::DType(10);
   else if (variant == "size-name")
     toy.methods[0]->inputs[0]->shape[0]->expression = "other";
+  else if (variant == "size-sum")
+    toy.methods[0]->inputs[0]->shape[0]->expression = "other + 1";
   else if (variant == "result")
     toy.methods[0]->result->items.pop_back();
   else if (variant == "blob-offset")

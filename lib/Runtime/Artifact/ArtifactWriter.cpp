@@ -2,6 +2,7 @@
 
 #include "lib/Runtime/Abi.h"
 #include "lib/Runtime/Artifact/ArtifactFormat.h"
+#include "lib/Runtime/Artifact/SizeExpression.h"
 #include "lib/Runtime/Base/Mapping.h"
 
 namespace kiln::runtime {
@@ -9,6 +10,15 @@ namespace kiln::runtime {
 static constexpr size_t kPageAlignment = 4096;
 /// Smaller blobs are packed closely, which keeps the padding under 1% of the file.
 static constexpr size_t kLargeBlob = 128 * kPageAlignment;
+
+static uint64_t versionNeededBy(const manifest::ManifestT &manifest) {
+  for (const auto &method : manifest.methods)
+    for (const auto &input : method->inputs)
+      for (const auto &dim : input->shape)
+        if (isComputed(*dim))
+          return 2;
+  return 1;
+}
 
 ArtifactWriter::ArtifactWriter(const std::string &path) : file(path) {
   file.write(ArtifactHeader().bytes());
@@ -39,6 +49,7 @@ void ArtifactWriter::finish(const manifest::ManifestT &manifest) {
 
   padTo(abi::kAlignment);
   ArtifactHeader header;
+  header.version = versionNeededBy(manifest);
   header.manifestOffset = file.size();
   header.manifestSize = packed.size();
   header.manifestChecksum = checksum(packed);

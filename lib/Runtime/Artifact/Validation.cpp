@@ -1,6 +1,7 @@
 #include "lib/Runtime/Artifact/Validation.h"
 
 #include "lib/Runtime/Abi.h"
+#include "lib/Runtime/Artifact/SizeExpression.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/TensorView.h"
 #include "lib/Runtime/Base/Text.h"
@@ -63,11 +64,15 @@ void validateMethod(const MethodT &method) {
     require(0 <= size->min && size->min <= size->max, "size ", quote(size->name),
             " has the bounds ", size->min, "..", size->max);
   }
+  std::vector<int64_t> zeros(method.sizes.size());
   for (const auto &input : method.inputs) {
     requireUnique(inputs, input->name, "inputs");
     validateTensor(*input);
     for (const auto &dim : input->shape)
-      if (!dim->expression.empty())
+      if (isComputed(*dim))
+        require(evaluateSize(*dim, method, zeros).has_value(), quote(input->name),
+                " has the unknown size ", quote(dim->expression));
+      else if (!dim->expression.empty())
         usedSizes.insert(dim->expression);
   }
   require(usedSizes == sizes, "the sizes of ", quote(method.name), " are not those of its inputs");

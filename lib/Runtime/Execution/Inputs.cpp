@@ -1,5 +1,6 @@
 #include "lib/Runtime/Execution/Inputs.h"
 
+#include "lib/Runtime/Artifact/SizeExpression.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
 
@@ -60,6 +61,23 @@ static void checkType(const manifest::TensorT &expected, const kiln_tensor &give
            formatType(DType(given.dtype), shapeOf(given)));
 }
 
+static void checkComputedSizes(const manifest::MethodT &method, const manifest::TensorT &expected,
+                               const kiln_tensor &given, std::span<const int64_t> values) {
+  for (size_t axis = 0; axis < expected.shape.size(); ++axis) {
+    const manifest::DimT &dim = *expected.shape[axis];
+    if (!isComputed(dim))
+      continue;
+    std::optional<int64_t> size = evaluateSize(dim, method, values);
+    if (size == given.shape[axis])
+      continue;
+    std::string named;
+    for (size_t i = 0; i < values.size(); ++i)
+      named += concat(i ? ", " : "", method.sizes[i]->name, "=", values[i]);
+    reject("input ", quote(expected.name), " has size ", given.shape[axis], " in dimension ", axis,
+           ", but ", dim.expression, " is ", size ? concat(*size) : "too large", " at ", named);
+  }
+}
+
 void CheckedInputs::assign(const manifest::MethodT &method, std::span<const kiln_tensor> tensors) {
   if (tensors.size() != method.inputs.size())
     reject(quote(method.name), " takes ", method.inputs.size(),
@@ -76,9 +94,11 @@ void CheckedInputs::assign(const manifest::MethodT &method, std::span<const kiln
     pointers.push_back(extent.empty() ? &nothing : tensors[i].data);
     checkType(expected, tensors[i]);
     for (size_t axis = 0; axis < expected.shape.size(); ++axis)
-      if (const std::string &name = expected.shape[axis]->expression; !name.empty())
-        bindSize(method, i, name, tensors[i].shape[axis]);
+      if (const auto &dim = *expected.shape[axis]; !dim.expression.empty() && !isComputed(dim))
+        bindSize(method, i, dim.expression, tensors[i].shape[axis]);
   }
+  for (size_t i = 0; i < tensors.size(); ++i)
+    checkComputedSizes(method, *method.inputs[i], tensors[i], sizeValues);
   checkWrites(method);
 }
 
