@@ -12,6 +12,7 @@ kiln_library(KilnFrontend
     Stages.cpp
     Strides.cpp
     TsToCore.cpp
+    UnreadFaults.cpp
     inference/ControlFlow.cpp
     inference/Evaluator.cpp
     inference/Facts.cpp

@@ -51,7 +51,8 @@ def TsToCorePass : Pass<"kiln-ts-to-core", "::mlir::ModuleOp"> {
   let summary = "Expand every operator into the kiln dialect";
   let description = [{
     Runs the same definitions that type inference ran, and keeps the core ops that they build. A
-    run-time check that an earlier one implies is left out.
+    run-time check that an earlier one implies is left out. Indices and integer divisors get a check
+    of their own where the result is not all read, unless they are provably valid.
   }];
   let dependentDialects = ["::kiln::KilnDialect"];
 }

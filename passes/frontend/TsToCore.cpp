@@ -2,6 +2,7 @@
 #include "passes/frontend/Calls.h"
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
+#include "passes/frontend/UnreadFaults.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -46,7 +47,8 @@ void eraseRepeatedChecks(Block &block, DenseSet<Attribute> passed) {
 
 class Lowering {
 public:
-  explicit Lowering(func::FuncOp method) : builder(method.getLoc(), method.getContext()) {}
+  Lowering(func::FuncOp method, UnreadFaults &faults)
+      : builder(method.getLoc(), method.getContext()), faults(faults) {}
 
   LogicalResult lowerBlock(Block &source, Block &target) {
     OpBuilder::InsertionGuard guard(builder);
@@ -124,7 +126,11 @@ private:
   }
 
   void expand(OperatorOp op, Graph &graph) {
+    Block *block = builder.getBlock();
+    Operation *last = block->empty() ? nullptr : &block->back();
     SmallVector<Value> values = replay(op).run(op);
+    faults.noteCall({last ? ++last->getIterator() : block->begin(), block->end()},
+                    import(tensorsIn(op.getArguments())));
     if (values.size() != op.getNumResults())
       rejectAlteredCall();
     for (auto [result, value] : llvm::zip_equal(op.getResults(), values)) {
@@ -158,6 +164,7 @@ private:
 
   ImplicitLocOpBuilder builder;
   IRMapping core;
+  UnreadFaults &faults;
 };
 
 struct TsToCorePass : impl::TsToCorePassBase<TsToCorePass> {
@@ -166,10 +173,12 @@ struct TsToCorePass : impl::TsToCorePassBase<TsToCorePass> {
       return signalPassFailure();
     for (func::FuncOp method : methodsOf(getOperation())) {
       auto body = std::make_unique<Block>();
-      if (failed(Lowering(method).lowerBlock(method.front(), *body)))
+      UnreadFaults faults;
+      if (failed(Lowering(method, faults).lowerBlock(method.front(), *body)))
         return signalPassFailure();
       eraseRepeatedChecks(*body, {});
       replaceBody(method, std::move(body));
+      faults.addChecks(method);
       if (failed(verifySymbolsAreDefined(method)))
         return signalPassFailure();
     }

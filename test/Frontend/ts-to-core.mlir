@@ -35,3 +35,15 @@ func.func @once_for_each_rank(%x: !x) -> !t {
   %sum = ts.op "aten::sum"(%y, %none) : (!t, !ts.none) -> !t
   return %sum : !t
 }
+
+// CHECK-LABEL: func @checks_unread_indices
+// CHECK:         kiln.gather %arg0
+// CHECK:         %[[ZEROS:.*]] = kiln.gather {{.*}} -> tensor<2x1xi64>
+// CHECK:         kiln.reduce sum %[[ZEROS]]
+// CHECK:         kiln.bind "checked.1"
+func.func @checks_unread_indices(%x: !x, %i: !ts.tensor<[2], i64>) -> !t {
+  %zero = ts.constant int 0
+  %rows = ts.op "aten::index_select"(%x, %zero, %i) : (!x, !ts.int, !ts.tensor<[2], i64>) -> !t
+  %first = ts.op "aten::select.int"(%rows, %zero, %zero) : (!t, !ts.int, !ts.int) -> !t
+  return %first : !t
+}

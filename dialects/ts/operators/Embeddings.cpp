@@ -11,6 +11,9 @@ enum class BagMode : uint8_t { Sum, Mean, Max };
 Tensor embed(const Tensor &weight, const Tensor &indices) {
   requireIndexDType(indices);
   requireRank(weight, 2, "the weight");
+  if (weight.size(1) == 0)
+    return call("index_select", weight, 0, indices.flatten())
+        .reshape(shapeWith(weight, 0, indices.shape()));
   return weight.take(0, indices);
 }
 

@@ -54,7 +54,14 @@ Tensor takeAlongDim(const Tensor &self, const Tensor &indices, std::optional<int
 }
 
 Tensor indexSelect(const Tensor &self, int64_t dim, const Tensor &indices) {
-  Tensor result = atLeastVector(self).take(dim, asPositionVector(indices));
+  Tensor positions = asPositionVector(indices);
+  // PyTorch checks the indices even of rows that have no elements.
+  if (self.numel() == 0)
+    return full({self.size(dim)}, 0, self.dtype())
+        .take(0, positions)
+        .along(dim, self.rank())
+        .expand(shapeWith(self, dim, positions.shape()));
+  Tensor result = atLeastVector(self).take(dim, positions);
   return self.rank() == 0 ? withShape(result, {1}, "the index").squeeze(0) : result;
 }
 
