@@ -19,6 +19,7 @@ kiln_library(KilnOperators
     expansion/Scalar.cpp
     expansion/Shapes.cpp
     expansion/Tensor.cpp
+    expansion/Writers.cpp
     operators/Activations.cpp
     operators/Arithmetic.cpp
     operators/Attention.cpp

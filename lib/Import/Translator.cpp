@@ -3,6 +3,7 @@
 #include "dialects/kiln/Signature.h"
 #include "dialects/ts/Limits.h"
 #include "lib/Import/ChangedAttributes.h"
+#include "lib/Import/Extensions.h"
 #include "lib/Import/Locations.h"
 #include "lib/Import/Quantized.h"
 
@@ -35,7 +36,8 @@ std::optional<bool> constantBool(Value value) {
 /// For an overload that writes to one `out=` tensor, the overload that returns a new one instead.
 std::optional<std::string> calleeWithoutOut(const c10::FunctionSchema &schema) {
   ArrayRef<c10::Argument> arguments = schema.arguments();
-  if (schema.returns().size() != 1 || arguments.empty() || !arguments.back().is_out())
+  if (schema.returns().size() != 1 || arguments.empty() || !arguments.back().is_out() ||
+      isAdded(schema))
     return std::nullopt;
   auto agree = [](const c10::Argument &a, const c10::Argument &b) {
     return a.name() == b.name() && *a.type() == *b.type();
@@ -315,7 +317,8 @@ Bindings Translator::operation(jit::Node &node, const Bindings &inputs) {
 
   for (auto [input, formal] : llvm::zip(inputs, schema->arguments())) {
     if (const c10::AliasInfo *alias = formal.alias_info(); alias && alias->isWrite())
-      states.noteWrite(input, formal.type()->kind() == c10::TypeKind::TensorType);
+      states.noteWrite(input,
+                       formal.type()->kind() == c10::TypeKind::TensorType || isAdded(*schema));
     else if (alias && alias->isWildcardAfter() && schema->is_mutable())
       states.noteEscape(input);
   }
@@ -323,6 +326,8 @@ Bindings Translator::operation(jit::Node &node, const Bindings &inputs) {
     Bindings value = opaque(node, *plain, Bindings(inputs.begin(), inputs.end() - 1));
     return opaque(node, "kiln::assign_", {inputs.back(), value.front()});
   }
+  if (onlyLooksInPlace(*schema))
+    return opaque(node, callee + ".with_other_writes", inputs);
   // A trace records `torch.tensor(...)` as a conversion of a constant, and pools equal constants.
   if (callee == "aten::to.device" && node.input(0)->node()->kind() == prim::Constant) {
     Bindings copying = inputs;

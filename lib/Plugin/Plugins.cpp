@@ -1,6 +1,7 @@
 #include "lib/Plugin/Plugins.h"
 
 #include "kiln/plugin.h"
+#include "lib/Plugin/Annotations.h"
 #include "lib/Support/Arguments.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -54,6 +55,11 @@ ts::Operator &addOperator(StringRef schema, ts::Promotion promotion, ts::Definit
     throw std::invalid_argument("'" + schema.str() +
                                 "' is not a schema like 'demo::twice(Tensor x) -> Tensor'");
   schemas.push_back(schema.str());
+  Annotations annotations = annotationsOf(schema);
+  if (annotations.changesContainer)
+    definition.run = [](auto &) -> ts::Datum {
+      ts::unsupported("an added operator that changes a list or a dict");
+    };
   // Passes catch refusals alone.
   definition.run = [run = std::move(definition.run), name = name.str()](auto &arguments) {
     try {
@@ -62,7 +68,12 @@ ts::Operator &addOperator(StringRef schema, ts::Promotion promotion, ts::Definit
       ts::unsupported("this call of " + name + ", whose definition threw: " + error.what());
     }
   };
-  return ts::OperatorTable::get().define(name, promotion, std::move(definition));
+  ts::writers().erase(name);
+  ts::Operator &added =
+      annotations.writer.writes.empty()
+          ? ts::OperatorTable::get().define(name, promotion, std::move(definition))
+          : ts::defineWriter(name, annotations.writer, promotion, std::move(definition));
+  return annotations.returnsAlias ? added.aliases(ts::Aliasing::Unknown) : added;
 }
 
 void addGraphPass(const PassAllocatorFunction &create) {

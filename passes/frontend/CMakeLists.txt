@@ -24,5 +24,6 @@ kiln_library(KilnFrontend
     inference/Report.cpp
     inference/RowLists.cpp
     inference/State.cpp
+    inference/WritingCalls.cpp
   LINK KilnOperators KilnWeights
   DEPENDS KilnFrontendTables)

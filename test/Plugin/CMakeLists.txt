@@ -1,1 +1,2 @@
 kiln_library(KilnFaultyPlugin SOURCES FaultyPlugin.cpp LINK KilnPlugin)
+kiln_library(KilnWritingPlugin SOURCES WritingPlugin.cpp LINK KilnPlugin)

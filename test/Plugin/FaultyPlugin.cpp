@@ -1,4 +1,5 @@
 // A plugin whose operator throws, and whose pass takes its flag from PASS_FLAG and fails silently.
+// ADDED_SCHEMA gives it one more operator.
 
 #include "kiln/plugin.h"
 
@@ -20,5 +21,7 @@ struct Silent : mlir::PassWrapper<Silent, mlir::OperationPass<>> {
 KILN_PLUGIN() {
   kiln::addOperator("faulty::fail(Tensor x) -> Tensor", kiln::ts::Promotion::None,
                     [](kiln::ts::Tensor) -> kiln::ts::Tensor { throw std::runtime_error("oops"); });
+  if (const char *schema = std::getenv("ADDED_SCHEMA"))
+    kiln::addOperator(schema, kiln::ts::Promotion::None, [](kiln::ts::Tensor x) { return x; });
   kiln::addGraphPass([] { return std::make_unique<Silent>(); });
 }

@@ -92,6 +92,16 @@ void defineConversions(OperatorTable &table) {
       unsupported("an out= tensor whose shape or dtype is not the result's");
     return value;
   });
+  // An added operator's write to an argument, likewise.
+  table.define("kiln::update", [](Datum target, Datum value) -> Datum {
+    if (target.is(Datum::Kind::None))
+      return target;
+    if (!target.is(Datum::Kind::Tensor))
+      unsupported("a write to a number that a trace recorded as a tensor");
+    if (!value.is(Datum::Kind::Tensor))
+      unsupported("a definition that returns no new value for an argument that it writes to");
+    return value.tensor();
+  });
   table.define("zero", [](Tensor self) { return full(self.shape(), 0, self.dtype()); });
 }
 

@@ -1,6 +1,7 @@
 #include "dialects/ts/operators/Families.h"
 
 #include "dialects/ts/Support.h"
+#include "dialects/ts/expansion/Writers.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -72,7 +73,7 @@ OperatorTable &OperatorTable::get() {
 }
 
 bool isSupported(llvm::StringRef operatorName) {
-  return OperatorTable::get().lookup(operatorName).has_value();
+  return OperatorTable::get().lookup(operatorName) || writers().contains(operatorName);
 }
 
 } // namespace kiln::ts

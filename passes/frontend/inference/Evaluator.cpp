@@ -84,7 +84,9 @@ Evaluator::Datums Evaluator::evaluate(Operation *op, const Datums &operands) {
   return TypeSwitch<Operation *, Datums>(op)
       .Case([&](OperatorOp op) {
         if (isSupported(op.getCallee())) {
-          Datum result = call(op.getCallee(), operands);
+          auto writer = writers().find(op.getCallee());
+          Datum result = writer == writers().end() ? call(op.getCallee(), operands)
+                                                   : callWriter(writer->second, operands);
           return op.getNumResults() > 1 ? unpack(result, op.getNumResults()) : Datums{result};
         }
         if (!isUnsupportedConstant(op))

@@ -2,6 +2,7 @@
 // new block.
 #pragma once
 
+#include "dialects/ts/expansion/Writers.h"
 #include "passes/frontend/Calls.h"
 #include "passes/frontend/inference/Facts.h"
 #include "passes/frontend/inference/Report.h"
@@ -93,6 +94,9 @@ private:
   bool mayBeAnOlderTensor(mlir::Value tensor) const;
   void requireKnownIdentity(const Datum &a, const Datum &b) const;
   void reshapeInPlace(mlir::Value tensor, mlir::Value view);
+
+  // WritingCalls.cpp
+  Datum callWriter(const Writer &writer, llvm::ArrayRef<Datum> arguments);
 
   // ControlFlow.cpp
   Boundary boundary() const { return {openBlocks, Cell::now(), symbolCount + 1}; }
