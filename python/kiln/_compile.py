@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -13,32 +14,52 @@ from kiln._examples import Examples, Parameters
 from kiln._model import Model
 from kiln._runtime import Error
 from kiln._saving import save_script
-from kiln._second_size import check_second_size
 
 Options = dict[str, list[str]]
 
+_SCRIPT_IT = "script the model if the values must last between calls"
+
 
 def compile(
-    module_or_path: Any, example_inputs: Any = None, *, threads: int | None = None, **options: Any
+    module_or_path: Any,
+    example_inputs: Any = None,
+    *,
+    threads: int | None = None,
+    check_inputs: Any = None,
+    **options: Any,
 ) -> Model:
     """Compiles a module, a function, or a TorchScript or IR file, and loads the result.
 
     `example_inputs` is a tensor, a tuple of arguments, or a dict of them by name. What is not yet
-    TorchScript is traced on it, and then checked at a second value of any named sizes.
+    TorchScript is traced on it, and the trace is then checked across the bounds of any named sizes,
+    or else on each item of the list `check_inputs`.
     `options` are kiln-compile's, as in `precision="fp16"`.
     """
     spelled = {name: _flags.option_values(name, value) for name, value in options.items()}
     spelled = {name: values for name, values in spelled.items() if values}
     compiler = _Compiler(spelled, threads)
     if isinstance(module_or_path, str | os.PathLike):
+        _note_unused(check_inputs)
         return compiler.compile_file(Path(module_or_path).absolute(), example_inputs)
 
     import torch
 
     spelled.setdefault("default_dtype", [str(torch.get_default_dtype())])
     if isinstance(module_or_path, torch.jit.ScriptModule | torch.jit.ScriptFunction):
+        _note_unused(check_inputs)
         return compiler.compile_script(module_or_path, example_inputs)
-    return compiler.compile_by_tracing(module_or_path, example_inputs)
+    return compiler.compile_by_tracing(module_or_path, example_inputs, check_inputs)
+
+
+def _note_unused(check_inputs: Any) -> None:
+    if check_inputs is not None and len(check_inputs):
+        _warn(["check_inputs is not used: TorchScript has no Python original to compare with"])
+
+
+def _warn(messages: list[str]) -> None:
+    """From a function that `compile` calls."""
+    for message in messages:
+        warnings.warn(message, stacklevel=4)
 
 
 class _Compiler:
@@ -81,18 +102,28 @@ class _Compiler:
             )
         return self._run_with(script, examples.values, examples)
 
-    def compile_by_tracing(self, given: Any, example_inputs: Any) -> Model:
-        from kiln._tracing import Program
+    def compile_by_tracing(self, given: Any, example_inputs: Any, check_inputs: Any) -> Model:
+        from kiln._trace_check import TraceCheck, read_check_inputs
+        from kiln._tracing import Program, inputs_of
 
         if len(self._options.get("method", [])) > 1:
             raise Error("only one method can be traced; script the model to compile several")
-        program = Program(given, self._method)
-        if example_inputs is None:
-            raise Error("tracing needs example_inputs")
-        examples = Examples(example_inputs, program.parameters)
-        model = self._run_with(*program.trace(examples), examples)
-        check_second_size(model, program.function, examples)
+        program = Program(given, self._method, example_inputs)
+        cases = None if check_inputs is None else read_check_inputs(check_inputs, program)
+        trace = program.trace()
+        if paths := trace.assigned:
+            _warn([f"the model assigns to {paths}, which a trace does not record; {_SCRIPT_IT}"])
+        model = self._run_with(trace.script, inputs_of(program.examples.values), program.examples)
         model._persistent = frozenset(getattr(given, "state_dict", dict)())
+        if cases == []:
+            return model
+        check, method = TraceCheck(program, trace.script), model.describe()["methods"][0]
+        if cases:
+            _warn(check.on_inputs(cases))
+        elif method["sizes"]:
+            _warn(check.over_sizes(method, self._options.get("dim", [])))
+        else:
+            _warn(check.on_examples(trace.effects))
         return model
 
     def _run_with(self, source: Any, values: dict[str, Any], examples: Examples) -> Model:
