@@ -2,6 +2,6 @@ kiln_tablegen(KilnPrecisionTables Passes.td Passes.h.inc -gen-pass-decls)
 
 kiln_library(KilnPrecision
   SOURCES Hazards.cpp MixedPrecision.cpp Narrow64Bit.cpp Overrides.cpp Plan.cpp Range.cpp
-          Report.cpp Retyping.cpp
+          Report.cpp Retyping.cpp Sensitivity.cpp
   LINK KilnGraph KilnSupport KilnWeights
   DEPENDS KilnPrecisionTables)

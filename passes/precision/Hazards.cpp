@@ -28,6 +28,13 @@ Limits limitsOf(DType half) {
 
 const Fact &worse(const Fact &a, const Fact &b) { return b.hazard > a.hazard ? b : a; }
 
+/// Whether `value` holds the weights of an average of `terms` terms.
+bool isAverage(Value value, const Size &terms) {
+  while (isView(value) || value.getDefiningOp<CastOp>())
+    value = value.getDefiningOp()->getOperand(0);
+  return value.getDefiningOp<SoftmaxOp>() && shapeOf(value).back() == terms;
+}
+
 /// Works out the fact of one op's result from those of its operands.
 class Step {
 public:
@@ -116,12 +123,28 @@ private:
         end();
       if (isa<MatmulOp>(op) && skipViews(op->getOperand(0)) == skipViews(op->getOperand(1)))
         raise(Hazard::Square);
+      if (!isa<AttentionOp>(op) && sumsManyTerms())
+        raise(Hazard::LongSum);
     } else {
       if (std::optional<Size> terms = termsOf(op);
           terms && terms->upperBound().value_or(INT64_MAX) > kShortSum)
         raise(Hazard::LongSum);
       result.form = loneForm();
     }
+  }
+
+  /// Learned weights are scaled to suit the depth of their contraction. Activations are not, and
+  /// nor are weights of one sign, such as a row of ones.
+  bool sumsManyTerms() const {
+    Size depth = depthOf(op);
+    auto terms = static_cast<double>(depth.upperBound().value_or(INT64_MAX));
+    for (auto [value, fact] : llvm::zip_equal(op->getOperands(), operands)) {
+      if (isAverage(value, depth) || (fact.isFixed && fact.range.mayChangeSign()))
+        return false;
+      if (fact.isFixed)
+        terms *= std::min(1.0, fact.range.magnitude());
+    }
+    return terms > kShortSum;
   }
 
   void applyMap(MapOp map) {
@@ -292,7 +315,7 @@ private:
     if (auto read = dyn_cast<ReadStateOp>(op))
       facts[read] = states.lookup(read.getStateAttr());
     else if (auto write = dyn_cast<WriteStateOp>(op))
-      carry(write.getValue(), states[write.getStateAttr()]);
+      visitWrite(write);
     else if (auto yield = dyn_cast<YieldOp>(op))
       visitYield(yield);
     else if (op->getNumResults() == 1 && op->getNumRegions() == 0)
@@ -334,10 +357,29 @@ private:
     return success();
   }
 
+  void visitWrite(WriteStateOp write) {
+    noteRunningSum(write.getValue(), [&](Value term) {
+      auto read = term.getDefiningOp<ReadStateOp>();
+      return read && read.getStateAttr() == write.getStateAttr();
+    });
+    carry(write.getValue(), states[write.getStateAttr()]);
+  }
+
+  /// A value that is added to on every pass is a sum of any length.
+  void noteRunningSum(Value next, function_ref<bool(Value)> isPrevious) {
+    MapOp sum = mapOf(next, Function::Add);
+    if (!sum || !isFloat(dtypeOf(next)) || isTrusted(sum) ||
+        llvm::none_of(sum.getInputs(), isPrevious))
+      return;
+    facts[next] = worse(facts.lookup(next), {.hazard = Hazard::LongSum, .source = sum});
+  }
+
   void visitYield(YieldOp yield) {
     Operation *parent = yield->getParentOp();
     auto loop = dyn_cast<WhileOp>(parent);
     for (auto [index, value] : llvm::enumerate(yield.getValues())) {
+      if (loop)
+        noteRunningSum(value, [&](Value x) { return x == loop.getBody().getArgument(index); });
       Fact merged = facts.lookup(parent->getResult(index));
       carry(value, merged);
       if (loop) {

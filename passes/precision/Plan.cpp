@@ -13,6 +13,11 @@ constexpr int64_t kLargeTable = 4096;
 
 using Verdict = Overrides::Verdict;
 
+std::string placeOf(Operation *op) {
+  auto read = dyn_cast<ReadOp>(op);
+  return read ? " (in " + read.getSymbol().str() + ")" : describePlace(op->getLoc());
+}
+
 class Planner {
 public:
   Planner(Plan &plan, const Exceptions &exceptions)
@@ -126,11 +131,11 @@ private:
       if (isNarrowable(operand) && fact.hazard > worst.hazard)
         worst = fact;
     }
-    if (worst.hazard == Hazard::None)
-      return "";
-    auto read = dyn_cast<ReadOp>(worst.source);
-    return describe(worst.hazard).str() +
-           (read ? " (in " + read.getSymbol().str() + ")" : describePlace(worst.source->getLoc()));
+    if (worst.hazard != Hazard::None)
+      return describe(worst.hazard).str() + placeOf(worst.source);
+    if (Operation *magnifier = plan.magnifiers.lookup(op))
+      return "an error that " + kindOf(magnifier).str() + " magnifies" + placeOf(magnifier);
+    return "";
   }
 
   Plan &plan;
@@ -146,12 +151,12 @@ FailureOr<Plan> Plan::make(ModuleOp module, const Settings &settings,
                            const Exceptions &exceptions) {
   if (failed(settings.overrides.verify(module)))
     return failure();
-  FailureOr<Hazards> hazards = Hazards::find(module, settings.half, [&](Operation *op) {
-    return settings.overrides.verdictOn(op) == Verdict::Half;
-  });
+  auto isTrusted = [&](Operation *op) { return settings.overrides.verdictOn(op) == Verdict::Half; };
+  FailureOr<Hazards> hazards = Hazards::find(module, settings.half, isTrusted);
   if (failed(hazards))
     return failure();
-  Plan plan{settings, std::move(*hazards)};
+  Magnifiers magnifiers = findMagnifiers(module, *hazards, isTrusted);
+  Plan plan{settings, std::move(*hazards), std::move(magnifiers)};
   Planner(plan, exceptions).run(module);
   return plan;
 }

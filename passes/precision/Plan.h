@@ -1,8 +1,8 @@
 // Decides which ops go low, and changes nothing.
 #pragma once
 
-#include "passes/precision/Hazards.h"
 #include "passes/precision/Overrides.h"
+#include "passes/precision/Sensitivity.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -24,6 +24,7 @@ struct Plan {
 
   Settings settings;
   Hazards hazards;
+  Magnifiers magnifiers;
   /// The ops whose `f32` operands become half, in the module's order.
   llvm::SetVector<mlir::Operation *> low;
   /// Those of them that go low whatever their operands are, in the module's order.

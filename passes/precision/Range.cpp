@@ -12,7 +12,7 @@ namespace {
 
 Range join(Range a, Range b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
-Range absolute(Range x) { return {std::max({x.low, -x.high, 0.0}), x.magnitude()}; }
+Range absolute(Range x) { return {x.least(), x.magnitude()}; }
 
 /// For a function whose extremes are at the corners.
 Range corners(Range a, Range b, function_ref<double(double, double)> function) {
@@ -48,6 +48,10 @@ Range rangeOfMap(MapOp op, ArrayRef<Range> operands) {
     return {std::sqrt(std::max(a.low, 0.0)), std::sqrt(std::max(a.high, 0.0))};
   case Function::Exp:
     return {std::exp(a.low), std::exp(a.high)};
+  case Function::Log1p:
+    return a.low > -1 ? Range{std::log1p(a.low), INFINITY} : Range();
+  case Function::Hypot:
+    return {std::max(a.least(), b.least()), a.magnitude() + b.magnitude()};
   case Function::Sigmoid:
     return {0, 1};
   case Function::Sin:
@@ -112,6 +116,12 @@ std::optional<Size> termsOf(Operation *op) {
   for (int64_t dim : reduce.getDims())
     terms *= shapeOf(reduce.getInput())[dim];
   return terms;
+}
+
+Size depthOf(Operation *contraction) {
+  if (auto conv = dyn_cast<ConvOp>(contraction))
+    return product(ArrayRef(shapeOf(conv.getFilter())).drop_front());
+  return shapeOf(cast<MatmulOp>(contraction).getLhs()).back();
 }
 
 Range rangeOf(Operation *op, ArrayRef<Range> operands) {

@@ -13,7 +13,10 @@ struct Range {
   double high = INFINITY;
 
   double magnitude() const { return std::max(-low, high); }
+  /// The smallest magnitude.
+  double least() const { return std::max({0.0, low, -high}); }
   bool isKnown() const { return std::isfinite(magnitude()); }
+  bool mayChangeSign() const { return low < 0 && high > 0; }
 };
 
 /// The range of `op`'s one result, given those of its operands.
@@ -24,6 +27,9 @@ Range rangeOf(DType dtype);
 
 /// How many elements a sum or a product combines. Nothing for any other op.
 std::optional<Size> termsOf(mlir::Operation *op);
+
+/// How many products each result of a matmul or a convolution adds up.
+Size depthOf(mlir::Operation *contraction);
 
 struct Contents {
   Range range;

@@ -128,7 +128,7 @@ def test_calibration_keeps_only_the_layer_that_overflows(tmp_path):
 
 
 def test_calibration_keeps_what_costs_the_most_accuracy(tmp_path):
-    module, x = Through(lambda h: (h * 200).sin()), torch.randn(8, 16)
+    module, x = Through(lambda h: (h * 200).tanh()), torch.randn(64, 16)
     flags = calibration_flags(x, tmp_path, 0.002)
     log = check(module, x, precision="fp16", flags=flags, tolerance=0.002).log
     assert re.findall("kept in fp32: (.*)", log) == ["before: the most error on the samples"]
