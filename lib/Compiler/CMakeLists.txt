@@ -2,7 +2,8 @@ find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
 
 kiln_library(KilnCompiler
   SOURCES CompileFlags.cpp Compiler.cpp MachineCode.cpp Methods.cpp Packaging.cpp
-          Calibration.cpp Precision.cpp PrecisionFlags.cpp Search.cpp Trial.cpp
+          Calibration.cpp HostTensor.cpp LoadedArtifact.cpp Precision.cpp PrecisionFlags.cpp
+          Search.cpp
           CudaToolkit.cpp GpuCode.cpp Simulation.cpp
   LINK KilnPrecision KilnCuda KilnFrontend KilnLinalg KilnImportBase KilnPlugin)
 target_link_libraries(KilnCompiler PRIVATE KilnTensorFiles lldELF lldCommon)

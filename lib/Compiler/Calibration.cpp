@@ -1,8 +1,8 @@
 #include "lib/Compiler/Calibration.h"
 
 #include "dialects/kiln/Signature.h"
+#include "lib/Compiler/LoadedArtifact.h"
 #include "lib/Compiler/Search.h"
-#include "lib/Compiler/Trial.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/TensorFiles/TensorFile.h"
 #include "lib/Support/Progress.h"
@@ -83,7 +83,8 @@ public:
     // One model, whose switches make any set of ops low, serves for the whole search.
     precision::Settings exactOutputs = plan.settings;
     exactOutputs.keepOutputDType = true;
-    std::unique_ptr<Trial> switched = build(exactOutputs, {}, precision::applyWithSwitches);
+    std::unique_ptr<LoadedArtifact> switched =
+        build(exactOutputs, {}, precision::applyWithSwitches);
     if (!switched)
       return failure();
     BitVector all(plan.leaders.size(), true);
@@ -91,7 +92,7 @@ public:
     reference = resultsOf(*switched, &none);
     int runs = 0;
     auto measure = [&](const BitVector &low) {
-      reportStep("calibrating: trial " + Twine(++runs));
+      reportStep("calibrating: run " + Twine(++runs));
       return errorOf(*switched, &low);
     };
 
@@ -125,31 +126,31 @@ private:
   Location place() { return UnknownLoc::get(module.getContext()); }
 
   /// Compiles a copy of the module. Null after an error.
-  std::unique_ptr<Trial> build(const precision::Settings &settings,
-                               const precision::Exceptions &exceptions,
-                               function_ref<void(const Plan &, ModuleOp)> apply) {
+  std::unique_ptr<LoadedArtifact> build(const precision::Settings &settings,
+                                        const precision::Exceptions &exceptions,
+                                        function_ref<void(const Plan &, ModuleOp)> apply) {
     IRMapping copies;
     OwningOpRef<ModuleOp> copy = cast<ModuleOp>(module->clone(copies));
     precision::Exceptions copied;
     for (const auto &[op, reason] : exceptions)
       copied[copies.lookup(op)] = reason;
-    FailureOr<Plan> trial = Plan::make(*copy, settings, copied);
-    if (failed(trial))
+    FailureOr<Plan> copyPlan = Plan::make(*copy, settings, copied);
+    if (failed(copyPlan))
       return nullptr;
-    apply(*trial, *copy);
-    return Trial::of([&](StringRef path) { return succeeded(compile(*copy, path)); });
+    apply(*copyPlan, *copy);
+    return LoadedArtifact::of([&](StringRef path) { return succeeded(compile(*copy, path)); });
   }
 
   /// The samples are one sequence of calls, as far as state goes.
-  Results resultsOf(Trial &trial, const BitVector *low) const {
-    trial.resetState();
+  Results resultsOf(LoadedArtifact &artifact, const BitVector *low) const {
+    artifact.resetState();
     Results results;
     for (const Sample &sample : samples) {
       std::vector<HostTensor> inputs = sample.inputs;
       if (low)
         inputs.push_back(switchesFor(*low));
       try {
-        llvm::move(trial.run(sample.method, std::move(inputs)), std::back_inserter(results));
+        llvm::move(artifact.run(sample.method, std::move(inputs)), std::back_inserter(results));
       } catch (const runtime::Error &error) {
         throw runtime::Error(error.cause, "'", sample.file, "': ", error.what());
       }
@@ -157,10 +158,10 @@ private:
     return results;
   }
 
-  double errorOf(Trial &trial, const BitVector *low) const {
+  double errorOf(LoadedArtifact &artifact, const BitVector *low) const {
     try {
       double worst = 0;
-      Results results = resultsOf(trial, low);
+      Results results = resultsOf(artifact, low);
       for (auto [actual, expected] : llvm::zip_equal(results, reference))
         worst = std::max(worst, scaledError(actual, expected));
       return worst;
@@ -173,10 +174,10 @@ private:
   }
 
   FailureOr<double> errorWith(const precision::Exceptions &exceptions) {
-    std::unique_ptr<Trial> trial = build(plan.settings, exceptions, precision::apply);
-    if (!trial)
+    std::unique_ptr<LoadedArtifact> artifact = build(plan.settings, exceptions, precision::apply);
+    if (!artifact)
       return failure();
-    return errorOf(*trial, nullptr);
+    return errorOf(*artifact, nullptr);
   }
 
   precision::Exceptions exceptionsFor(const BitVector &low, const PrecisionSearch &search) const {

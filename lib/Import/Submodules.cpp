@@ -12,7 +12,7 @@ public:
   explicit Exposer(jit::Graph &graph) : graph(graph) {}
 
   std::vector<std::string> run() {
-    visit(graph.param_node(), graph.return_node());
+    visit(graph.param_node(), graph.return_node(), "");
     std::vector<jit::Value *> results;
     std::vector<std::string> paths;
     for (jit::Node *node : graph.nodes())
@@ -38,12 +38,14 @@ private:
     return *owner + (owner->empty() ? "" : ".") + node->s(c10::attr::name);
   }
 
-  /// Visits the nodes between two others.
-  void visit(jit::Node *before, jit::Node *end) {
+  /// Visits the nodes between two others, which come from the module at `path`.
+  void visit(jit::Node *before, jit::Node *end, const std::string &path) {
     std::vector<jit::Node *> calls;
-    for (jit::Node *node = before->next(); node != end; node = node->next())
+    for (jit::Node *node = before->next(); node != end; node = node->next()) {
+      node->s_(modulePathAttribute(), path);
       if (node->kind() == prim::CallMethod && node->input(0)->type()->is_module())
         calls.push_back(node);
+    }
     for (jit::Node *call : calls)
       visitCall(call);
   }
@@ -68,7 +70,7 @@ private:
         jit::insertGraph(graph, *callee.graph(), call->inputs()).front());
     graph.setInsertPoint(after);
     call->destroy();
-    visit(before, after);
+    visit(before, after, *path);
   }
 
   void copy(jit::Value *value, const std::string &path, jit::Node *place) {
@@ -86,6 +88,11 @@ private:
 };
 
 } // namespace
+
+c10::Symbol modulePathAttribute() {
+  static const c10::Symbol attribute = c10::Symbol::attr("kiln_module_path");
+  return attribute;
+}
 
 std::vector<std::string> returnResultsOfSubmodules(jit::Function &method) {
   jit::Graph &graph = *jit::toGraphFunction(method).graph();

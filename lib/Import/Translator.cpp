@@ -6,6 +6,7 @@
 #include "lib/Import/Extensions.h"
 #include "lib/Import/Locations.h"
 #include "lib/Import/Quantized.h"
+#include "lib/Import/Submodules.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -218,6 +219,8 @@ void Translator::locate(const jit::Node &node) {
   if (!line.location || (line.isInTorch && frame->caller.location && !frame->caller.isInTorch))
     line = frame->caller;
   Location location = line.location ? Location(line.location) : module.getLoc();
+  if (node.hasAttribute(modulePathAttribute()))
+    frame->modulePath = node.s(modulePathAttribute());
   if (!frame->modulePath.empty())
     location = NameLoc::get(builder.getStringAttr(frame->modulePath), location);
   builder.setLoc(location);

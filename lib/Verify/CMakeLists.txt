@@ -1,2 +1,3 @@
-kiln_library(KilnVerify SOURCES Examples.cpp Verify.cpp LINK KilnCompiler KilnImport)
+kiln_library(KilnVerify SOURCES Comparison.cpp Example.cpp Exploration.cpp Series.cpp Verify.cpp
+  LINK KilnCompiler KilnImport)
 target_link_libraries(KilnVerify PRIVATE KilnTensorFiles)

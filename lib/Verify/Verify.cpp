@@ -1,40 +1,18 @@
 #include "lib/Verify/Verify.h"
 
-#include "lib/Import/Reference.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Support/Progress.h"
-#include "lib/Verify/Examples.h"
+#include "lib/Verify/Exploration.h"
 
+#include "llvm/ADT/StringExtras.h"
+
+#include <chrono>
 #include <cmath>
 
 using namespace mlir;
 
-namespace kiln {
+namespace kiln::verify {
 namespace {
-
-using Tensors = std::vector<HostTensor>;
-
-constexpr double kOriginalBound = 1e-3;
-
-/// A model that is half already rounds at every step, and not always where LibTorch does.
-double roundingAllowance(manifest::DType dtype) {
-  return dtype == manifest::DType::F16 ? 5e-3 : dtype == manifest::DType::BF16 ? 3e-2 : 0;
-}
-
-Tensors runReference(Reference &reference, size_t method, const Tensors &inputs) {
-  auto views = llvm::map_to_vector(inputs, [](const HostTensor &input) {
-    return runtime::TensorView{input.dtype, input.shape, input.bytes.data()};
-  });
-  Tensors outputs;
-  reference.run(method, views, [&](const runtime::TensorView &output) {
-    outputs.push_back(HostTensor::copyOf(output));
-  });
-  return outputs;
-}
-
-std::string typeOf(const HostTensor &tensor) {
-  return runtime::formatType(tensor.dtype, tensor.shape);
-}
 
 bool isAllNan(const HostTensor &tensor) {
   return tensor.size() > 0 && llvm::all_of(llvm::seq(tensor.size()),
@@ -43,46 +21,61 @@ bool isAllNan(const HostTensor &tensor) {
 
 class Verifier {
 public:
-  Verifier(StringRef modelPath, const ImportOptions &importOptions, const CompileOptions &options,
-           MLIRContext &context)
-      : modelPath(modelPath), importOptions(importOptions), options(options), context(context),
-        place(UnknownLoc::get(&context)), reference(modelPath, importOptions, context) {}
+  explicit Verifier(const Subject &subject)
+      : subject(subject), place(UnknownLoc::get(&subject.context)), baseline{subject.load()} {}
 
-  /// The methods run one after another, so each sees the state that the last one left.
-  LogicalResult verify(Trial &trial) {
-    for (auto [index, method] : llvm::enumerate(trial.manifest().methods)) {
-      reportStep("comparing " + method->name + " with LibTorch");
-      Tensors expected = runOnAnExample(index, *method);
-      Tensors actual = trial.run(index, examples.back());
-      actual.resize(method->outputs.size());
-      if (failed(compare(index, *method, actual, expected)))
-        return failure();
-    }
-    emitRemark(place) << "verified against LibTorch: the largest error is " << formatError(worst);
+  LogicalResult verify(LoadedArtifact &artifact) {
+    if (failed(compareExamples(artifact)) ||
+        failed(explore(subject, artifact, std::move(baseline), findings)))
+      return failure();
+    InFlightDiagnostic summary = emitRemark(place);
+    summary << "verified against LibTorch: the largest error is "
+            << formatError(findings.largestError);
+    summary.attachNote() << "tried " << llvm::join(findings.tried, "; ");
+    for (const std::string &skipped : findings.skipped)
+      summary.attachNote() << "skipped " << skipped;
     return success();
   }
 
 private:
-  double boundFor(const HostTensor &expected) const {
-    return std::max(options.precision.half ? options.precision.maxError : kOriginalBound,
-                    roundingAllowance(expected.dtype));
+  /// The methods run one after another, so each sees the state that the last one left.
+  LogicalResult compareExamples(LoadedArtifact &artifact) {
+    const auto &methods = artifact.manifest().methods;
+    for (auto [index, method] : llvm::enumerate(methods)) {
+      reportStep("comparing " + method->name + " with LibTorch");
+      Tensors expected = runOnAnExample(index, *method);
+      auto start = std::chrono::steady_clock::now();
+      Tensors actual = resultsOf(artifact, calls.back());
+      // LibTorch's first call is mostly its start-up, so it is taken to be as quick as Kiln.
+      baseline.seconds +=
+          2 * std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      if (failed(compare(*method, actual, expected)))
+        return failure();
+      llvm::transform(expected, std::back_inserter(baseline.magnitudes.emplace_back()),
+                      std::mem_fn(&HostTensor::magnitude));
+      findings.tried.push_back((methods.size() > 1 ? "'" + method->name + "' on " : "") +
+                               baseline.examples.back().describe());
+    }
+    return success();
   }
 
-  /// Adds inputs that LibTorch accepts to `examples`, and gives its results.
+  /// Adds an example that LibTorch accepts, and gives its results.
   Tensors runOnAnExample(size_t index, const manifest::MethodT &method) {
-    std::optional<Tensors> given;
-    if (!importOptions.exampleInputs.empty())
-      given = readExample(method, importOptions.exampleInputs);
-    if (!importOptions.exampleInputs.empty() && !given)
-      emitWarning(place) << "--verify: '" << importOptions.exampleInputs << "' lacks an input of '"
-                         << method.name << "', which is compared on random inputs instead";
-    Tensors &inputs = examples.emplace_back();
-    for (int attempt = 0;; ++attempt) {
-      inputs = given ? *given : seededExample(method, attempt);
+    const std::string &file = subject.importOptions.exampleInputs;
+    std::optional<Example> given = file.empty() ? std::nullopt : Example::read(method, file);
+    if (!file.empty() && !given)
+      emitWarning(place) << "--verify: '" << file << "' lacks an input of '" << method.name
+                         << "', which is compared on random inputs instead";
+    for (int seed = 0;; ++seed) {
+      Example example = given.value_or(Example(method, seed));
       try {
-        return runReference(reference, index, inputs);
+        Call call{index, example.inputs()};
+        Tensors results = resultsOf(*baseline.reference, call);
+        calls.push_back(std::move(call));
+        baseline.examples.push_back(std::move(example));
+        return results;
       } catch (const std::exception &error) {
-        if (given || attempt + 1 == kSeededExamples)
+        if (given || seed + 1 == Example::kSeeds)
           throw runtime::Error(runtime::Cause::RunFailed, "LibTorch fails on ",
                                given ? "the example inputs: "
                                      : "random inputs, so give --example-inputs: ",
@@ -91,35 +84,33 @@ private:
     }
   }
 
-  LogicalResult compare(size_t index, const manifest::MethodT &method, const Tensors &actual,
+  LogicalResult compare(const manifest::MethodT &method, const Tensors &actual,
                         const Tensors &expected) {
     if (actual.size() != expected.size())
-      return emitError(place) << "--verify: '" << method.name << "' has " << actual.size()
-                              << " outputs, but " << expected.size() << " in LibTorch";
-    for (auto [output, ours, theirs] : llvm::zip_equal(method.outputs, actual, expected)) {
-      std::string name = output->name + " of '" + method.name + "'";
-      bool isNarrowed = options.precision.half && !options.precision.keepOutputDType &&
-                        theirs.dtype == manifest::DType::F32;
-      bool typesDiffer = ours.shape != theirs.shape || (ours.dtype != theirs.dtype && !isNarrowed);
-      if (typesDiffer && ours.shape == theirs.shape && reference.hasTracedScalars(index)) {
-        emitWarning(place) << name << " is " << typeOf(ours) << ", as in the traced program, but "
-                           << typeOf(theirs) << " in LibTorch, which reloads scalars as tensors";
+      return emitError(place) << "--verify: '" << method.name << "' has " << method.outputs.size()
+                              << " outputs, but " << expected.size() - method.inputs.size()
+                              << " in LibTorch";
+    for (auto [result, ours, theirs] : llvm::enumerate(actual, expected)) {
+      std::string name = nameOfResult(method, result);
+      bool typesDiffer =
+          ours.shape != theirs.shape || (ours.dtype != theirs.dtype && !subject.narrows(theirs));
+      if (typesDiffer && ours.shape == theirs.shape &&
+          baseline.reference->hasTracedScalars(calls.back().method)) {
+        emitWarning(place) << name << " is " << ours.type() << ", as in the traced program, but "
+                           << theirs.type() << " in LibTorch, which reloads scalars as tensors";
         continue;
       }
-      if (isAllNan(theirs))
+      if (result < method.outputs.size() && isAllNan(theirs))
         emitWarning(place) << "--verify: " << name << " is all NaN in LibTorch, which proves "
                            << "little; give --example-inputs that the model is meant for";
       double error = scaledError(ours, theirs);
-      worst = std::max(worst, error);
-      if (!typesDiffer && error <= boundFor(theirs))
+      double bound = subject.boundFor(theirs);
+      findings.largestError = std::max(findings.largestError, error);
+      if (!typesDiffer && error <= bound)
         continue;
-      std::string culprit = findCulprit(index);
+      std::string culprit = findCulprit(subject, calls);
       InFlightDiagnostic mismatch = emitError(place) << "--verify: " << name;
-      if (typesDiffer)
-        mismatch << " is " << typeOf(ours) << ", but " << typeOf(theirs) << " in LibTorch";
-      else
-        mismatch << " differs from LibTorch's by " << formatError(error) << ", more than "
-                 << formatError(boundFor(theirs));
+      mismatch << (typesDiffer ? describeTypes(ours, theirs) : describeError(error, bound));
       if (!culprit.empty())
         mismatch.attachNote() << culprit;
       return mismatch;
@@ -127,65 +118,30 @@ private:
     return success();
   }
 
-  /// Compiles the model again, with the result of each submodule as an output.
-  std::string findCulprit(size_t method) {
-    // With other outputs, calibration would make another model.
-    if (!options.precision.samples.empty())
-      return "calibration bounds the error only on its samples: add inputs like these to them";
-    ScopedDiagnosticHandler quiet(&context, [](Diagnostic &) { return success(); });
-    try {
-      Reference exposed(modelPath, importOptions, context);
-      std::vector<std::string> paths = exposed.exposeSubmodules(method);
-      if (paths.empty())
-        return "";
-      CompileOptions exact = options;
-      exact.precision.keepOutputDType = true;
-      std::unique_ptr<Trial> trial = Trial::of(
-          [&](StringRef path) { return succeeded(compile(*exposed.import(), exact, path)); });
-      if (!trial)
-        return "";
-      Tensors actual, expected;
-      for (size_t each = 0; each <= method; ++each) {
-        actual = trial->run(each, examples[each]);
-        expected = runReference(exposed, each, examples[each]);
-      }
-      for (auto [path, ours, theirs] : llvm::zip(paths, actual, expected))
-        if (double error = scaledError(ours, theirs); error > boundFor(theirs))
-          return "the first module that diverges is " + path + ", by " + formatError(error);
-      return "no submodule's result diverges, so the cause is in the method's own code, or builds "
-             "up gradually";
-    } catch (const std::exception &error) {
-      return std::string("cannot tell which module diverges: ") + error.what();
-    }
-  }
-
-  StringRef modelPath;
-  const ImportOptions &importOptions;
-  const CompileOptions &options;
-  MLIRContext &context;
+  const Subject &subject;
   Location place;
-  Reference reference;
-  std::vector<Tensors> examples;
-  double worst = 0;
+  Baseline baseline;
+  std::vector<Call> calls;
+  Findings findings;
 };
 
 } // namespace
+} // namespace kiln::verify
 
-LogicalResult compileAndVerify(ModuleOp module, StringRef modelPath,
-                               const ImportOptions &importOptions, const CompileOptions &options,
-                               StringRef path) {
-  MLIRContext &context = *module.getContext();
+LogicalResult kiln::compileAndVerify(ModuleOp module, StringRef modelPath,
+                                     const ImportOptions &importOptions,
+                                     const CompileOptions &options, StringRef path) {
+  verify::Subject subject{modelPath, importOptions, options, *module.getContext()};
   try {
-    Verifier verifier(modelPath, importOptions, options, context);
-    std::unique_ptr<Trial> trial =
-        Trial::of([&](StringRef scratch) { return succeeded(compile(module, options, scratch)); });
-    if (!trial || failed(verifier.verify(*trial)))
+    verify::Verifier verifier(subject);
+    std::unique_ptr<LoadedArtifact> artifact = LoadedArtifact::of(
+        [&](StringRef scratch) { return succeeded(compile(module, options, scratch)); });
+    if (!artifact || failed(verifier.verify(*artifact)))
       return failure();
-    trial->save(path.str());
+    artifact->save(path.str());
     return success();
   } catch (const std::exception &error) {
-    return emitError(UnknownLoc::get(&context)) << "--verify: " << std::string(error.what());
+    return emitError(UnknownLoc::get(&subject.context))
+           << "--verify: " << std::string(error.what());
   }
 }
-
-} // namespace kiln

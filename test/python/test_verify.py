@@ -37,6 +37,18 @@ def test_the_first_module_that_diverges_is_named(tmp_path):
     refuses(pattern, module, x, precision="fp16", flags=flags)
 
 
+def test_the_search_for_that_module_follows_the_same_overrides():
+    class Amplifier(nn.Linear):
+        def forward(self, x):
+            return super().forward(self.quiet(x) * 4e3 * 4e3)
+
+    loud = Amplifier(8, 8)
+    loud.quiet = nn.Linear(8, 8)
+    module, flags = nn.Sequential(loud, nn.Linear(8, 2)), ["--verify", "--half-modules=0"]
+    pattern = "the first module that diverges is 0,"
+    refuses(pattern, module, torch.randn(3, 8), precision="fp16", flags=flags)
+
+
 def test_a_npy_file_serves_for_a_lone_input(tmp_path):
     module, x, sample = nn.Linear(8, 4), torch.randn(3, 8), tmp_path / "sample.npy"
     np.save(sample, x.numpy())

@@ -41,7 +41,8 @@ int main(int argc, char **argv) {
       cl::desc("Where to write (default: MODEL's name with .kiln, or standard output for text)"));
   cl::alias longOutput("output", cl::aliasopt(output));
   cl::opt<bool> verify("verify", cl::cat(category),
-                       cl::desc("Compare with LibTorch, on --example-inputs or on random ones"));
+                       cl::desc("Compare with LibTorch, on --example-inputs or on random ones, "
+                                "and then at other scales and sizes"));
   kiln::ImportFlags importFlags(category);
   kiln::CompileFlags compileFlags(category);
   kiln::PluginFlag plugins(category);

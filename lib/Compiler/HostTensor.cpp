@@ -1,11 +1,6 @@
-#include "lib/Compiler/Trial.h"
-
-#include "lib/Runtime/Base/Error.h"
+#include "lib/Compiler/HostTensor.h"
 
 #include "llvm/ADT/APFloat.h"
-#include "llvm/ADT/SmallString.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -56,11 +51,34 @@ double HostTensor::operator[](size_t index) const {
   llvm_unreachable("unknown dtype");
 }
 
-double scaledError(const HostTensor &actual, const HostTensor &expected) {
+void HostTensor::set(size_t index, double value) {
+  auto store = [&](auto element) {
+    std::memcpy(bytes.data() + index * sizeof(element), &element, sizeof(element));
+  };
+  if (dtype == manifest::DType::F64)
+    return store(value);
+  if (dtype == manifest::DType::F32)
+    return store(static_cast<float>(value));
+  llvm::APFloat half(value);
+  bool isInexact = false;
+  half.convert(dtype == manifest::DType::F16 ? llvm::APFloat::IEEEhalf() : llvm::APFloat::BFloat(),
+               llvm::RoundingMode::NearestTiesToEven, &isInexact);
+  store(static_cast<uint16_t>(half.bitcastToAPInt().getZExtValue()));
+}
+
+double HostTensor::magnitude() const {
+  double largest = 0;
+  for (size_t i = 0, count = size(); i < count; ++i)
+    if (double element = (*this)[i]; std::isfinite(element))
+      largest = std::max(largest, std::abs(element));
+  return largest;
+}
+
+double scaledError(const HostTensor &actual, const HostTensor &expected, double leastScale) {
   if (actual.shape != expected.shape)
     return INFINITY;
   double difference = 0;
-  double scale = 0;
+  double scale = leastScale;
   for (size_t i = 0, count = expected.size(); i < count; ++i) {
     double got = actual[i];
     double wanted = expected[i];
@@ -75,34 +93,5 @@ double scaledError(const HostTensor &actual, const HostTensor &expected) {
 }
 
 std::string formatError(double error) { return llvm::formatv("{0}", llvm::format("%.2g", error)); }
-
-std::unique_ptr<Trial> Trial::of(llvm::function_ref<bool(llvm::StringRef)> write) {
-  llvm::SmallString<128> path;
-  if (std::error_code error = llvm::sys::fs::createTemporaryFile("trial", "kiln", path))
-    throw runtime::Error(runtime::Cause::Io, "cannot make a temporary file: ", error.message());
-  llvm::FileRemover remover(path);
-  return write(path) ? std::make_unique<Trial>(path.str().str()) : nullptr;
-}
-
-Trial::Trial(const std::string &path)
-    : artifact(runtime::Artifact::load(path, /*threads=*/0)),
-      context(runtime::Model(artifact), /*threads=*/0) {}
-
-std::vector<HostTensor> Trial::run(size_t method, std::vector<HostTensor> inputs) {
-  std::vector<kiln_tensor> tensors;
-  tensors.reserve(inputs.size());
-  for (HostTensor &input : inputs)
-    tensors.push_back({input.bytes.data(), input.shape.data(),
-                       static_cast<int32_t>(input.shape.size()), kiln_dtype(input.dtype)});
-  std::vector<HostTensor> results;
-  for (const kiln_tensor &output : context.run(method, tensors))
-    results.push_back(HostTensor::copyOf({static_cast<manifest::DType>(output.dtype),
-                                          {output.shape, output.shape + output.rank},
-                                          output.data}));
-  for (size_t i = 0; i < inputs.size(); ++i)
-    if (manifest().methods[method]->inputs[i]->written)
-      results.push_back(std::move(inputs[i]));
-  return results;
-}
 
 } // namespace kiln

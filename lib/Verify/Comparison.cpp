@@ -1,0 +1,113 @@
+#include "lib/Verify/Comparison.h"
+
+using namespace mlir;
+
+namespace kiln::verify {
+namespace {
+
+constexpr double kOriginalBound = 1e-3;
+
+/// A model that is half already rounds at every step, and not always where LibTorch does.
+double roundingAllowance(manifest::DType dtype) {
+  return dtype == manifest::DType::F16 ? 5e-3 : dtype == manifest::DType::BF16 ? 3e-2 : 0;
+}
+
+template <typename Model>
+Tensors lastResultsOf(Model &model, ArrayRef<Call> calls) {
+  for (const Call &call : calls.drop_back())
+    resultsOf(model, call);
+  return resultsOf(model, calls.back());
+}
+
+} // namespace
+
+std::unique_ptr<Reference> Subject::load() const {
+  return std::make_unique<Reference>(path, importOptions, context);
+}
+
+double Subject::boundFor(const HostTensor &expected) const {
+  return std::max(options.precision.half ? options.precision.maxError : kOriginalBound,
+                  roundingAllowance(expected.dtype));
+}
+
+bool Subject::narrows(const HostTensor &expected) const {
+  return options.precision.half && !options.precision.keepOutputDType &&
+         expected.dtype == manifest::DType::F32;
+}
+
+Tensors resultsOf(Reference &reference, const Call &call) {
+  auto views = llvm::map_to_vector(call.inputs, [](const HostTensor &input) {
+    return runtime::TensorView{input.dtype, input.shape, input.bytes.data()};
+  });
+  Tensors results;
+  reference.run(call.method, views, [&](const runtime::TensorView &result) {
+    results.push_back(HostTensor::copyOf(result));
+  });
+  return results;
+}
+
+Tensors resultsOf(LoadedArtifact &artifact, const Call &call) {
+  const manifest::MethodT &method = *artifact.manifest().methods[call.method];
+  Tensors results = artifact.run(call.method, call.inputs);
+  for (auto [index, input] : llvm::enumerate(call.inputs))
+    if (!method.inputs[index]->written)
+      results.insert(std::next(results.begin(), method.outputs.size() + index), input);
+  return results;
+}
+
+std::string nameOfResult(const manifest::MethodT &method, size_t result) {
+  size_t outputs = method.outputs.size();
+  return (result < outputs
+              ? method.outputs[result]->name
+              : "what is written to input '" + method.inputs[result - outputs]->name + "'") +
+         " of '" + method.name + "'";
+}
+
+std::string describeTypes(const HostTensor &actual, const HostTensor &expected) {
+  return " is " + actual.type() + ", but " + expected.type() + " in LibTorch";
+}
+
+std::string describeError(double error, double bound) {
+  return " differs from LibTorch's by " + formatError(error) + ", more than " + formatError(bound);
+}
+
+std::vector<double> driftOf(const Subject &subject, ArrayRef<Call> calls) {
+  auto nudged = [&](int direction) {
+    std::unique_ptr<Reference> reference = subject.load();
+    reference->nudge(direction);
+    return lastResultsOf(*reference, calls);
+  };
+  std::vector<double> drift;
+  for (auto [up, down] : llvm::zip(nudged(1), nudged(-1)))
+    drift.push_back(scaledError(up, down));
+  return drift;
+}
+
+std::string findCulprit(const Subject &subject, ArrayRef<Call> calls) {
+  // With other outputs, calibration would make another model.
+  if (!subject.options.precision.samples.empty())
+    return "calibration bounds the error only on its samples: add inputs like these to them";
+  ScopedDiagnosticHandler quiet(&subject.context, [](Diagnostic &) { return success(); });
+  try {
+    std::unique_ptr<Reference> exposed = subject.load();
+    std::vector<std::string> paths = exposed->exposeSubmodules(calls.back().method);
+    if (paths.empty())
+      return "";
+    CompileOptions exact = subject.options;
+    exact.precision.keepOutputDType = true;
+    std::unique_ptr<LoadedArtifact> artifact = LoadedArtifact::of(
+        [&](StringRef path) { return succeeded(compile(*exposed->import(), exact, path)); });
+    if (!artifact)
+      return "";
+    for (auto [path, ours, theirs] :
+         llvm::zip(paths, lastResultsOf(*artifact, calls), lastResultsOf(*exposed, calls)))
+      if (double error = scaledError(ours, theirs); error > subject.boundFor(theirs))
+        return "the first module that diverges is " + path + ", by " + formatError(error);
+    return "no submodule's result diverges, so the cause is in the method's own code, or builds "
+           "up gradually";
+  } catch (const std::exception &error) {
+    return std::string("cannot tell which module diverges: ") + error.what();
+  }
+}
+
+} // namespace kiln::verify

@@ -1,0 +1,47 @@
+// Runs an artifact beside LibTorch, and looks into the results that differ. Failures are thrown.
+#pragma once
+
+#include "lib/Compiler/Compiler.h"
+#include "lib/Compiler/LoadedArtifact.h"
+#include "lib/Import/Reference.h"
+#include "lib/Verify/Example.h"
+
+namespace kiln::verify {
+
+/// What is being compiled, and how.
+struct Subject {
+  llvm::StringRef path;
+  const ImportOptions &importOptions;
+  const CompileOptions &options;
+  mlir::MLIRContext &context;
+
+  std::unique_ptr<Reference> load() const;
+  /// The error that a result may have.
+  double boundFor(const HostTensor &expected) const;
+  /// Whether the user has asked that such a result be half.
+  bool narrows(const HostTensor &expected) const;
+};
+
+struct Call {
+  size_t method;
+  Tensors inputs;
+};
+
+/// A call's *results* are its outputs, and then each of its inputs as it left them.
+Tensors resultsOf(Reference &reference, const Call &call);
+Tensors resultsOf(LoadedArtifact &artifact, const Call &call);
+/// Such as `output0 of 'forward'`.
+std::string nameOfResult(const manifest::MethodT &method, size_t result);
+/// These follow such a name.
+std::string describeTypes(const HostTensor &actual, const HostTensor &expected);
+std::string describeError(double error, double bound);
+
+/// How far each result of the last of `calls` moves in LibTorch itself, when the weights and the
+/// inputs move by a few rounding errors.
+std::vector<double> driftOf(const Subject &subject, llvm::ArrayRef<Call> calls);
+
+/// A sentence on where the last of `calls` first goes wrong, or nothing. It compiles the model
+/// again, with the result of each submodule as an output.
+std::string findCulprit(const Subject &subject, llvm::ArrayRef<Call> calls);
+
+} // namespace kiln::verify
