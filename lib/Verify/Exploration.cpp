@@ -201,8 +201,10 @@ private:
     if (error <= kSlack * driftAt(result))
       return {Verdict::Skipped, "rounding alone moves LibTorch's results as far as Kiln's differ"};
 
-    bool isFault =
-        error > bound * kGross && !breaksTies && mayFail(series) && !(isMixed && isDecision);
+    // A lone probability that is near zero has few good digits in half precision.
+    bool mayBeChance =
+        breaksTies || (isMixed && (isDecision || (isNoScale && std::isfinite(error))));
+    bool isFault = error > bound * kGross && mayFail(series) && !mayBeChance;
     std::string name = nameOfResult(*artifact.manifest().methods[method], result);
     return {isFault ? Verdict::Wrong : Verdict::Doubtful,
             name + (ours.shape == theirs.shape ? describeError(error, bound)

@@ -28,11 +28,31 @@ Limits limitsOf(DType half) {
 
 const Fact &worse(const Fact &a, const Fact &b) { return b.hazard > a.hazard ? b : a; }
 
-/// Whether `value` holds the weights of an average of `terms` terms.
-bool isAverage(Value value, const Size &terms) {
+Value skipViewsAndCasts(Value value) {
   while (isView(value) || value.getDefiningOp<CastOp>())
     value = value.getDefiningOp()->getOperand(0);
-  return value.getDefiningOp<SoftmaxOp>() && shapeOf(value).back() == terms;
+  return value;
+}
+
+/// How many of the elements add up to 1, if `value` is a softmax or has been divided by a sum.
+std::optional<Size> sharesOf(Value value) {
+  if (value.getDefiningOp<SoftmaxOp>())
+    return shapeOf(value).back();
+  MapOp quotient = mapOf(value, Function::Div);
+  Operation *sum = quotient ? skipViews(quotient.getInputs()[1]).getDefiningOp() : nullptr;
+  return sum ? termsOf(sum) : std::nullopt;
+}
+
+/// Whether `value` holds the weights of an average of `terms` terms, perhaps masked.
+bool isAverage(Value value, const Size &terms) {
+  auto hasEnoughShares = [&](Value weights) {
+    std::optional<Size> shares = sharesOf(skipViewsAndCasts(weights));
+    return shares && provablyNonNegative(*shares - terms);
+  };
+  value = skipViewsAndCasts(value);
+  if (mapOf(value, Function::Mul) || mapOf(value, Function::Select))
+    return llvm::any_of(value.getDefiningOp()->getOperands(), hasEnoughShares);
+  return hasEnoughShares(value);
 }
 
 /// Works out the fact of one op's result from those of its operands.

@@ -104,6 +104,11 @@ def attention_that_shows_its_weights(h):
     return weights @ h + weights[:, :16]
 
 
+def attention_by_hand(h):
+    weights = (h @ h.T).exp()
+    return (weights / weights.sum(-1, True)).tril() @ h
+
+
 def rotary(h):
     angles = torch.arange(64.0)[:, None] @ torch.logspace(0, -3, 16)[None]
     return h * angles.cos() + h.roll(8, -1) * angles.sin()
@@ -121,6 +126,7 @@ HARMLESS = [
     lambda h: magnitude(h, h.flip(0)),
     lambda h: F.normalize(h) + F.softsign(h) + F.elu(h) + F.logsigmoid(h),
     attention_that_shows_its_weights,
+    attention_by_hand,
     rotary,
 ]
 
