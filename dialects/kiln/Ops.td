@@ -360,6 +360,7 @@ def Kiln_AttentionOp
   let description = [{
     Shapes are `[batch..., L, D]`, `[batch..., S, D]`, `[batch..., S, E]` and `[batch..., L, S]`.
     Dtypes are as for `kiln.matmul`, `bias` has the result's, and `safe` is as for `kiln.softmax`.
+    With `hides`, a score whose bias is `-inf` is `-inf` even where the product is not finite.
     The `form-attention` rewrite makes this op from its parts.
 
     ```mlir
@@ -368,9 +369,10 @@ def Kiln_AttentionOp
     ```
   }];
   let arguments = (ins Kiln_Tensor:$query, Kiln_Tensor:$key, Kiln_Tensor:$value,
-                       Optional<Kiln_Tensor>:$bias, F64Attr:$scale, UnitAttr:$safe);
+                       Optional<Kiln_Tensor>:$bias, F64Attr:$scale, UnitAttr:$safe,
+                       UnitAttr:$hides);
   let assemblyFormat = "(`safe` $safe^)? $query `,` $key `,` $value (`bias` $bias^)? "
-                       "`scale` $scale" # types;
+                       "(`hides` $hides^)? `scale` $scale" # types;
 }
 
 include "dialects/kiln/HostOps.td"

@@ -138,7 +138,8 @@ Value Arithmetic::applyToIntegers(Function function, DType dtype, ValueRange ope
   case Function::Xor:
     return a ^ b;
   case Function::Shl:
-    return shiftsAllOut().select(a.like(0), a << b);
+    // Selecting the result instead lets LLVM's NVPTX back end cut the amount to 32 bits.
+    return shiftsAllOut().select(a.like(0), a) << (b & b.like(bits - 1));
   case Function::Shr:
     return a >> shiftsAllOut().select(b.like(bits - 1), b);
   case Function::Lt:

@@ -92,6 +92,14 @@ std::optional<Scores> matchScores(Value value) {
   return std::nullopt;
 }
 
+/// The operand of a `select` that it takes wherever it does not give -inf.
+std::optional<int> unmaskedSide(MapOp select) {
+  for (int side : {1, 2})
+    if (select && select->hasOneUse() && floatConstantOf(select.getInputs()[3 - side]) == -INFINITY)
+      return side;
+  return std::nullopt;
+}
+
 Value formAttention(MatmulOp op, Graph &graph) {
   auto softmax = op.getLhs().getDefiningOp<SoftmaxOp>();
   if (!softmax || !softmax->hasOneUse())
@@ -103,13 +111,22 @@ Value formAttention(MatmulOp op, Graph &graph) {
       scores = matchScores(sum.getInputs()[side]);
       bias = sum.getInputs()[1 - side];
     }
+  MapOp select = mapOf(softmax.getInput(), Function::Select);
+  std::optional<int> unmasked = unmaskedSide(select);
+  if (unmasked)
+    scores = matchScores(select.getInputs()[*unmasked]);
   // A classifier's weights are better packed ahead of time.
   if (!scores || comesFromWeights(scores->product.getRhs()) ||
       dtypeOf(scores->product.getLhs()) != dtypeOf(op.getRhs()))
     return nullptr;
+  if (unmasked) {
+    SmallVector<Value> choices = select.getInputs();
+    choices[*unmasked] = graph.constant(0, shapeOf(select), dtypeOf(select));
+    bias = graph.map(Function::Select, choices);
+  }
   return AttentionOp::create(graph.builder, op.getLoc(), op.getType(), scores->product.getLhs(),
                              graph.transpose(scores->product.getRhs()), op.getRhs(), bias,
-                             APFloat(scores->scale), softmax.getSafe());
+                             APFloat(scores->scale), softmax.getSafe(), unmasked.has_value());
 }
 
 } // namespace

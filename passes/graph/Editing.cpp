@@ -2,6 +2,8 @@
 
 #include "mlir/IR/Iterators.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace kiln {
@@ -18,7 +20,14 @@ Value buildScores(Graph &graph, AttentionOp op) {
   Value scores = graph.matmul(op.getQuery(), graph.transpose(op.getKey()));
   Value scale = graph.constant(op.getScale().convertToDouble(), shapeOf(scores), dtypeOf(scores));
   scores = graph.map(Function::Mul, {scores, scale});
-  return op.getBias() ? graph.map(Function::Add, {scores, op.getBias()}) : scores;
+  Value bias = op.getBias();
+  if (!bias)
+    return scores;
+  scores = graph.map(Function::Add, {scores, bias});
+  if (!op.getHides())
+    return scores;
+  Value hidden = graph.constant(-INFINITY, shapeOf(bias), dtypeOf(bias));
+  return graph.map(Function::Select, {graph.map(Function::Eq, {bias, hidden}), hidden, scores});
 }
 
 void eraseUnusedOps(Operation *root) {

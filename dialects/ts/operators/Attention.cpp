@@ -18,6 +18,16 @@ Tensor shareHeads(const Tensor &keys, const Tensor &query) {
   return repeatEach(keys, -3, floorDiv(heads, keys.size(-3)));
 }
 
+/// PyTorch's fused kernel takes `[batch, heads, steps, depth]`, all of one depth. It leaves out the
+/// keys that causality hides, where the fallback adds -inf to their scores and so keeps a NaN.
+bool isFusedInPyTorch(const Tensor &query, const Tensor &key, const Tensor &value) {
+  return query.rank() == 4 && llvm::all_of(Tensors{key, value}, [&](const Tensor &other) {
+           return other.rank() == 4 && llvm::all_of(Ints{0, 1, 3}, [&](int64_t dim) {
+                    return equal(other.size(dim), query.size(dim)) != 0;
+                  });
+         });
+}
+
 Tensor attention(const Tensor &query, Tensor key, Tensor value, OptionalTensor mask, double dropout,
                  bool causal, const std::optional<Scalar> &scale, bool grouped) {
   if (dropout != 0)
@@ -27,6 +37,14 @@ Tensor attention(const Tensor &query, Tensor key, Tensor value, OptionalTensor m
   if (grouped) {
     key = shareHeads(key, query);
     value = shareHeads(value, query);
+  }
+  bool skipsHidden = causal && isFusedInPyTorch(query, key, value);
+  if (skipsHidden) {
+    require(equal(key.size(2), value.size(2)), "there are {0} keys and {1} values",
+            {key.size(2), value.size(2)});
+    Size visible = min(key.size(2), query.size(2));
+    key = key.slice(2, 0, visible);
+    value = value.slice(2, 0, visible);
   }
   Scalar factor = scale.value_or(inverseRoot(query.size(-1)));
   Tensor scores = matmul(query, key.transpose());
@@ -39,9 +57,11 @@ Tensor attention(const Tensor &query, Tensor key, Tensor value, OptionalTensor m
     Shape shape = {scores.size(-2), scores.size(-1)};
     mask = le(iota(shape, 1), iota(shape, 0));
   }
-  if (mask && mask->dtype() == DType::Bool)
-    mask = where(*mask, full({}, 0, dtype), -INFINITY);
-  if (mask) {
+  if (skipsHidden) {
+    scores = where(*mask, scores, -INFINITY);
+  } else if (mask) {
+    if (mask->dtype() == DType::Bool)
+      mask = where(*mask, full({}, 0, dtype), -INFINITY);
     requireFloat(*mask);
     scores = scores + mask->to(dtype).expand(scores.shape());
   }
@@ -104,7 +124,7 @@ TensorPair multiHeadAttention(const Tensors &inputs, const Size &width, const Si
   Tensor scores = matmul(project(0), project(1).transpose());
   scores = scores * inverseRoot(depth).to(scores.dtype());
   if (hidden)
-    scores = scores + where(*hidden, -INFINITY, full({}, 0, scores.dtype())).expand(scores.shape());
+    scores = where(hidden->expand(scores.shape()), -INFINITY, scores);
   Tensor weights = softmax(scores, -1).to(dtype);
   Tensor mixed = matmul(weights, project(2)).to(dtype).transpose(1, 2).flatten(2);
   return {linear(mixed, projections.outWeight, projections.outBias).to(dtype), weights};

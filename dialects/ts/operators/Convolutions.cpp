@@ -4,6 +4,8 @@
 #include "dialects/ts/operators/Families.h"
 #include "dialects/ts/operators/Spatial.h"
 
+#include <numeric>
+
 namespace kiln::ts {
 namespace {
 
@@ -31,47 +33,104 @@ Tensor convolve(const Tensor &input, const Tensor &weight, const Geometry &geome
                       geometry.padding, geometry.dilations, geometry.groups);
 }
 
-/// Splits the taps of one dimension by the remainder of the positions that they reach, over
-/// `stride`. The remainders join the filters, which are dimension 1.
-Tensor tapsByPhase(Tensor weight, int64_t dim, int64_t stride, int64_t dilation) {
-  Size taps = ceilDiv((weight.size(dim) - 1) * dilation + 1, stride);
-  Tensor spread = full(shapeWith(weight, dim, {taps * stride}), 0, weight.dtype());
-  weight = insertAlong(spread, dim, weight, 0, dilation);
-  return weight.reshape(shapeWith(weight, dim, {taps, stride})).moveDim(dim + 1, 2).flatten(1, 2);
-}
+/// Along one dimension of a transposed convolution, an output's phase is its position modulo the
+/// stride. The outputs of one phase are a plain convolution with a share of the taps.
+struct Phase {
+  int64_t firstTap = 0;
+  int64_t taps = 0;
+  /// How many of the phase's outputs come before the first that a tap reaches.
+  int64_t delay = 0;
 
-/// The outputs of one phase of the stride are a plain convolution with a share of the mirrored
-/// taps. One convolution makes all the phases as channels, so no work is spent on inserted zeros.
-Tensor convolveTransposed(const Tensor &input, Tensor weight, const Geometry &geometry,
+  /// Whether one convolution can make both, as neighbouring channels.
+  bool continues(const Phase &before) const {
+    return taps == before.taps && delay == before.delay &&
+           (taps == 0 || firstTap == before.firstTap + 1);
+  }
+};
+
+/// No phase is filled up with zero taps: those would cost time, and make NaN of an infinity.
+class TransposedConvolution {
+public:
+  TransposedConvolution(const Tensor &input, const Geometry &geometry)
+      : input(input), geometry(geometry), dims(std::ssize(geometry.strides)),
+        plain{Ints(dims, 1), Ints(dims), Ints(dims), geometry.groups} {}
+
+  /// `[N, F, phases..., space...]`, from a `weight` of `[C, F / groups, phases..., taps...]` that
+  /// has the phases of the first `axis` spatial dimensions.
+  Tensor byPhase(const Tensor &weight, int64_t axis = 0) {
+    if (axis == dims)
+      return convolveShare(weight);
+    int64_t stride = geometry.strides[axis], dilation = geometry.dilations[axis];
+    int64_t tapDim = 2 + 2 * axis, spaceDim = 2 + dims + axis;
+    int64_t width = fixed(weight.size(tapDim), "a kernel size");
+    int64_t period = stride / std::gcd(stride, dilation);
+    std::vector<Phase> phases(listLength(stride));
+    for (int64_t tap : llvm::seq(std::min(width, period)))
+      phases[tap * dilation % stride] = {tap, llvm::divideCeilSigned(width - tap, period),
+                                         tap * dilation / stride};
+    Size length = input.size(2 + axis) + (width - 1) * dilation / stride;
+
+    Tensors pieces;
+    for (int64_t first = 0, end = 1; first < stride; first = end++) {
+      while (end < stride && phases[end].continues(phases[end - 1]))
+        ++end;
+      const Phase &phase = phases[first];
+      if (phase.taps == 0) {
+        pieces.push_back(full(shapeWith(pieces[0], 2 + axis, {end - first}), 0, pieces[0].dtype()));
+        continue;
+      }
+      Tensor share = graph().window(weight.slice(tapDim, phase.firstTap, width - phase.firstTap),
+                                    tapDim, end - first, phase.taps, 1, period);
+      share = flip(share, -1).moveDim(-1, tapDim + 1).moveDim(tapDim, 2 + axis);
+      plain.dilations[axis] = period * dilation / stride;
+      plain.padding[axis] = (phase.taps - 1) * plain.dilations[axis];
+      Tensor piece = byPhase(share, axis + 1);
+      pieces.push_back(padAlong(piece, spaceDim, phase.delay,
+                                length - phase.delay - piece.size(spaceDim),
+                                full({}, 0, piece.dtype())));
+    }
+    return concat(pieces, 2 + axis);
+  }
+
+private:
+  Tensor convolveShare(const Tensor &weight) const {
+    Shape channels(llvm::ArrayRef(weight.shape()).slice(1, dims + 1));
+    channels[0] *= geometry.groups;
+    Tensor filters = weight.flatten(1, dims + 1);
+    Shape grouped =
+        shapeWith(filters, 0, {geometry.groups, floorDiv(filters.size(0), geometry.groups)});
+    Tensor result = convolve(input, filters.reshape(grouped).transpose(1, 2).flatten(0, 1), plain);
+    return result.reshape(shapeWith(result, 1, channels));
+  }
+
+  Tensor input;
+  const Geometry &geometry;
+  int64_t dims;
+  Geometry plain;
+};
+
+Tensor convolveTransposed(const Tensor &input, const Tensor &weight, const Geometry &geometry,
                           const Ints &extra) {
   int64_t dims = std::ssize(geometry.strides);
   require(equal(mod(weight.size(0), geometry.groups), 0), "{0} channels cannot form {1} groups",
           {weight.size(0), geometry.groups});
-  Geometry plain{Ints(dims, 1), {}, geometry.dilations, geometry.groups};
-  Shape channels = {weight.size(1) * geometry.groups};
   Shape lengths;
-  for (auto [i, stride] : llvm::enumerate(geometry.strides)) {
+  for (auto [i, stride, dilation] : llvm::enumerate(geometry.strides, geometry.dilations)) {
     int64_t dim = static_cast<int64_t>(i) + 2;
-    if (extra[i] >= std::max(stride, geometry.dilations[i]))
+    if (extra[i] >= std::max(stride, dilation))
       reject("output_padding must be smaller than the stride or the dilation");
-    lengths.push_back((input.size(dim) - 1) * stride + (weight.size(dim) - 1) * plain.dilations[i] +
-                      1 + extra[i] - 2 * geometry.padding[i]);
+    if (fixed(weight.size(dim), "a kernel size") == 0)
+      reject("the kernel is empty");
+    lengths.push_back((input.size(dim) - 1) * stride + (weight.size(dim) - 1) * dilation + 1 +
+                      extra[i] - 2 * geometry.padding[i]);
     require(less(0, lengths.back()), "the padding leaves no output");
-    if (stride > 1)
-      weight = tapsByPhase(weight, dim, stride, std::exchange(plain.dilations[i], 1));
-    weight = flip(weight, dim);
-    plain.padding.push_back(fixed(weight.size(dim) - 1, "a kernel size") * plain.dilations[i]);
-    channels.push_back(stride);
   }
-  Shape grouped =
-      shapeWith(weight, 0, {geometry.groups, floorDiv(weight.size(0), geometry.groups)});
-  Tensor result = convolve(input, weight.reshape(grouped).transpose(1, 2).flatten(0, 1), plain);
 
-  // From `[N, F, phases..., space...]`, each phase goes after its own dimension.
+  // Each phase goes after its own dimension.
   Ints order = {0, 1};
   for (int64_t i : llvm::seq(dims))
     order.append({2 + dims + i, 2 + i});
-  result = result.reshape(shapeWith(result, 1, channels)).permute(order);
+  Tensor result = TransposedConvolution(input, geometry).byPhase(weight).permute(order);
   for (int64_t i : llvm::seq(dims)) {
     result = result.flatten(i + 2, i + 3);
     Size missing = max(geometry.padding[i] + lengths[i] - result.size(i + 2), 0);
