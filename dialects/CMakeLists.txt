@@ -1,2 +1,3 @@
 add_subdirectory(kiln)
+add_subdirectory(exec)
 add_subdirectory(ts)

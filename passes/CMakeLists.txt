@@ -1,11 +1,11 @@
 add_subdirectory(frontend)
 add_subdirectory(graph)
-add_subdirectory(kernels)
 add_subdirectory(precision)
-add_subdirectory(codegen)
-add_subdirectory(cpu)
-add_subdirectory(cuda)
-add_subdirectory(linalg)
+add_subdirectory(exec)
+add_subdirectory(targets/common)
+add_subdirectory(targets/cpu)
+add_subdirectory(targets/cuda)
+add_subdirectory(targets/linalg)
 
 kiln_library(KilnPasses SOURCES Registration.cpp
   LINK KilnCuda KilnFrontend KilnLinalg KilnPrecision)

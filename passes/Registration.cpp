@@ -1,12 +1,12 @@
 #include "kiln/dialects.h"
 #include "kiln/passes.h"
-#include "passes/cpu/Passes.h"
-#include "passes/cuda/Passes.h"
+#include "passes/exec/Passes.h"
 #include "passes/frontend/Passes.h"
 #include "passes/graph/Passes.h"
-#include "passes/kernels/Passes.h"
-#include "passes/linalg/Passes.h"
 #include "passes/precision/Passes.h"
+#include "passes/targets/cpu/Passes.h"
+#include "passes/targets/cuda/Passes.h"
+#include "passes/targets/linalg/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -15,14 +15,15 @@
 namespace kiln {
 
 void registerDialects(mlir::DialectRegistry &registry) {
-  registry.insert<KilnDialect, ts::TsDialect, mlir::func::FuncDialect>();
+  registry.insert<KilnDialect, ts::TsDialect, mlir::func::FuncDialect, exec::ExecDialect,
+                  cpu::CpuDialect, cuda::CudaDialect>();
 }
 
 static void registerEach() {
   registerFrontendPasses();
   registerGraphPasses();
   registerPrecisionPasses();
-  registerKernelPasses();
+  registerExecPasses();
   registerLinalgPasses();
   registerCpuPasses();
   registerCudaPasses();

@@ -19,6 +19,7 @@ def Kiln_Dialect : Dialect {
     `kiln.bind` and control flow define symbols.
   }];
   let useDefaultAttributePrinterParser = 1;
+  let hasCanonicalizer = 1;
 }
 
 def Kiln_SizeAttr : AttrDef<Kiln_Dialect, "Size"> {

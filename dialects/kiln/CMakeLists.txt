@@ -4,12 +4,15 @@ kiln_tablegen(KilnDialectTables Ops.td
   Attributes.h.inc "-gen-attrdef-decls -attrdefs-dialect=kiln"
   Attributes.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=kiln"
   Ops.h.inc -gen-op-decls  Ops.cpp.inc -gen-op-defs)
+kiln_tablegen(KilnInterfaceTables Interfaces.td
+  Interfaces.h.inc -gen-op-interface-decls  Interfaces.cpp.inc -gen-op-interface-defs)
 
 kiln_library(KilnDialect
-  SOURCES DType.cpp Diagnostics.cpp Functions.cpp Graph.cpp Ops.cpp Signature.cpp Size.cpp
-          SizeAtoms.cpp SizeFunctions.cpp SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp
-          Version.cpp
-  DEPENDS KilnDialectTables)
+  SOURCES ArithmeticRewrites.cpp ControlFlowRewrites.cpp DType.cpp Diagnostics.cpp Elements.cpp
+          ElementwiseRewrites.cpp Folders.cpp Functions.cpp Graph.cpp Indexing.cpp Interfaces.cpp
+          Ops.cpp ResultTypes.cpp Rewrite.cpp Signature.cpp Size.cpp SizeAtoms.cpp SizeFunctions.cpp
+          SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp Version.cpp ViewRewrites.cpp
+  DEPENDS KilnDialectTables KilnInterfaceTables)
 
 kiln_library(KilnWeights SOURCES Weights.cpp LINK KilnDialect)
 target_link_libraries(KilnWeights PRIVATE KilnTensorFiles)

@@ -1,7 +1,5 @@
 #include "dialects/kiln/Graph.h"
 
-#include "dialects/kiln/Functions.h"
-
 #include "llvm/ADT/APSInt.h"
 
 using namespace mlir;
@@ -48,8 +46,7 @@ Value Graph::iota(Sizes shape, int64_t dim) {
 }
 
 Value Graph::map(Function function, ValueRange inputs) {
-  DType dtype = rulesOf(function).givesBool ? DType::Bool : dtypeOf(inputs.back());
-  return MapOp::create(builder, location, type(shapeOf(inputs.back()), dtype), function, inputs);
+  return MapOp::create(builder, location, function, inputs);
 }
 
 Value Graph::cast(Value input, DType dtype, bool checked) {
@@ -67,9 +64,7 @@ Value Graph::reshape(Value input, Sizes shape) {
 Value Graph::permute(Value input, Ints order) {
   if (llvm::is_sorted(order))
     return input;
-  Shape from = shapeOf(input);
-  auto shape = llvm::map_to_vector(order, [&](int64_t dim) { return from[dim]; });
-  return PermuteOp::create(builder, location, type(shape, dtypeOf(input)), input, order);
+  return PermuteOp::create(builder, location, input, order);
 }
 
 Value Graph::transpose(Value input) {
@@ -108,17 +103,13 @@ Value Graph::window(Value input, int64_t dim, const Size &count, const Size &wid
 Value Graph::concat(ValueRange inputs, int64_t dim) {
   if (inputs.size() == 1)
     return inputs.front();
-  Shape shape = shapeOf(inputs.front());
-  for (Value input : inputs.drop_front())
-    shape[dim] += shapeOf(input)[dim];
-  return ConcatOp::create(builder, location, type(shape, dtypeOf(inputs.front())), inputs, dim);
+  return ConcatOp::create(builder, location, inputs, dim);
 }
 
 Value Graph::insert(Value base, Value update, Sizes starts, Sizes steps) {
   if (base.getType() == update.getType())
     return update;
-  return InsertOp::create(builder, location, base.getType(), base, update, Shape(starts),
-                          Shape(steps));
+  return InsertOp::create(builder, location, base, update, Shape(starts), Shape(steps));
 }
 
 Value Graph::pad(Value input, Sizes before, Sizes after, Value fill) {
@@ -142,53 +133,39 @@ Value Graph::gather(Value source, ValueRange indices, Ints dims, Sizes shape, bo
 Value Graph::scatter(Value base, Value updates, ValueRange indices, Ints dims,
                      std::optional<Combiner> combiner, bool wrap) {
   CombinerAttr attribute = combiner ? CombinerAttr::get(builder.getContext(), *combiner) : nullptr;
-  return ScatterOp::create(builder, location, base.getType(), base, updates, indices, dims,
-                           attribute, wrap);
+  return ScatterOp::create(builder, location, base, updates, indices, dims, attribute, wrap);
 }
 
 Value Graph::reduce(Combiner combiner, Value input, Ints dims) {
   Shape shape = shapeOf(input);
-  for (int64_t dim : dims)
-    shape[dim] = 1;
-  if (shape == shapeOf(input))
+  if (llvm::all_of(dims, [&](int64_t dim) { return shape[dim] == 1; }))
     return input;
   auto sorted = llvm::to_vector(dims);
   llvm::sort(sorted);
-  return ReduceOp::create(builder, location, type(shape, dtypeOf(input)), combiner, input, sorted);
+  return ReduceOp::create(builder, location, combiner, input, sorted);
 }
 
 Value Graph::scan(Combiner combiner, Value input, int64_t dim) {
-  return ScanOp::create(builder, location, input.getType(), combiner, input, dim);
+  return ScanOp::create(builder, location, combiner, input, dim);
 }
 
 Value Graph::argsort(Value input, bool descending) {
-  return ArgsortOp::create(builder, location, type(shapeOf(input), DType::I64), input, descending);
+  return ArgsortOp::create(builder, location, input, descending);
 }
 
 Value Graph::softmax(Value input, bool safe) {
-  return SoftmaxOp::create(builder, location, input.getType(), input, safe);
+  return SoftmaxOp::create(builder, location, input, safe);
 }
 
 Value Graph::normalize(Value input, double epsilon, bool centered) {
-  return NormalizeOp::create(builder, location, input.getType(), input, APFloat(epsilon), centered);
+  return NormalizeOp::create(builder, location, input, APFloat(epsilon), centered);
 }
 
-Value Graph::matmul(Value lhs, Value rhs) {
-  Shape shape = shapeOf(lhs);
-  shape.back() = shapeOf(rhs).back();
-  return MatmulOp::create(builder, location, type(shape, widened(dtypeOf(lhs))), lhs, rhs);
-}
+Value Graph::matmul(Value lhs, Value rhs) { return MatmulOp::create(builder, location, lhs, rhs); }
 
 Value Graph::conv(Value input, Value filter, Ints strides, Ints padding, Ints dilations,
                   int64_t groups) {
-  Shape shape = shapeOf(input);
-  Shape filterShape = shapeOf(filter);
-  shape[1] = filterShape[0];
-  for (size_t i = 0; i < strides.size(); ++i)
-    shape[i + 2] =
-        windowCount(shape[i + 2] + 2 * padding[i], filterShape[i + 2], strides[i], dilations[i]);
-  return ConvOp::create(builder, location, type(shape, widened(dtypeOf(input))), input, filter,
-                        strides, padding, dilations, groups);
+  return ConvOp::create(builder, location, input, filter, strides, padding, dilations, groups);
 }
 
 void Graph::check(const Size &condition, StringRef message, Sizes values) {

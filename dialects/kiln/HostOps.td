@@ -1,6 +1,9 @@
 // Ops that steer a program instead of computing tensors. They keep their order.
 
-def Kiln_CheckOp : Kiln_Op<"check"> {
+class Kiln_HostOp<string mnemonic, list<Trait> traits = []>
+    : Kiln_Op<mnemonic, traits # [Kiln_Steers]>;
+
+def Kiln_CheckOp : Kiln_HostOp<"check"> {
   let summary = "Ends the call with an error unless `condition` is non-zero";
   let description = [{
     `{N}` in the message stands for `values[N]`.
@@ -12,9 +15,10 @@ def Kiln_CheckOp : Kiln_Op<"check"> {
   let arguments = (ins Kiln_SizeAttr:$condition, StrAttr:$message, Kiln_ShapeAttr:$values);
   let assemblyFormat = "$condition `else` $message $values attr-dict";
   let hasVerifier = 0;
+  let hasCanonicalizeMethod = 1;
 }
 
-def Kiln_BindOp : Kiln_Op<"bind"> {
+def Kiln_BindOp : Kiln_HostOp<"bind"> {
   let summary = "Defines a symbol as the value of a 0-dim `i64` tensor";
   let description = [{
     ```mlir
@@ -25,7 +29,7 @@ def Kiln_BindOp : Kiln_Op<"bind"> {
   let assemblyFormat = "$symbol `=` $input attr-dict `:` type($input)";
 }
 
-def Kiln_IfOp : Kiln_Op<"if", [SingleBlock, NoRegionArguments]> {
+def Kiln_IfOp : Kiln_HostOp<"if", [SingleBlock, NoRegionArguments]> {
   let summary = "Runs the first region if `condition` is non-zero, else the second";
   let description = [{
     Each branch yields a tensor per result and a value per symbol in `defines`. A result's sizes
@@ -44,9 +48,10 @@ def Kiln_IfOp : Kiln_Op<"if", [SingleBlock, NoRegionArguments]> {
   let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
   let assemblyFormat = "$condition `defines` $defines (`->` type($results)^)? "
                        "$then_region `else` $else_region attr-dict";
+  let hasCanonicalizeMethod = 1;
 }
 
-def Kiln_WhileOp : Kiln_Op<"while", [SingleBlock]> {
+def Kiln_WhileOp : Kiln_HostOp<"while", [SingleBlock]> {
   let summary = "Repeats its body while `condition` is non-zero";
   let description = [{
     The loop carries tensors, and the symbols in `defines`, which start as `initial`. The condition,
@@ -66,9 +71,10 @@ def Kiln_WhileOp : Kiln_Op<"while", [SingleBlock]> {
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$condition `defines` $defines `=` $initial ` ` `(` $inputs `)` `:` "
                        "functional-type($inputs, $results) $body attr-dict";
+  let hasCanonicalizeMethod = 1;
 }
 
-def Kiln_YieldOp : Kiln_Op<"yield", [Pure, Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
+def Kiln_YieldOp : Kiln_HostOp<"yield", [Pure, Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
   let summary = "Ends a branch or a loop body";
   let arguments = (ins Kiln_ShapeAttr:$sizes, Variadic<Kiln_Tensor>:$values);
   let assemblyFormat = "$sizes ($values^ `:` type($values))? attr-dict";
@@ -90,7 +96,8 @@ def Kiln_StateOp : Kiln_Op<"state", [Symbol, HasParent<"::mlir::ModuleOp">,
   let hasVerifier = 0;
 }
 
-def Kiln_ReadStateOp : Kiln_Op<"read_state", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Kiln_ReadStateOp
+    : Kiln_HostOp<"read_state", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The value that a state had when the call began";
   let description = [{
     Each `?` of the result defines a symbol. A fixed size must be one that the state always has.
@@ -104,7 +111,8 @@ def Kiln_ReadStateOp : Kiln_Op<"read_state", [DeclareOpInterfaceMethods<SymbolUs
   let assemblyFormat = "$state attr-dict `:` type($result)";
 }
 
-def Kiln_WriteStateOp : Kiln_Op<"write_state", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Kiln_WriteStateOp
+    : Kiln_HostOp<"write_state", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Sets the value that a state has for the next call";
   let description = [{
     The last write of a call takes effect when the call succeeds. A failed call changes no state.

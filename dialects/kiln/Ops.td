@@ -2,37 +2,49 @@
 #define KILN_OPS_TD
 
 include "dialects/kiln/Base.td"
+include "dialects/kiln/Interfaces.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-
-// What passes ask of an op. Traits.h explains each.
-class Kiln_Trait<string name> : NativeOpTrait<name> { let cppNamespace = "::kiln::trait"; }
-def Kiln_View : Kiln_Trait<"View">;
-def Kiln_Elementwise : Kiln_Trait<"Elementwise">;
-def Kiln_Inlinable : Kiln_Trait<"Inlinable">;
-def Kiln_Anchor : Kiln_Trait<"Anchor">;
-def Kiln_TakesEpilogue : Kiln_Trait<"TakesEpilogue">;
-def Kiln_AlwaysLow : Kiln_Trait<"AlwaysLow">;
-def Kiln_FollowsOperands : Kiln_Trait<"FollowsOperands">;
-def Kiln_NeverLow : Kiln_Trait<"NeverLow">;
 
 class Kiln_Op<string mnemonic, list<Trait> traits = []> : Op<Kiln_Dialect, mnemonic, traits> {
   let hasVerifier = 1;
 }
 
-class Kiln_TensorOp<string mnemonic, list<Trait> traits = []>
-    : Kiln_Op<mnemonic, traits # [Pure]> {
+// `answers` names the methods of `TensorOpInterface` whose defaults do not serve.
+class Kiln_TensorOp<string mnemonic, list<Trait> traits = [], list<string> answers = []>
+    : Kiln_Op<mnemonic, traits # [Pure, Kiln_Answers<answers>]> {
   let results = (outs Kiln_Tensor:$result);
-  string types = " attr-dict `:` functional-type(operands, results)";
+  string types = Kiln_Types;
 }
 
-class Kiln_ViewOp<string mnemonic>
-    : Kiln_TensorOp<mnemonic, [Kiln_View, Kiln_Inlinable, Kiln_FollowsOperands]>;
+// An op whose operands and attributes settle its result's type, as ResultTypes.cpp says.
+class Kiln_InferredOp<string mnemonic, list<Trait> traits = [], list<string> answers = []>
+    : Kiln_TensorOp<mnemonic, traits # [DeclareOpInterfaceMethods<InferTypeOpInterface>], answers> {
+  let extraClassDeclaration = "static ::mlir::Type resultType(Adaptor op);";
+  string inference = [{
+    ::llvm::LogicalResult $cppClass::inferReturnTypes(
+        MLIRContext *context, std::optional<Location>, ValueRange operands,
+        DictionaryAttr attributes, OpaqueProperties properties, RegionRange,
+        SmallVectorImpl<Type> &types) {
+      return inferResultType<$cppClass>(context, operands, attributes, properties, types);
+    }
+  }];
+  let extraClassDefinition = inference;
+}
+
+defvar Kiln_ViewTraits = [Kiln_View, Kiln_Inlinable, Kiln_FollowsOperands];
+
+class Kiln_ViewOp<string mnemonic, list<string> answers = []>
+    : Kiln_TensorOp<mnemonic, Kiln_ViewTraits, answers> {
+  let extraClassDefinition = Kiln_ElementOfView;
+}
 
 //===-- Sources ---------------------------------------------------------------------------------
 
-def Kiln_ParamOp : Kiln_Op<"param", [Symbol, HasParent<"::mlir::ModuleOp">]> {
+def Kiln_ParamOp : Kiln_Op<"param", [Symbol, HasParent<"::mlir::ModuleOp">,
+                                     DeclareOpInterfaceMethods<Kiln_StoredTensorInterface>]> {
   let summary = "A tensor stored in the model";
   let description = [{
     `names` are its `state_dict` names: several for a tied weight, none for a constant. A named
@@ -47,7 +59,8 @@ def Kiln_ParamOp : Kiln_Op<"param", [Symbol, HasParent<"::mlir::ModuleOp">]> {
   let assemblyFormat = "$sym_name (`buffer` $buffer^)? `names` $names `=` $data attr-dict";
 }
 
-def Kiln_ReadOp : Kiln_TensorOp<"read", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+def Kiln_ReadOp : Kiln_TensorOp<"read", [Kiln_Steers,
+                                       DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The value of a parameter or of a prepared weight";
   let description = [{
     ```mlir
@@ -94,7 +107,8 @@ def Kiln_IotaOp : Kiln_TensorOp<"iota", [Kiln_Inlinable]> {
 
 //===-- Elementwise -----------------------------------------------------------------------------
 
-def Kiln_MapOp : Kiln_TensorOp<"map", [Kiln_Elementwise, Kiln_Inlinable]> {
+def Kiln_MapOp
+    : Kiln_InferredOp<"map", [Kiln_Elementwise, Kiln_Inlinable], ["faultMessage", "kernelName"]> {
   let summary = "Applies a function to each element";
   let description = [{
     The operands have one shape, and one dtype but for the condition of `select`. Integers wrap.
@@ -109,9 +123,10 @@ def Kiln_MapOp : Kiln_TensorOp<"map", [Kiln_Elementwise, Kiln_Inlinable]> {
   }];
   let arguments = (ins Kiln_Function:$function, Variadic<Kiln_Tensor>:$inputs);
   let assemblyFormat = "$function $inputs" # types;
+  let hasFolder = 1;
 }
 
-def Kiln_CastOp : Kiln_TensorOp<"cast", [Kiln_Elementwise, Kiln_Inlinable]> {
+def Kiln_CastOp : Kiln_TensorOp<"cast", [Kiln_Elementwise, Kiln_Inlinable], ["faultMessage"]> {
   let summary = "Converts each element as PyTorch does";
   let description = [{
     With `checked`, a finite value that the new dtype cannot hold is a run-time error.
@@ -122,6 +137,7 @@ def Kiln_CastOp : Kiln_TensorOp<"cast", [Kiln_Elementwise, Kiln_Inlinable]> {
   }];
   let arguments = (ins Kiln_Tensor:$input, UnitAttr:$checked);
   let assemblyFormat = "(`checked` $checked^)? $input" # types;
+  let hasFolder = 1;
 }
 
 //===-- Views -----------------------------------------------------------------------------------
@@ -137,9 +153,10 @@ def Kiln_ReshapeOp : Kiln_ViewOp<"reshape"> {
   }];
   let arguments = (ins Kiln_Tensor:$input);
   let assemblyFormat = "$input" # types;
+  let hasFolder = 1;
 }
 
-def Kiln_PermuteOp : Kiln_ViewOp<"permute"> {
+def Kiln_PermuteOp : Kiln_InferredOp<"permute", Kiln_ViewTraits> {
   let summary = "Reorders dimensions: the result's `i` is the input's `order[i]`";
   let description = [{
     ```mlir
@@ -148,9 +165,11 @@ def Kiln_PermuteOp : Kiln_ViewOp<"permute"> {
   }];
   let arguments = (ins Kiln_Tensor:$input, DenseI64ArrayAttr:$order);
   let assemblyFormat = "$input $order" # types;
+  let extraClassDefinition = !strconcat(inference, Kiln_ElementOfView);
+  let hasFolder = 1;
 }
 
-def Kiln_BroadcastOp : Kiln_ViewOp<"broadcast"> {
+def Kiln_BroadcastOp : Kiln_ViewOp<"broadcast", ["rereads"]> {
   let summary = "Repeats dimensions of size 1, keeping the rank";
   let description = [{
     An input size that is neither 1 nor provably the result's must be one of the two at run time,
@@ -162,6 +181,7 @@ def Kiln_BroadcastOp : Kiln_ViewOp<"broadcast"> {
   }];
   let arguments = (ins Kiln_Tensor:$input);
   let assemblyFormat = "$input" # types;
+  let hasFolder = 1;
 }
 
 def Kiln_SliceOp : Kiln_ViewOp<"slice"> {
@@ -176,9 +196,10 @@ def Kiln_SliceOp : Kiln_ViewOp<"slice"> {
   let arguments = (ins Kiln_Tensor:$input, I64Attr:$dim, Kiln_SizeAttr:$start,
                        Kiln_SizeAttr:$step);
   let assemblyFormat = "$input `dim` $dim `start` $start `step` $step" # types;
+  let hasFolder = 1;
 }
 
-def Kiln_WindowOp : Kiln_ViewOp<"window"> {
+def Kiln_WindowOp : Kiln_ViewOp<"window", ["rereads"]> {
   let summary = "Sliding windows along `dim`, as a new last dimension";
   let description = [{
     `result[..., i, ..., j]` is `input[..., i * stride + j * dilation, ...]`, which is in bounds.
@@ -194,7 +215,7 @@ def Kiln_WindowOp : Kiln_ViewOp<"window"> {
 
 //===-- Data movement ---------------------------------------------------------------------------
 
-def Kiln_ConcatOp : Kiln_TensorOp<"concat", [Kiln_Inlinable, Kiln_FollowsOperands]> {
+def Kiln_ConcatOp : Kiln_InferredOp<"concat", [Kiln_Inlinable, Kiln_FollowsOperands]> {
   let summary = "Joins tensors along `dim`";
   let description = [{
     ```mlir
@@ -203,9 +224,10 @@ def Kiln_ConcatOp : Kiln_TensorOp<"concat", [Kiln_Inlinable, Kiln_FollowsOperand
   }];
   let arguments = (ins Variadic<Kiln_Tensor>:$inputs, I64Attr:$dim);
   let assemblyFormat = "$inputs `dim` $dim" # types;
+  let hasFolder = 1;
 }
 
-def Kiln_InsertOp : Kiln_TensorOp<"insert", [Kiln_Inlinable, Kiln_FollowsOperands]> {
+def Kiln_InsertOp : Kiln_InferredOp<"insert", [Kiln_Inlinable, Kiln_FollowsOperands]> {
   let summary = "`base`, with a slice replaced by `update`";
   let description = [{
     The slice starts at `starts`, moves by the positive `steps`, and is in bounds. Padding is an
@@ -219,9 +241,11 @@ def Kiln_InsertOp : Kiln_TensorOp<"insert", [Kiln_Inlinable, Kiln_FollowsOperand
   let arguments = (ins Kiln_Tensor:$base, Kiln_Tensor:$update, Kiln_ShapeAttr:$starts,
                        Kiln_ShapeAttr:$steps);
   let assemblyFormat = "$update `into` $base `starts` $starts `steps` $steps" # types;
+  let hasFolder = 1;
 }
 
-def Kiln_GatherOp : Kiln_TensorOp<"gather", [Kiln_Inlinable, Kiln_FollowsOperands]> {
+def Kiln_GatherOp : Kiln_TensorOp<"gather", [Kiln_Inlinable, Kiln_FollowsOperands],
+                                  ["rereads", "seldomReads", "faultMessage"]> {
   let summary = "Reads `source` at computed positions";
   let description = [{
     `dims` has an entry per dimension of `source`: the result dimension whose index it takes, or -1
@@ -237,7 +261,7 @@ def Kiln_GatherOp : Kiln_TensorOp<"gather", [Kiln_Inlinable, Kiln_FollowsOperand
   let assemblyFormat = "$source `[` $indices `]` `dims` $dims (`wrap` $wrap^)?" # types;
 }
 
-def Kiln_ScatterOp : Kiln_TensorOp<"scatter", [Kiln_Anchor]> {
+def Kiln_ScatterOp : Kiln_InferredOp<"scatter", [Kiln_Anchor], ["faultMessage"]> {
   let summary = "`base`, with `updates` written at computed positions";
   let description = [{
     The inverse of `kiln.gather`: `dims` and `indices` place each element of `updates` in `base`.
@@ -257,7 +281,7 @@ def Kiln_ScatterOp : Kiln_TensorOp<"scatter", [Kiln_Anchor]> {
 
 //===-- Reductions ------------------------------------------------------------------------------
 
-def Kiln_ReduceOp : Kiln_TensorOp<"reduce", [Kiln_Anchor, Kiln_TakesEpilogue]> {
+def Kiln_ReduceOp : Kiln_InferredOp<"reduce", [Kiln_Anchor, Kiln_TakesEpilogue]> {
   let summary = "Combines the elements along `dims`, which keep a size of 1";
   let description = [{
     `dims` ascend. No elements give the combiner's identity. On `bool`, `min` is "all" and `max`
@@ -269,9 +293,10 @@ def Kiln_ReduceOp : Kiln_TensorOp<"reduce", [Kiln_Anchor, Kiln_TakesEpilogue]> {
   }];
   let arguments = (ins Kiln_Combiner:$combiner, Kiln_Tensor:$input, DenseI64ArrayAttr:$dims);
   let assemblyFormat = "$combiner $input `dims` $dims" # types;
+  let hasFolder = 1;
 }
 
-def Kiln_ScanOp : Kiln_TensorOp<"scan", [Kiln_Anchor, Kiln_NeverLow]> {
+def Kiln_ScanOp : Kiln_InferredOp<"scan", [Kiln_Anchor, Kiln_NeverLow]> {
   let summary = "Combines each element with those before it along `dim`";
   let description = [{
     ```mlir
@@ -282,7 +307,7 @@ def Kiln_ScanOp : Kiln_TensorOp<"scan", [Kiln_Anchor, Kiln_NeverLow]> {
   let assemblyFormat = "$combiner $input `dim` $dim" # types;
 }
 
-def Kiln_ArgsortOp : Kiln_TensorOp<"argsort", [Kiln_Anchor]> {
+def Kiln_ArgsortOp : Kiln_InferredOp<"argsort", [Kiln_Anchor]> {
   let summary = "The `i64` indices that sort the last dimension";
   let description = [{
     The sort is stable, and NaN is the largest value.
@@ -295,7 +320,7 @@ def Kiln_ArgsortOp : Kiln_TensorOp<"argsort", [Kiln_Anchor]> {
   let assemblyFormat = "(`descending` $descending^)? $input" # types;
 }
 
-def Kiln_SoftmaxOp : Kiln_TensorOp<"softmax", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_NeverLow]> {
+def Kiln_SoftmaxOp : Kiln_InferredOp<"softmax", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_NeverLow]> {
   let summary = "Softmax over the last dimension";
   let description = [{
     A row that is all `-inf` gives NaN, or zeros with `safe`.
@@ -309,7 +334,7 @@ def Kiln_SoftmaxOp : Kiln_TensorOp<"softmax", [Kiln_Anchor, Kiln_TakesEpilogue, 
 }
 
 def Kiln_NormalizeOp
-    : Kiln_TensorOp<"normalize", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_NeverLow]> {
+    : Kiln_InferredOp<"normalize", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_NeverLow]> {
   let summary = "Scales the last dimension to a mean square of 1";
   let description = [{
     `x / sqrt(mean(x * x) + epsilon)`. With `centered`, the mean of `x` is subtracted first.
@@ -324,7 +349,7 @@ def Kiln_NormalizeOp
 
 //===-- Contractions ----------------------------------------------------------------------------
 
-def Kiln_MatmulOp : Kiln_TensorOp<"matmul", [Kiln_Anchor, Kiln_AlwaysLow]> {
+def Kiln_MatmulOp : Kiln_InferredOp<"matmul", [Kiln_AlwaysLow], ["flops"]> {
   let summary = "`[batch..., M, K]` times `[batch..., K, N]`";
   let description = [{
     The operands have one dtype, which is not `bool`. Half operands accumulate in `f32`, and their
@@ -338,7 +363,7 @@ def Kiln_MatmulOp : Kiln_TensorOp<"matmul", [Kiln_Anchor, Kiln_AlwaysLow]> {
   let assemblyFormat = "$lhs `,` $rhs" # types;
 }
 
-def Kiln_ConvOp : Kiln_TensorOp<"conv", [Kiln_AlwaysLow]> {
+def Kiln_ConvOp : Kiln_InferredOp<"conv", [Kiln_AlwaysLow], ["flops"]> {
   let summary = "Convolves `[N, C, space...]` with `[F, C / groups, window...]`";
   let description = [{
     `padding` zeros go on both sides of each spatial dimension. Dtypes are as for `kiln.matmul`.
@@ -355,7 +380,7 @@ def Kiln_ConvOp : Kiln_TensorOp<"conv", [Kiln_AlwaysLow]> {
 }
 
 def Kiln_AttentionOp
-    : Kiln_TensorOp<"attention", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_AlwaysLow]> {
+    : Kiln_InferredOp<"attention", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_AlwaysLow], ["flops"]> {
   let summary = "`softmax(scale * query * keyᵀ + bias) * value`";
   let description = [{
     Shapes are `[batch..., L, D]`, `[batch..., S, D]`, `[batch..., S, E]` and `[batch..., L, S]`.
@@ -376,6 +401,6 @@ def Kiln_AttentionOp
 }
 
 include "dialects/kiln/HostOps.td"
-include "dialects/kiln/KernelOps.td"
+include "dialects/kiln/RetiredOps.td"
 
 #endif

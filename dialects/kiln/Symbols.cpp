@@ -14,7 +14,8 @@ void collect(ArrayRef<Size> sizes, Names &names) {
 
 void collectOwn(Operation *op, Names &names) {
   for (Type type : op->getResultTypes())
-    collect(shapeOf(type), names);
+    if (isa<RankedTensorType>(type))
+      collect(shapeOf(type), names);
   for (NamedAttribute attribute : op->getAttrs()) {
     if (auto size = dyn_cast<SizeAttr>(attribute.getValue()))
       collect(size.getValue(), names);

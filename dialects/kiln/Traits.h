@@ -1,21 +1,13 @@
-// What passes ask of a core op, so that they keep no lists of op names.
+// What passes ask of an op, and it answers by yes or no. Interfaces.td has the other questions.
 #pragma once
 
 #include "mlir/IR/OpDefinition.h"
 
 namespace kiln::trait {
 
-/// Only renumbers the elements of its operand, so it costs nothing inside a kernel.
-template <typename Op>
-struct View : mlir::OpTrait::TraitBase<Op, View> {};
-
 /// Each element depends on the operands' elements at the same index.
 template <typename Op>
 struct Elementwise : mlir::OpTrait::TraitBase<Op, Elementwise> {};
-
-/// Any one element is cheap to compute alone, so the op can be fused into its users.
-template <typename Op>
-struct Inlinable : mlir::OpTrait::TraitBase<Op, Inlinable> {};
 
 /// Sets the loop structure of the kernel that holds it.
 template <typename Op>
@@ -24,6 +16,19 @@ struct Anchor : mlir::OpTrait::TraitBase<Op, Anchor> {};
 /// An anchor that finishes each element once, so that elementwise work on it can join its kernel.
 template <typename Op>
 struct TakesEpilogue : mlir::OpTrait::TraitBase<Op, TakesEpilogue> {};
+
+/// Gives its operand in the form that a kernel wants, so a weight is stored that way though it
+/// grows.
+template <typename Op>
+struct Reformats : mlir::OpTrait::TraitBase<Op, Reformats> {};
+
+/// Runs in the host program, and not in a kernel.
+template <typename Op>
+struct Steers : mlir::OpTrait::TraitBase<Op, Steers> {};
+
+/// Can be read from saved IR and printed, and nothing more.
+template <typename Op>
+struct Retired : mlir::OpTrait::TraitBase<Op, Retired> {};
 
 /// The precision classes. See `precisionClassOf`.
 template <typename Op>

@@ -29,5 +29,6 @@ inline DType dtypeOf(mlir::Value value) { return dtypeOf(value.getType()); }
 inline int64_t rankOf(mlir::Value value) {
   return mlir::cast<mlir::RankedTensorType>(value.getType()).getRank();
 }
+inline Size bytesOf(mlir::Type type) { return product(shapeOf(type)) * byteWidth(dtypeOf(type)); }
 
 } // namespace kiln

@@ -1,9 +1,10 @@
 // Each op's constraints. Where a size depends on symbols, only what is provably wrong is refused.
+// MLIR then compares an inferred result type with the op's own.
 
+#include "dialects/kiln/Constraints.h"
 #include "dialects/kiln/Functions.h"
-#include "dialects/kiln/Graph.h"
+#include "dialects/kiln/Ops.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -11,81 +12,50 @@ using namespace mlir;
 namespace kiln {
 namespace {
 
-/// Reports the first constraint that an op breaks. It converts to whether all have held.
-class Constraints {
-public:
-  explicit Constraints(Operation *op) : op(op) {}
+template <typename Op>
+LogicalResult verifyPlacement(Op op, Value indexed, Value other) {
+  Constraints constraints(op);
+  ArrayRef<int64_t> dims = op.getDims();
+  constraints.need(std::ssize(dims) == rankOf(indexed), "an entry of 'dims' per dimension")
+      .need(llvm::count(dims, -1) == std::ssize(op.getIndices()),
+            "an index tensor per -1 in 'dims'");
+  for (int64_t dim : dims)
+    constraints.need(dim >= -1 && dim < rankOf(other), "a dimension below the rank");
+  for (Value index : op.getIndices())
+    constraints.need(dtypeOf(index) == DType::I64 && shapeOf(index) == shapeOf(other),
+                     "i64 indices of shape " + toString(shapeOf(other)));
+  if (constraints)
+    for (auto [dim, extent] : llvm::zip_equal(dims, shapeOf(indexed)))
+      if (dim >= 0)
+        constraints.needInBounds(0, 1, shapeOf(other)[dim], extent);
+  return constraints.need(dtypeOf(indexed) == dtypeOf(other), "one dtype");
+}
 
-  Constraints &need(bool holds, const Twine &message) {
-    if (ok && !holds)
-      op->emitOpError() << "needs " << message;
-    ok &= holds;
-    return *this;
-  }
+LogicalResult verifyRows(Operation *op, Value input) {
+  return Constraints(op).need(rankOf(input) > 0 && isFloat(dtypeOf(input)),
+                              "a float input of rank 1 or more");
+}
 
-  Constraints &needDim(int64_t dim, Value tensor) {
-    return need(dim >= 0 && dim < rankOf(tensor), "a dimension below the rank");
-  }
+LogicalResult verifyCarried(Operation *op, ValueRange values) {
+  auto alike = [](Value a, Value b) {
+    return isCoreTensor(a.getType()) && rankOf(a) == rankOf(b) && dtypeOf(a) == dtypeOf(b);
+  };
+  return Constraints(op).need(llvm::equal(values, op->getResults(), alike),
+                              "a tensor of each result's rank and dtype");
+}
 
-  Constraints &needResult(ArrayRef<Size> shape, DType dtype) {
-    Value result = op->getResult(0);
-    if (shapeOf(result) == shape && dtypeOf(result) == dtype)
-      return *this;
-    return need(false, "a result of shape " + toString(shape) + " and dtype " + nameOf(dtype));
-  }
-
-  /// `count` elements from `start`, `step` apart, must lie in `0..extent`.
-  Constraints &needInBounds(const Size &start, const Size &step, const Size &count,
-                            const Size &extent) {
-    Size last = start + (count - 1) * step;
-    auto outside = [&](const Size &at) { return less(at, 0) == 1 || less(at, extent) == 0; };
-    return need(less(0, count) != 1 || !(outside(start) || outside(last)), "to stay in bounds");
-  }
-
-  Constraints &needPlacement(ArrayRef<int64_t> dims, ValueRange indices, Value indexed,
-                             Value other) {
-    need(std::ssize(dims) == rankOf(indexed), "an entry of 'dims' per dimension");
-    need(llvm::count(dims, -1) == std::ssize(indices), "an index tensor per -1 in 'dims'");
-    for (int64_t dim : dims)
-      need(dim >= -1 && dim < rankOf(other), "a dimension below the rank");
-    for (Value index : indices)
-      need(dtypeOf(index) == DType::I64 && shapeOf(index) == shapeOf(other),
-           "i64 indices of shape " + toString(shapeOf(other)));
-    if (ok)
-      for (auto [dim, extent] : llvm::zip_equal(dims, shapeOf(indexed)))
-        if (dim >= 0)
-          needInBounds(0, 1, shapeOf(other)[dim], extent);
-    return need(dtypeOf(indexed) == dtypeOf(other), "one dtype");
-  }
-
-  Constraints &needRow(Value input) {
-    return need(rankOf(input) > 0 && isFloat(dtypeOf(input)), "a float input of rank 1 or more")
-        .needResult(shapeOf(input), dtypeOf(input));
-  }
-
-  Constraints &needYield(Region &region, ArrayAttr defines) {
+LogicalResult verifyYields(Operation *op, ArrayAttr defines) {
+  for (Region &region : op->getRegions()) {
     auto yield = region.front().empty() ? nullptr : dyn_cast<YieldOp>(region.front().back());
-    if (!need(yield != nullptr, "regions that end in kiln.yield"))
-      return *this;
-    need(yield.getSizes().size() == defines.size(), "a yielded size per defined symbol");
-    return needCarried(yield.getValues());
+    Constraints constraints(op);
+    if (!constraints.need(yield != nullptr, "regions that end in kiln.yield") ||
+        !constraints.need(yield.getSizes().size() == defines.size(),
+                          "a yielded size per defined symbol") ||
+        failed(verifyCarried(op, yield.getValues())))
+      return failure();
   }
-
-  Constraints &needCarried(ValueRange values) {
-    auto alike = [](Value a, Value b) {
-      return isCoreTensor(a.getType()) && rankOf(a) == rankOf(b) && dtypeOf(a) == dtypeOf(b);
-    };
-    return need(llvm::equal(values, op->getResults(), alike),
-                "a tensor of each result's rank and dtype");
-  }
-
-  explicit operator bool() const { return ok; }
-  operator LogicalResult() const { return success(ok); }
-
-private:
-  Operation *op;
-  bool ok = true;
-};
+  return success();
+}
 
 bool mayEqual(const Size &a, const Size &b) { return equal(a, b) != 0; }
 
@@ -103,13 +73,10 @@ LogicalResult ParamOp::verify() {
 }
 
 LogicalResult ReadOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  Operation *target = symbols.lookupNearestSymbolFrom(*this, getSymbolAttr());
-  Type type;
-  if (auto param = dyn_cast_if_present<ParamOp>(target))
-    type = param.getData().getShapedType();
-  else if (auto weight = dyn_cast_if_present<WeightOp>(target))
-    type = weight.getType();
-  return Constraints(*this).need(type == getType(), "a parameter or weight of its type");
+  auto stored = dyn_cast_if_present<StoredTensorInterface>(
+      symbols.lookupNearestSymbolFrom(*this, getSymbolAttr()));
+  return Constraints(*this).need(stored && stored.storedType() == getType(),
+                                 "a parameter or weight of its type");
 }
 
 LogicalResult ConstantOp::verify() {
@@ -138,10 +105,9 @@ LogicalResult MapOp::verify() {
         .need(dtypeOf(input) == (isCondition ? DType::Bool : dtypeOf(last)),
               isCondition ? "a bool condition" : "operands of one dtype");
   }
-  return constraints
-      .need(rules.takes(dtypeOf(last)),
-            "a dtype that " + stringifyEnum(getFunction()) + " takes, not " + nameOf(dtypeOf(last)))
-      .needResult(shapeOf(last), rules.givesBool ? DType::Bool : dtypeOf(last));
+  return constraints.need(rules.takes(dtypeOf(last)), "a dtype that " +
+                                                          stringifyEnum(getFunction()) +
+                                                          " takes, not " + nameOf(dtypeOf(last)));
 }
 
 LogicalResult CastOp::verify() {
@@ -156,14 +122,10 @@ LogicalResult ReshapeOp::verify() {
 }
 
 LogicalResult PermuteOp::verify() {
-  Constraints constraints(*this);
   auto sorted = llvm::to_vector(getOrder());
   llvm::sort(sorted);
-  if (!constraints.need(llvm::equal(sorted, llvm::seq(rankOf(getInput()))), "each dimension once"))
-    return failure();
-  Shape from = shapeOf(getInput());
-  return constraints.needResult(llvm::map_to_vector(getOrder(), [&](auto d) { return from[d]; }),
-                                dtypeOf(getInput()));
+  return Constraints(*this).need(llvm::equal(sorted, llvm::seq(rankOf(getInput()))),
+                                 "each dimension once");
 }
 
 LogicalResult BroadcastOp::verify() {
@@ -208,17 +170,15 @@ LogicalResult ConcatOp::verify() {
   if (!constraints.need(!getInputs().empty(), "an operand").needDim(getDim(), *this))
     return failure();
   Shape shape = shapeOf(getType());
-  Size total;
   for (Value input : getInputs()) {
     if (!constraints.needDim(getDim(), input))
       return failure();
     Size size = shapeOf(input)[getDim()];
-    total += size;
     constraints.need(shapeOf(input) == with(shape, getDim(), size) &&
                          dtypeOf(input) == dtypeOf(getType()),
                      "operands that differ from the result only along 'dim'");
   }
-  return constraints.needResult(with(shape, getDim(), total), dtypeOf(getType()));
+  return constraints;
 }
 
 LogicalResult InsertOp::verify() {
@@ -232,45 +192,25 @@ LogicalResult InsertOp::verify() {
     return failure();
   for (auto [start, step, count, extent] : llvm::zip_equal(starts, steps, update, base))
     constraints.need(less(0, step) != 0, "positive steps").needInBounds(start, step, count, extent);
-  return constraints.need(dtypeOf(getBase()) == dtypeOf(getUpdate()), "one dtype")
-      .needResult(base, dtypeOf(getBase()));
+  return constraints.need(dtypeOf(getBase()) == dtypeOf(getUpdate()), "one dtype");
 }
 
-LogicalResult GatherOp::verify() {
-  return Constraints(*this).needPlacement(getDims(), getIndices(), getSource(), *this);
-}
-
-LogicalResult ScatterOp::verify() {
-  return Constraints(*this)
-      .needPlacement(getDims(), getIndices(), getBase(), getUpdates())
-      .needResult(shapeOf(getBase()), dtypeOf(getBase()));
-}
+LogicalResult GatherOp::verify() { return verifyPlacement(*this, getSource(), *this); }
+LogicalResult ScatterOp::verify() { return verifyPlacement(*this, getBase(), getUpdates()); }
 
 LogicalResult ReduceOp::verify() {
   Constraints constraints(*this);
-  Shape shape = shapeOf(getInput());
   int64_t previous = -1;
-  for (int64_t dim : getDims()) {
-    if (!constraints.needDim(dim, getInput()).need(dim > previous, "ascending 'dims'"))
-      return failure();
-    shape[dim] = 1;
-    previous = dim;
-  }
-  return constraints.need(!getDims().empty(), "a dimension").needResult(shape, dtypeOf(getInput()));
+  for (int64_t dim : getDims())
+    constraints.needDim(dim, getInput())
+        .need(dim > std::exchange(previous, dim), "ascending 'dims'");
+  return constraints.need(!getDims().empty(), "a dimension");
 }
 
-LogicalResult ScanOp::verify() {
-  return Constraints(*this)
-      .needDim(getDim(), getInput())
-      .needResult(shapeOf(getInput()), dtypeOf(getInput()));
-}
-
-LogicalResult ArgsortOp::verify() {
-  return Constraints(*this).needDim(0, getInput()).needResult(shapeOf(getInput()), DType::I64);
-}
-
-LogicalResult SoftmaxOp::verify() { return Constraints(*this).needRow(getInput()); }
-LogicalResult NormalizeOp::verify() { return Constraints(*this).needRow(getInput()); }
+LogicalResult ScanOp::verify() { return Constraints(*this).needDim(getDim(), getInput()); }
+LogicalResult ArgsortOp::verify() { return Constraints(*this).needDim(0, getInput()); }
+LogicalResult SoftmaxOp::verify() { return verifyRows(*this, getInput()); }
+LogicalResult NormalizeOp::verify() { return verifyRows(*this, getInput()); }
 
 LogicalResult MatmulOp::verify() {
   Constraints constraints(*this);
@@ -284,8 +224,7 @@ LogicalResult MatmulOp::verify() {
   return constraints
       .need(rhs == with(with(lhs, last - 1, lhs[last]), last, rhs[last]),
             "equal batch and inner sizes")
-      .need(dtype == dtypeOf(getRhs()) && dtype != DType::Bool, "one dtype other than bool")
-      .needResult(with(lhs, last, rhs[last]), widened(dtype));
+      .need(dtype == dtypeOf(getRhs()) && dtype != DType::Bool, "one dtype other than bool");
 }
 
 LogicalResult ConvOp::verify() {
@@ -304,14 +243,10 @@ LogicalResult ConvOp::verify() {
                 mayEqual(mod(filter[0], groups), 0),
             "channels that divide into its groups")
       .need(dtype == dtypeOf(getFilter()) && dtype != DType::Bool, "one dtype other than bool");
-  shape[1] = filter[0];
-  for (auto [i, stride, padding, dilation] :
-       llvm::enumerate(getStrides(), getPadding(), getDilations())) {
+  for (auto [stride, padding, dilation] : llvm::zip(getStrides(), getPadding(), getDilations()))
     constraints.need(stride > 0 && dilation > 0 && padding >= 0,
                      "positive strides and dilations, and no negative padding");
-    shape[i + 2] = windowCount(shape[i + 2] + 2 * padding, filter[i + 2], stride, dilation);
-  }
-  return constraints.needResult(shape, widened(dtype));
+  return constraints;
 }
 
 LogicalResult AttentionOp::verify() {
@@ -334,7 +269,7 @@ LogicalResult AttentionOp::verify() {
     constraints.need(shapeOf(getBias()) == with(query, last, key[last - 1]) &&
                          dtypeOf(getBias()) == widened(dtype),
                      "a bias of the scores' type");
-  return constraints.needResult(with(query, last, value[last]), widened(dtype));
+  return constraints.need(getBias() || !getHides(), "a bias to hide keys with");
 }
 
 LogicalResult BindOp::verify() {
@@ -342,19 +277,15 @@ LogicalResult BindOp::verify() {
                                  "a 0-dim i64 tensor");
 }
 
-LogicalResult IfOp::verify() {
-  return Constraints(*this)
-      .needYield(getThenRegion(), getDefines())
-      .needYield(getElseRegion(), getDefines());
-}
+LogicalResult IfOp::verify() { return verifyYields(*this, getDefines()); }
 
 LogicalResult WhileOp::verify() {
-  return Constraints(*this)
-      .need(getInitial().size() == getDefines().size(), "an initial value per defined symbol")
-      .need(llvm::equal(getBody().getArgumentTypes(), getResultTypes()),
-            "body arguments of the results' types")
-      .needCarried(getInputs())
-      .needYield(getBody(), getDefines());
+  return success(
+      Constraints(*this)
+          .need(getInitial().size() == getDefines().size(), "an initial value per defined symbol")
+          .need(llvm::equal(getBody().getArgumentTypes(), getResultTypes()),
+                "body arguments of the results' types") &&
+      succeeded(verifyCarried(*this, getInputs())) && succeeded(verifyYields(*this, getDefines())));
 }
 
 LogicalResult StateOp::verifySymbolUses(SymbolTableCollection &symbols) {
@@ -386,82 +317,6 @@ LogicalResult ReadStateOp::verify() {
 
 LogicalResult WriteStateOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyStateUse(*this, getStateAttr(), getValue(), symbols);
-}
-
-LogicalResult PackedMatmulOp::verify() {
-  Constraints constraints(*this);
-  Shape lhs = shapeOf(getLhs());
-  Shape rhs = shapeOf(getRhs());
-  if (!constraints.need(lhs.size() == 4 && rhs.size() == 4 && rankOf(*this) == 3,
-                        "operands of rank 4 and a result of rank 3"))
-    return failure();
-  Size columns = shapeOf(getType()).back();
-  return constraints
-      .need(rhs[3].constant().value_or(0) > 0 &&
-                rhs == Shape{lhs[0], ceilDiv(columns, rhs[3]), lhs[2] * lhs[3], rhs[3]},
-            "panels that fit its lhs and result")
-      .need(dtypeOf(getLhs()) == dtypeOf(getRhs()) ||
-                dtypeOf(getLhs()) == widened(dtypeOf(getRhs())),
-            "an lhs of the rhs's dtype, or of its widened dtype")
-      .needResult({lhs[0], lhs[1], columns}, widened(dtypeOf(getLhs())));
-}
-
-static LogicalResult verifyWinograd(Operation *op, Value images, Value tiles, int64_t tile,
-                                    int64_t border) {
-  Constraints constraints(op);
-  if (!constraints.need(tile == 2 || tile == 4, "tiles of 2 or 4")
-           .need(rankOf(images) == 4 && dtypeOf(images) == DType::F32, "f32 images of rank 4"))
-    return failure();
-  Shape shape = shapeOf(images);
-  Size count = shape[0] * ceilDiv(shape[1] - border, tile) * ceilDiv(shape[2] - border, tile);
-  return constraints.need(dtypeOf(tiles) == DType::F32 &&
-                              shapeOf(tiles) == Shape{count, (tile + 2) * (tile + 2), shape[3]},
-                          "tiles that fit its images");
-}
-
-LogicalResult ToWinogradOp::verify() {
-  return verifyWinograd(*this, getInput(), *this, getTile(), 2);
-}
-
-LogicalResult FromWinogradOp::verify() {
-  LogicalResult tiles = verifyWinograd(*this, *this, getInput(), getTile(), 0);
-  if (failed(tiles) || getSources().empty())
-    return tiles;
-  auto isImages = [](Value value) { return rankOf(value) == 4 && dtypeOf(value) == DType::F32; };
-  Constraints constraints(*this);
-  if (!constraints.need(getSources().size() == 2 && llvm::all_of(getSources(), isImages),
-                        "two f32 sources of rank 4, or none"))
-    return failure();
-  Shape result = shapeOf(getType()), image = shapeOf(getSources()[0]);
-  Shape panels = shapeOf(getSources()[1]);
-  return constraints.need(image[0] == result[0] && panels[3].constant().value_or(0) > 0 &&
-                              panels == Shape{shapeOf(getInput())[1], ceilDiv(result[3], panels[3]),
-                                              image[3], panels[3]},
-                          "sources that fit its result");
-}
-
-static LogicalResult verifyCall(Operation *op, func::FuncOp callee, TypeRange inputs, Type result) {
-  return Constraints(op).need(callee && (isa<WeightOp>(op) || !callee.isExternal()) &&
-                                  callee.getFunctionType() ==
-                                      FunctionType::get(op->getContext(), inputs, result),
-                              "a function of its types");
-}
-
-LogicalResult WeightOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  SmallVector<Type> inputs;
-  for (auto source : getSources().getAsRange<FlatSymbolRefAttr>()) {
-    auto param = symbols.lookupNearestSymbolFrom<ParamOp>(*this, source);
-    if (!param)
-      return emitOpError("needs parameters as its sources");
-    inputs.push_back(param.getData().getShapedType());
-  }
-  return verifyCall(*this, symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getPrepareAttr()),
-                    inputs, getType());
-}
-
-LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  return verifyCall(*this, symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getKernelAttr()),
-                    getInputs().getTypes(), getType());
 }
 
 } // namespace kiln

@@ -1,9 +1,10 @@
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_LIBRARY_DIR}/cmake/lld)
 
 kiln_library(KilnCompiler
-  SOURCES CompileFlags.cpp Compiler.cpp MachineCode.cpp Methods.cpp Packaging.cpp
+  SOURCES CompileFlags.cpp Compiler.cpp MachineCode.cpp Methods.cpp Packaging.cpp ScheduleFile.cpp
           Calibration.cpp HostTensor.cpp LoadedArtifact.cpp Precision.cpp PrecisionFlags.cpp
           Search.cpp
-          CudaToolkit.cpp GpuCode.cpp Simulation.cpp
+          CpuBackend.cpp Cuda/CudaBackend.cpp Cuda/CudaToolkit.cpp Cuda/GpuCode.cpp
+          Cuda/Simulation.cpp
   LINK KilnPrecision KilnCuda KilnFrontend KilnLinalg KilnImportBase KilnPlugin)
 target_link_libraries(KilnCompiler PRIVATE KilnTensorFiles lldELF lldCommon)

@@ -1,8 +1,5 @@
 #include "lib/Compiler/CompileFlags.h"
 
-#include "passes/cpu/Target.h"
-#include "passes/cuda/Target.h"
-
 namespace cl = llvm::cl;
 using llvm::createStringError;
 
@@ -13,22 +10,23 @@ CompileFlags::CompileFlags(cl::OptionCategory &category)
            cl::values(
                clEnumValN(Emit::Artifact, "artifact", "A file for kiln-run (default)"),
                clEnumValN(Emit::Kiln, "kiln", "The graph, in the kiln dialect"),
+               clEnumValN(Emit::Exec, "exec", "Kernels, their schedules and their dispatches"),
                clEnumValN(Emit::Linalg, "linalg", "The graph, in MLIR's own dialects"),
                clEnumValN(Emit::Dot, "dot", "The graph, with its dtypes and kernels, for Graphviz"),
                clEnumValN(Emit::Llvm, "llvm", "Optimised LLVM IR"),
                clEnumValN(Emit::Assembly, "asm", "Assembly"),
                clEnumValN(Emit::Ptx, "ptx", "The GPU's kernels; implies --target cuda"))),
-      target("target", cl::cat(category), cl::desc("What the model will run on"),
-             cl::values(clEnumValN(TargetKind::Cpu, "cpu", "A CPU (default)"),
-                        clEnumValN(TargetKind::Cuda, "cuda", "An NVIDIA GPU"),
-                        clEnumValN(TargetKind::CudaSim, "cuda-sim",
-                                   "That GPU's kernels, simulated and checked on a CPU"))),
+      target("target", cl::cat(category), cl::desc("What the model will run on")),
       cpu("cpu", cl::init("native"), cl::cat(category), cl::value_desc("name"),
-          cl::desc("x86-64-v2, -v3, -v4 or a CPU's name (default: this CPU)")),
+          cl::desc("A CPU, or a level of CPUs, by LLVM's name (default: this CPU)")),
       gpuArch("gpu-arch", cl::init("sm_80"), cl::cat(category), cl::value_desc("sm_NN"),
               cl::desc("The oldest GPU architecture to run on (default: sm_80)")),
       tf32("tf32", cl::cat(category),
            cl::desc("On a GPU, round the operands of f32 matmuls and convolutions to TF32")),
+      schedules("schedules", cl::cat(category), cl::value_desc("file.json"),
+                cl::desc("Give kernels the schedules that this file names")),
+      savedSchedules("save-schedules", cl::cat(category), cl::value_desc("file.json"),
+                     cl::desc("Write each kernel's schedule, and its other legal ones")),
       precision(category), rewriteFiles("rewrites", cl::cat(category), cl::value_desc("file.pdll"),
                                         cl::desc("Apply your own graph rewrites (repeatable)")),
       disabledRewrites("disable-rewrites", cl::cat(category), cl::CommaSeparated,
@@ -36,42 +34,54 @@ CompileFlags::CompileFlags(cl::OptionCategory &category)
       traceRewrites("trace-rewrites", cl::cat(category),
                     cl::desc("Say where each graph rewrite is applied")),
       listRewrites("list-rewrites", cl::cat(category),
-                   cl::desc("Print the graph rewrites, and compile nothing")) {}
+                   cl::desc("Print the graph rewrites, and compile nothing")) {
+  for (const Backend *backend : Backends::all())
+    target.getParser().addLiteralOption(backend->name(), backend, backend->description());
+}
 
 llvm::Error CompileFlags::readTarget(CompileOptions &options) const {
-  bool isImplied = emit == Emit::Ptx && target.getNumOccurrences() == 0;
-  options.target = isImplied ? TargetKind::Cuda : target;
-  if (llvm::Error error = cpu::Target::named(cpu).takeError())
-    return error;
-  llvm::Expected<cuda::Target> gpu = cuda::Target::named(gpuArch);
-  if (!gpu)
-    return gpu.takeError();
-  options.gpuArch = gpu->name();
+  auto isGiven = [](const cl::Option &flag) { return flag.getNumOccurrences() > 0; };
+  options.target = {.cpu = cpu,
+                    .gpuArch = gpuArch,
+                    .allowsTF32 = tf32,
+                    .isChosen = isGiven(target) || isGiven(cpu) || isGiven(gpuArch) || tf32};
+  if (isGiven(target))
+    options.target.backend = target->name();
+  else if (emit == Emit::Ptx)
+    options.target.backend = "cuda";
+  // Each flag is some back end's, and must make sense even if that is not the one chosen.
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  for (const Backend *backend : Backends::all())
+    if (llvm::Error error = backend->configure(options.target, &context).takeError())
+      return error;
 
-  llvm::StringRef forGpu = tf32                              ? "--tf32"
-                           : emit == Emit::Ptx               ? "--emit=ptx"
-                           : gpuArch.getNumOccurrences() > 0 ? "--gpu-arch"
-                                                             : "";
-  if (options.target == TargetKind::Cpu && !forGpu.empty())
+  llvm::StringRef forGpu = tf32                ? "--tf32"
+                           : emit == Emit::Ptx ? "--emit=ptx"
+                           : isGiven(gpuArch)  ? "--gpu-arch"
+                                               : "";
+  if (!backendNamed(options.target.backend).isForGpu() && !forGpu.empty())
     return createStringError(forGpu + " needs --target cuda or cuda-sim");
   return llvm::Error::success();
 }
 
 llvm::Expected<CompileOptions> CompileFlags::read(bool isVerifying) const {
   CompileOptions options{
-      .cpu = cpu,
       .emit = emit,
-      .allowsTF32 = tf32,
       .rewrites = {.files = {rewriteFiles.begin(), rewriteFiles.end()},
                    .disabled = {disabledRewrites.begin(), disabledRewrites.end()},
                    .list = listRewrites,
-                   .trace = traceRewrites}};
+                   .trace = traceRewrites},
+      .schedules = schedules,
+      .savedSchedules = savedSchedules};
   if (llvm::Error error = precision.read(isVerifying).moveInto(options.precision))
     return error;
   if (llvm::Error error = readTarget(options))
     return error;
   if (isVerifying && emit != Emit::Artifact)
     return createStringError("--verify runs an artifact, so it cannot go with --emit");
+  if ((emit == Emit::Kiln || emit == Emit::Linalg) &&
+      !(schedules.empty() && savedSchedules.empty()))
+    return createStringError("a graph has no schedules: use --emit=exec, or no --emit");
   return options;
 }
 

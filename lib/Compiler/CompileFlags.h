@@ -18,10 +18,12 @@ private:
   llvm::Error readTarget(CompileOptions &options) const;
 
   Choice<Emit> emit;
-  Choice<TargetKind> target;
+  Choice<const Backend *> target;
   llvm::cl::opt<std::string> cpu;
   llvm::cl::opt<std::string> gpuArch;
   llvm::cl::opt<bool> tf32;
+  llvm::cl::opt<std::string> schedules;
+  llvm::cl::opt<std::string> savedSchedules;
   PrecisionFlags precision;
   llvm::cl::list<std::string> rewriteFiles;
   llvm::cl::list<std::string> disabledRewrites;

@@ -1,17 +1,17 @@
 #include "lib/Compiler/Compiler.h"
 
 #include "dialects/ts/Ops.h"
-#include "lib/Compiler/GpuCode.h"
-#include "lib/Compiler/MachineCode.h"
 #include "lib/Compiler/Packaging.h"
+#include "lib/Compiler/ScheduleFile.h"
 #include "lib/Import/IRFile.h"
 #include "lib/Plugin/Plugins.h"
 #include "lib/Support/Progress.h"
-#include "passes/cpu/Passes.h"
-#include "passes/cuda/Passes.h"
+#include "passes/exec/Drawing.h"
+#include "passes/exec/Passes.h"
 #include "passes/frontend/Passes.h"
-#include "passes/graph/Drawing.h"
-#include "passes/linalg/Passes.h"
+#include "passes/precision/Passes.h"
+#include "passes/targets/common/Program.h"
+#include "passes/targets/linalg/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassInstrumentation.h"
@@ -46,30 +46,11 @@ struct ReportPasses : PassInstrumentation {
   ScopedDiagnosticHandler watcher;
 };
 
-struct DrawAfterFusion : PassInstrumentation {
-  explicit DrawAfterFusion(std::string &drawing) : out(drawing) {}
-
-  void runAfterPass(Pass *pass, Operation *module) override {
-    if (pass->getArgument() == "kiln-fuse")
-      draw(cast<ModuleOp>(module), out);
-  }
-
-  llvm::raw_string_ostream out;
-};
-
 LogicalResult runPasses(ModuleOp module, function_ref<void(PassManager &)> build) {
   PassManager passes(module->getName());
   passes.addInstrumentation(std::make_unique<ReportPasses>(module.getContext()));
   build(passes);
   return passes.run(module);
-}
-
-/// The module of machine-level code that has `role`, or null.
-ModuleOp codeOf(ModuleOp module, StringRef role) {
-  for (ModuleOp nested : module.getOps<ModuleOp>())
-    if (auto name = nested->getAttrOfType<StringAttr>(program::kRole); name && name == role)
-      return nested;
-  return nullptr;
 }
 
 LogicalResult writeCode(ModuleOp module, const FailureOr<std::string> &code, StringRef path) {
@@ -80,26 +61,12 @@ LogicalResult writeCode(ModuleOp module, const FailureOr<std::string> &code, Str
                         });
 }
 
-/// `cpu` runs the host programs.
-LogicalResult linkArtifact(ModuleOp module, const cpu::Target &cpu, StringRef path,
-                           std::unique_ptr<manifest::GpuT> gpu = nullptr) {
-  reportStep("generating machine code");
-  FailureOr<std::string> code =
-      generateCode(codeOf(module, program::kCode), cpu, CodeForm::SharedObject);
-  FailureOr<std::string> prepareCode = std::string();
-  if (ModuleOp prepare = codeOf(module, program::kPrepareCode))
-    prepareCode = generateCode(prepare, cpu::Target::baseline(), CodeForm::SharedObject);
-  if (failed(code) || failed(prepareCode))
-    return failure();
-  reportStep("preparing and writing the weights");
-  return writeArtifact(module, cpu, *code, *prepareCode, std::move(gpu), path);
-}
-
-LogicalResult writeGraph(ModuleOp module, const CompileOptions &options, StringRef path) {
-  if (path.ends_with(".mlirbc"))
+LogicalResult writeIR(ModuleOp module, const CompileOptions &options, StringRef path) {
+  if (path.ends_with_insensitive(".mlirbc"))
     return writeBytecode(module, path);
   // The weights file must not replace the one that kiln-import wrote for the same model.
-  return writeText(module, path, options.modelName + ".core.mlir");
+  return writeText(module, path,
+                   options.modelName + (options.emit == Emit::Exec ? ".exec.mlir" : ".core.mlir"));
 }
 
 LogicalResult writeLinalg(ModuleOp module, StringRef path) {
@@ -111,80 +78,109 @@ LogicalResult writeLinalg(ModuleOp module, StringRef path) {
   });
 }
 
-LogicalResult writeDrawing(ModuleOp module, const CompileOptions &options, StringRef path) {
+LogicalResult writeDrawing(ModuleOp module, StringRef path) {
   std::string drawing;
-  if (failed(runPasses(module, [&](PassManager &passes) {
-        passes.addInstrumentation(std::make_unique<DrawAfterFusion>(drawing));
-        if (options.target == TargetKind::Cpu)
-          buildCpuPipeline(passes, options.cpu);
-        else
-          buildCudaPipeline(passes, options.gpuArch, options.allowsTF32);
-      })))
-    return failure();
+  llvm::raw_string_ostream out(drawing);
+  draw(module, out);
   return writeCode(module, std::move(drawing), path);
 }
 
-/// Takes a graph of core ops to machine code.
-LogicalResult compileForCpu(ModuleOp module, const CompileOptions &options, StringRef path) {
-  llvm::Expected<cpu::Target> target = cpu::Target::named(options.cpu);
-  if (!target)
-    return emitError(UnknownLoc::get(module.getContext()), toString(target.takeError()));
-  if (failed(runPasses(module, [&](auto &passes) { buildCpuPipeline(passes, options.cpu); })))
-    return failure();
-  if (options.emit == Emit::Artifact)
-    return linkArtifact(module, *target, path);
-  CodeForm form = options.emit == Emit::Llvm ? CodeForm::LlvmIr : CodeForm::Assembly;
-  return writeCode(module, generateCode(codeOf(module, program::kCode), *target, form), path);
+LogicalResult layOutForTarget(ModuleOp module, const CompileOptions &options) {
+  return runPasses(module, [&](OpPassManager &passes) {
+    backendNamed(options.target.backend).addLayout(passes, options.target, options.rewrites);
+  });
 }
 
-/// The text that is asked for is that of the kernels.
-LogicalResult compileForGpu(ModuleOp module, const CompileOptions &options, StringRef path) {
-  bool isSimulated = options.target == TargetKind::CudaSim;
-  llvm::Expected<cpu::Target> cpu =
-      isSimulated ? cpu::Target::named(options.cpu) : cpu::Target::baseline();
-  if (!cpu)
-    return emitError(UnknownLoc::get(module.getContext()), toString(cpu.takeError()));
-  if (failed(runPasses(module, [&](OpPassManager &passes) {
-        buildCudaPipeline(passes, options.gpuArch, options.allowsTF32);
-      })))
+LogicalResult writePlanned(ModuleOp module, const CompileOptions &options, StringRef path) {
+  if (options.emit == Emit::Exec)
+    return writeIR(module, options, path);
+  if (options.emit == Emit::Dot)
+    return writeDrawing(module, path);
+  const Backend &backend = backendOf(exec::targetOf(module));
+  if (failed(runPasses(module, [&](OpPassManager &passes) { backend.addCodegen(passes); })))
     return failure();
-  if (options.emit != Emit::Artifact)
-    return writeCode(
-        module, options.emit == Emit::Llvm ? generateGpuIr(module) : generatePtx(module), path);
-  std::unique_ptr<manifest::GpuT> gpu = packageGpuCode(module, isSimulated ? &*cpu : nullptr);
-  return gpu ? linkArtifact(module, *cpu, path, std::move(gpu)) : failure();
+  if (options.emit == Emit::Artifact)
+    return writeArtifact(module, backend, path);
+  CodeForm form = options.emit == Emit::Llvm ? CodeForm::LlvmIr : CodeForm::Assembly;
+  return writeCode(module, backend.printKernels(module, form), path);
+}
+
+/// Goes on from any point after the layout.
+LogicalResult compileLaidOut(ModuleOp module, const CompileOptions &options, StringRef path) {
+  if (failed(runPasses(module, addKernelForming)) ||
+      (!options.schedules.empty() && failed(applySchedules(module, options.schedules))))
+    return failure();
+  // Packing narrows the choice, so it is noted first.
+  std::string schedules = options.savedSchedules.empty() ? "" : printSchedules(module);
+  if (failed(runPasses(module, addKernelPlanning)) || failed(writePlanned(module, options, path)))
+    return failure();
+  return schedules.empty() ? success() : writeCode(module, schedules, options.savedSchedules);
+}
+
+/// IR that is laid out has its target and its precision, and flags can change neither.
+LogicalResult checkCanResume(ModuleOp module, const CompileOptions &options) {
+  auto refuse = [&](const Twine &why) {
+    return emitError(UnknownLoc::get(module.getContext())) << "this IR is already " << why;
+  };
+  if (module->hasAttr(program::kSites))
+    return refuse("lowered for a target: give the IR from before --kiln-cpu-codegen or "
+                  "--kiln-cuda-codegen, as --emit=exec writes it");
+  if (options.emit == Emit::Kiln || options.emit == Emit::Linalg)
+    return refuse("laid out for a target, and cannot become a plain graph again");
+  exec::Target target = exec::targetOf(module);
+  if (!target)
+    return refuse("fused, but for no target: run a layout before --kiln-fuse");
+  const Backend &backend = backendOf(target);
+  if (options.target.isChosen &&
+      llvm::expectedToOptional(
+          backendNamed(options.target.backend).configure(options.target, module.getContext())) !=
+          target)
+    return refuse("laid out for --target " + backend.name() + ", on an " +
+                  backend.describeHardware(target) +
+                  ": give the flags that made it, or none that choose a target");
+  if (options.emit == Emit::Ptx && !backend.isForGpu())
+    return refuse("laid out for a CPU, and has no PTX");
+  auto half = module->getAttrOfType<StringAttr>(precision::kHalf);
+  if (options.precision.half && (!half || half != nameOf(*options.precision.half)))
+    return refuse("laid out in another precision: give --precision with the model itself");
+  if (!options.rewrites.files.empty() || !options.rewrites.disabled.empty() ||
+      options.precision.narrow64Bit || !options.precision.samples.empty())
+    emitWarning(UnknownLoc::get(module.getContext()),
+                "this IR is already laid out, so flags that rewrite the graph change nothing");
+  return success();
 }
 
 } // namespace
 
 void registerCompilerDialects(DialectRegistry &registry) {
-  registry.insert<KilnDialect, ts::TsDialect, func::FuncDialect>();
+  registry.insert<KilnDialect, ts::TsDialect, exec::ExecDialect, func::FuncDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
-  registerGpuTranslations(registry);
+  for (const Backend *backend : Backends::all())
+    backend->registerDialects(registry);
 }
 
 LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef path) {
-  if (module->hasAttr(program::kCpu) || module->hasAttr(program::kGpu))
-    return module.emitError("this IR is already lowered for a target: give the IR from before "
-                            "--kiln-to-cpu, --kiln-to-cuda or any of their passes");
+  if (exec::targetOf(module) || exec::isFused(module))
+    return failed(checkCanResume(module, options)) ? failure()
+                                                   : compileLaidOut(module, options, path);
   if (failed(runPasses(module, [&](OpPassManager &passes) {
         buildFrontendPipeline(passes);
         passes.addPass(createSimplifyPass(options.rewrites));
         appendAddedPasses(passes);
       })))
     return failure();
-  auto forHost = [](ModuleOp trial, StringRef file) { return compileForCpu(trial, {}, file); };
+  auto forHost = [](ModuleOp graph, StringRef file) {
+    return failed(layOutForTarget(graph, {})) ? failure() : compileLaidOut(graph, {}, file);
+  };
   if (failed(applyPrecision(module, options.precision, forHost)))
     return failure();
   if (options.emit == Emit::Kiln)
-    return writeGraph(module, options, path);
+    return writeIR(module, options, path);
   if (options.emit == Emit::Linalg)
     return writeLinalg(module, path);
-  if (options.emit == Emit::Dot)
-    return writeDrawing(module, options, path);
-  return options.target == TargetKind::Cpu ? compileForCpu(module, options, path)
-                                           : compileForGpu(module, options, path);
+  return failed(layOutForTarget(module, options)) ? failure()
+                                                  : compileLaidOut(module, options, path);
 }
 
 LogicalResult listRewrites(const CompileOptions &options, MLIRContext &context) {
@@ -193,10 +189,9 @@ LogicalResult listRewrites(const CompileOptions &options, MLIRContext &context) 
                    [&](auto &passes) { passes.addPass(createSimplifyPass(options.rewrites)); });
 }
 
-std::string describeHardware(const CompileOptions &options) {
-  if (options.target == TargetKind::Cuda)
-    return "NVIDIA GPU of " + options.gpuArch + " or later";
-  return llvm::cantFail(cpu::Target::named(options.cpu)).level + " CPU";
+std::string describeHardware(ModuleOp module) {
+  exec::Target target = exec::targetOf(module);
+  return backendOf(target).describeHardware(target);
 }
 
 } // namespace kiln

@@ -1,8 +1,8 @@
 // From imported IR to an artifact. Failures are reported as diagnostics.
 #pragma once
 
+#include "lib/Compiler/Backend.h"
 #include "lib/Compiler/Precision.h"
-#include "passes/graph/Passes.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -10,17 +10,15 @@
 
 namespace kiln {
 
-enum class Emit : uint8_t { Artifact, Kiln, Linalg, Llvm, Assembly, Ptx, Dot };
-enum class TargetKind : uint8_t { Cpu, Cuda, CudaSim };
+enum class Emit : uint8_t { Artifact, Kiln, Exec, Linalg, Llvm, Assembly, Ptx, Dot };
 
 struct CompileOptions {
-  std::string cpu = "native";
   Emit emit = Emit::Artifact;
   PrecisionOptions precision;
-  TargetKind target = TargetKind::Cpu;
-  std::string gpuArch = "sm_80";
-  bool allowsTF32 = false;
+  TargetOptions target;
   SimplifyPassOptions rewrites;
+  /// Files of schedules to follow and to write, where not empty.
+  std::string schedules, savedSchedules;
   /// Names the weights file of IR that goes to standard output.
   std::string modelName = "model";
 };
@@ -28,7 +26,7 @@ struct CompileOptions {
 /// The dialects and translations that `compile` needs.
 void registerCompilerDialects(mlir::DialectRegistry &registry);
 
-/// Takes `module`, in the `ts` or the `kiln` dialect, through every stage, and writes what
+/// Takes `module`, in the `ts`, `kiln` or `exec` dialect, through the stages left, and writes what
 /// `options` ask for to `path`. The module is used up.
 mlir::LogicalResult compile(mlir::ModuleOp module, const CompileOptions &options,
                             llvm::StringRef path);
@@ -36,7 +34,7 @@ mlir::LogicalResult compile(mlir::ModuleOp module, const CompileOptions &options
 /// Prints Kiln's rewrites and the user's, which it checks.
 mlir::LogicalResult listRewrites(const CompileOptions &options, mlir::MLIRContext &context);
 
-/// What an artifact made with `options` runs on, such as `x86-64-v3 CPU`.
-std::string describeHardware(const CompileOptions &options);
+/// What the artifact of a module that `compile` has used up runs on.
+std::string describeHardware(mlir::ModuleOp module);
 
 } // namespace kiln

@@ -1,6 +1,8 @@
 #include "lib/Compiler/MachineCode.h"
 
 #include "lib/Support/Files.h"
+#include "passes/targets/common/Program.h"
+#include "passes/targets/cpu/Architecture.h"
 
 #include "lld/Common/Driver.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -11,7 +13,6 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/MemoryBuffer.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 
 LLD_HAS_DRIVER(elf)
@@ -19,26 +20,27 @@ LLD_HAS_DRIVER(elf)
 namespace kiln {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> createMachine(const cpu::Target &target) {
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
-  llvm::Triple triple("x86_64-unknown-linux-gnu");
+std::unique_ptr<llvm::TargetMachine> createMachine(cpu::TargetAttr target) {
+  const cpu::Architecture &architecture = cpu::architectureOf(target);
+  architecture.initializeLlvm();
+  llvm::Triple triple(architecture.triple());
   std::string error;
   // The features are spelled out, so that the code needs no more than the artifact says.
-  auto features = llvm::map_range(target.features, [](const std::string &f) { return "+" + f; });
-  return std::unique_ptr<llvm::TargetMachine>(llvm::TargetRegistry::lookupTarget(triple, error)
-                                                  ->createTargetMachine(triple, "x86-64",
-                                                                        llvm::join(features, ","),
-                                                                        {}, llvm::Reloc::PIC_));
+  auto features = llvm::map_range(target.getFeatures().getAsValueRange<mlir::StringAttr>(),
+                                  [](llvm::StringRef name) { return "+" + name.str(); });
+  return std::unique_ptr<llvm::TargetMachine>(
+      llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(triple, architecture.genericCpu(), llvm::join(features, ","), {},
+                                llvm::Reloc::PIC_));
 }
 
-void setAttributes(llvm::Module &module, const cpu::Target &target) {
+void setAttributes(llvm::Module &module, cpu::TargetAttr target) {
   for (llvm::Function &function : module) {
     function.setDoesNotThrow();
     if (function.isDeclaration())
       continue;
-    function.addFnAttr("tune-cpu", target.tuning);
-    function.addFnAttr("prefer-vector-width", std::to_string(8 * target.vectorBytes));
+    function.addFnAttr("tune-cpu", target.getTuning());
+    function.addFnAttr("prefer-vector-width", std::to_string(8 * target.getVectorBytes()));
     // A tile is written once for all kernels, and wants every register to itself.
     function.addFnAttr(llvm::Attribute::NoInline);
     // Kernels keep their symbols, for profilers.
@@ -74,6 +76,13 @@ llvm::Error linkShared(const std::string &input, const std::string &output) {
 }
 
 } // namespace
+
+mlir::ModuleOp codeOf(mlir::ModuleOp module, llvm::StringRef role) {
+  for (mlir::ModuleOp nested : module.getOps<mlir::ModuleOp>())
+    if (auto name = nested->getAttrOfType<mlir::StringAttr>(program::kRole); name && name == role)
+      return nested;
+  return nullptr;
+}
 
 void optimize(llvm::Module &module, llvm::TargetMachine &machine, llvm::StringRef pipeline) {
   llvm::LoopAnalysisManager loops;
@@ -129,7 +138,7 @@ llvm::Expected<std::string> emitCode(llvm::Module &module, llvm::TargetMachine &
                              linkShared);
 }
 
-llvm::Expected<std::string> generateCode(llvm::Module &module, const cpu::Target &target,
+llvm::Expected<std::string> generateCode(llvm::Module &module, cpu::TargetAttr target,
                                          CodeForm form) {
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(target);
   module.setTargetTriple(machine->getTargetTriple());
@@ -139,7 +148,7 @@ llvm::Expected<std::string> generateCode(llvm::Module &module, const cpu::Target
   return emitCode(module, *machine, form);
 }
 
-mlir::FailureOr<std::string> generateCode(mlir::ModuleOp source, const cpu::Target &target,
+mlir::FailureOr<std::string> generateCode(mlir::ModuleOp source, cpu::TargetAttr target,
                                           CodeForm form) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module = mlir::translateModuleToLLVMIR(source, context, "kiln");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "passes/cpu/Target.h"
+#include "passes/targets/cpu/Dialect.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -13,10 +13,13 @@ namespace kiln {
 
 enum class CodeForm : uint8_t { LlvmIr, Assembly, SharedObject };
 
+/// The nested module that code generation left for `role`, or null.
+mlir::ModuleOp codeOf(mlir::ModuleOp module, llvm::StringRef role);
+
 /// Optimises and compiles a module in the LLVM dialect. No system linker is needed.
-mlir::FailureOr<std::string> generateCode(mlir::ModuleOp module, const cpu::Target &target,
+mlir::FailureOr<std::string> generateCode(mlir::ModuleOp module, cpu::TargetAttr target,
                                           CodeForm form);
-llvm::Expected<std::string> generateCode(llvm::Module &module, const cpu::Target &target,
+llvm::Expected<std::string> generateCode(llvm::Module &module, cpu::TargetAttr target,
                                          CodeForm form);
 
 /// `pipeline` is written as for `opt -passes`.

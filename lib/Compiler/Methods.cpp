@@ -2,7 +2,7 @@
 
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Symbols.h"
-#include "passes/codegen/Program.h"
+#include "passes/targets/common/Program.h"
 
 #include "llvm/ADT/StringSwitch.h"
 
@@ -65,7 +65,7 @@ std::unique_ptr<manifest::NestingT> describeNesting(Attribute attribute,
   return nesting;
 }
 
-Attribute nestingOf(func::FuncOp method, size_t outputs) {
+Attribute nestingOf(exec::ProgramOp method, size_t outputs) {
   if (Attribute nesting = method->getAttr(signature::kNesting))
     return nesting;
   Builder builder(method);
@@ -77,7 +77,7 @@ Attribute nestingOf(func::FuncOp method, size_t outputs) {
        {"items", builder.getArrayAttr(SmallVector<Attribute>(outputs, tensor))}});
 }
 
-void describeInputs(func::FuncOp method, manifest::MethodT &result) {
+void describeInputs(exec::ProgramOp method, manifest::MethodT &result) {
   for (auto [index, type] : llvm::enumerate(method.getArgumentTypes())) {
     auto path = method.getArgAttrOfType<StringAttr>(index, signature::kPath);
     auto input = describeTensor(signature::inputName(method, index), type);
@@ -96,7 +96,7 @@ void describeInputs(func::FuncOp method, manifest::MethodT &result) {
 
 } // namespace
 
-std::unique_ptr<manifest::MethodT> describeMethod(func::FuncOp method) {
+std::unique_ptr<manifest::MethodT> describeMethod(exec::ProgramOp method) {
   auto result = std::make_unique<manifest::MethodT>();
   result->name = method.getName();
   result->symbol = method->getAttrOfType<StringAttr>(program::kEntry).str();

@@ -4,10 +4,9 @@
 #include "kiln/version.h"
 #include "lib/Compiler/Methods.h"
 #include "lib/Runtime/Weights/NewArtifact.h"
-#include "passes/codegen/Program.h"
-#include "passes/kernels/Kernel.h"
-#include "passes/kernels/Passes.h"
+#include "lib/Support/Progress.h"
 #include "passes/precision/Passes.h"
+#include "passes/targets/common/Program.h"
 
 using namespace mlir;
 
@@ -25,23 +24,23 @@ bool isWorthKeeping(ParamOp parameter) {
 
 class Package {
 public:
-  Package(ModuleOp module, const cpu::Target &target, std::unique_ptr<manifest::GpuT> gpu)
+  Package(ModuleOp module, const Backend &backend, DeviceCode device)
       : module(module), symbols(module) {
     manifest.compiler_version = KILN_RELEASE;
-    manifest.target = !gpu ? "cpu" : gpu->ptx.empty() ? "cuda-sim" : "cuda";
-    manifest.gpu = std::move(gpu);
-    manifest.architecture = "x86_64";
-    manifest.cpu = target.level;
-    manifest.cpu_features = target.features;
+    manifest.target = backend.name();
+    manifest.gpu = std::move(device.gpu);
+    manifest.architecture = device.cpu.getArchitecture();
+    manifest.cpu = device.cpu.getName();
+    for (StringRef feature : device.cpu.getFeatures().getAsValueRange<StringAttr>())
+      manifest.cpu_features.push_back(feature.str());
     auto half = module->getAttrOfType<StringAttr>(precision::kHalf);
     manifest.precision = !half ? "original" : half == "f16" ? "fp16" : half.str();
     manifest.calibrated = module->hasAttr(precision::kCalibrated);
   }
 
   LogicalResult write(StringRef code, StringRef prepareCode, StringRef path) {
-    for (func::FuncOp method : module.getOps<func::FuncOp>())
-      if (!method->hasAttr(plan::kPrepare) &&
-          !manifest.methods.emplace_back(describeMethod(method)))
+    for (exec::ProgramOp method : module.getOps<exec::ProgramOp>())
+      if (!exec::preparesWeights(method) && !manifest.methods.emplace_back(describeMethod(method)))
         return failure();
     for (ParamOp parameter : module.getOps<ParamOp>())
       addParameter(parameter);
@@ -94,7 +93,7 @@ private:
       keep[numbers[name.getAttr()]] = isWorthKeeping(parameter);
       return;
     }
-    auto op = symbols.lookup<WeightOp>(name.getAttr());
+    auto op = symbols.lookup<exec::WeightOp>(name.getAttr());
     manifest::WeightT &weight = addTyped(manifest.weights, op.getType());
     weight.prepare =
         symbols.lookup(op.getPrepare())->getAttrOfType<StringAttr>(program::kEntry).str();
@@ -146,10 +145,21 @@ private:
 
 } // namespace
 
-LogicalResult writeArtifact(ModuleOp module, const cpu::Target &target, StringRef code,
-                            StringRef prepareCode, std::unique_ptr<manifest::GpuT> gpu,
-                            StringRef path) {
-  return Package(module, target, std::move(gpu)).write(code, prepareCode, path);
+LogicalResult writeArtifact(ModuleOp module, const Backend &backend, StringRef path) {
+  FailureOr<DeviceCode> device = backend.buildDeviceCode(module);
+  if (failed(device))
+    return failure();
+  reportStep("generating machine code");
+  FailureOr<std::string> code =
+      generateCode(codeOf(module, program::kCode), device->cpu, CodeForm::SharedObject);
+  FailureOr<std::string> prepareCode = std::string();
+  if (ModuleOp prepare = codeOf(module, program::kPrepareCode))
+    prepareCode =
+        generateCode(prepare, cast<cpu::TargetAttr>(device->cpu.host()), CodeForm::SharedObject);
+  if (failed(code) || failed(prepareCode))
+    return failure();
+  reportStep("preparing and writing the weights");
+  return Package(module, backend, std::move(*device)).write(*code, *prepareCode, path);
 }
 
 } // namespace kiln

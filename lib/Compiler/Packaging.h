@@ -1,16 +1,12 @@
 #pragma once
 
-#include "lib/Runtime/Manifest_generated.h"
-#include "passes/cpu/Target.h"
-
-#include "mlir/IR/BuiltinOps.h"
+#include "lib/Compiler/Backend.h"
 
 namespace kiln {
 
-/// Describes a module that code generation has been through, prepares its weights, and writes the
-/// artifact. `gpu` is null in one for a CPU.
-mlir::LogicalResult writeArtifact(mlir::ModuleOp module, const cpu::Target &target,
-                                  llvm::StringRef code, llvm::StringRef prepareCode,
-                                  std::unique_ptr<manifest::GpuT> gpu, llvm::StringRef path);
+/// Takes a module that code generation has been through to machine code, prepares its weights, and
+/// writes the artifact.
+mlir::LogicalResult writeArtifact(mlir::ModuleOp module, const Backend &backend,
+                                  llvm::StringRef path);
 
 } // namespace kiln

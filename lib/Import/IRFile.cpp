@@ -78,7 +78,7 @@ LogicalResult explainForeignDialect(Diagnostic &diagnostic) {
     diagnostic = Diagnostic(diagnostic.getLocation(), diagnostic.getSeverity());
     diagnostic << "Kiln does not compile the '" << dialect << "' dialect";
     diagnostic.attachNote() << "--emit=linalg writes IR for other compilers; Kiln resumes from "
-                               "that of kiln-import or --emit=kiln";
+                               "that of kiln-import, --emit=kiln or --emit=exec";
   }
   return failure();
 }

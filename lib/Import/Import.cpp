@@ -64,7 +64,7 @@ OwningOpRef<ModuleOp> loadIR(StringRef path, ModelFile file, const ImportOptions
   OwningOpRef<ModuleOp> module = readIR(std::move(file.contents), context);
   if (!module)
     throw ImportError("'" + path + "' is neither TorchScript nor valid Kiln IR");
-  if (module->getOps<func::FuncOp>().empty())
+  if (module->getOps<FunctionOpInterface>().empty())
     throw ImportError("'" + path + "' has no method to compile");
   if (!options.methods.empty() ||
       (options.defaultDType && *options.defaultDType != ts::defaultDTypeOf(*module)))

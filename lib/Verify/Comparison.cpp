@@ -95,6 +95,8 @@ std::string findCulprit(const Subject &subject, ArrayRef<Call> calls) {
       return "";
     CompileOptions exact = subject.options;
     exact.precision.keepOutputDType = true;
+    // More outputs make other kernels.
+    exact.schedules = exact.savedSchedules = "";
     std::unique_ptr<LoadedArtifact> artifact = LoadedArtifact::of(
         [&](StringRef path) { return succeeded(compile(*exposed->import(), exact, path)); });
     if (!artifact)

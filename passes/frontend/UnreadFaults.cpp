@@ -63,7 +63,7 @@ std::optional<Size> boundOf(Value value, bool upper, int depth) {
   Operation *op = value.getDefiningOp();
   if (!op || depth == 0 || !isInteger(dtypeOf(value)))
     return std::nullopt;
-  if (op->hasTrait<trait::View>())
+  if (isa<ViewOpInterface>(op))
     return boundOf(op->getOperand(0), upper, depth - 1);
   return TypeSwitch<Operation *, std::optional<Size>>(op)
       .Case([](kiln::ConstantOp op) -> std::optional<Size> {
@@ -131,7 +131,7 @@ Share shareRead(OpOperand &operand, Share share) {
         llvm::all_of(conv.getStrides(), isOne) && llvm::all_of(conv.getDilations(), isOne);
     return isDense ? Share::All : Share::Part;
   }
-  if (!op->hasTrait<trait::Inlinable>())
+  if (!isa<InlinableOpInterface>(op))
     return Share::All;
   bool picks = isa<SliceOp, WindowOp, GatherOp, InsertOp>(op) && operand.getOperandNumber() == 0;
   return picks ? Share::Part : share;
@@ -148,7 +148,7 @@ void UnreadFaults::noteCall(llvm::iterator_range<Block::iterator> expansion, Val
   for (Operation &op : expansion) {
     if (llvm::any_of(suspectsOf(&op), [&](const Suspect &each) { return isGiven(each.values); }))
       fallible.insert(&op);
-    if ((op.hasTrait<trait::View>() || op.hasTrait<trait::Elementwise>()) &&
+    if ((isa<ViewOpInterface>(op) || op.hasTrait<trait::Elementwise>()) &&
         llvm::any_of(op.getOperands(), isGiven))
       given.insert(op.getResult(0));
   }

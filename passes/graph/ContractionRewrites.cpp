@@ -124,7 +124,7 @@ Value formAttention(MatmulOp op, Graph &graph) {
     choices[*unmasked] = graph.constant(0, shapeOf(select), dtypeOf(select));
     bias = graph.map(Function::Select, choices);
   }
-  return AttentionOp::create(graph.builder, op.getLoc(), op.getType(), scores->product.getLhs(),
+  return AttentionOp::create(graph.builder, op.getLoc(), scores->product.getLhs(),
                              graph.transpose(scores->product.getRhs()), op.getRhs(), bias,
                              APFloat(scores->scale), softmax.getSafe(), unmasked.has_value());
 }

@@ -15,12 +15,18 @@ namespace {
 
 void registerGraphPasses() { registerPasses(); }
 
-/// The first op of a dialect that only lowering brings in, or null.
+/// A target's layout adds tensor ops of its own.
+static bool isInGraph(Operation *op) {
+  return !op->hasTrait<trait::Retired>() && (isa_and_present<KilnDialect>(op->getDialect()) ||
+                                             isa<TensorOpInterface, StoredTensorInterface>(op));
+}
+
+/// The first op that only lowering brings in, or null.
 static Operation *findLoweredOp(ModuleOp module) {
   Operation *found = nullptr;
   module.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (llvm::is_contained<StringRef>({"builtin", "func", "kiln", "ts"},
-                                      op->getName().getDialectNamespace()))
+    if (isInGraph(op) || llvm::is_contained<StringRef>({"builtin", "func", "ts"},
+                                                       op->getName().getDialectNamespace()))
       return WalkResult::advance();
     found = op;
     return WalkResult::interrupt();
@@ -38,8 +44,7 @@ LogicalResult requireGraph(ModuleOp module, StringRef pass) {
       return op->emitError() << "--" << pass << " needs functions with bodies";
     bool hasCoreTypes = !function || (llvm::all_of(function.getArgumentTypes(), isCoreTensor) &&
                                       llvm::all_of(function.getResultTypes(), isCoreTensor));
-    bool isCore = isa_and_present<KilnDialect>(op->getDialect()) || op == module ||
-                  isa<func::FuncOp, func::ReturnOp>(op);
+    bool isCore = isInGraph(op) || op == module || isa<func::FuncOp, func::ReturnOp>(op);
     if (isCore && hasCoreTypes)
       return WalkResult::advance();
     return op->emitError() << "--" << pass

@@ -11,6 +11,9 @@ namespace kiln {
 
 void registerGraphPasses();
 
+/// Lets `--kiln-simplify` list, and take the name of, a rewrite that a target applies later.
+void declareTargetRewrite(llvm::StringRef name, llvm::StringRef summary);
+
 /// Succeeds where `module` is a graph of core ops; else names the flag that is missing.
 mlir::LogicalResult requireGraph(mlir::ModuleOp module, llvm::StringRef pass);
 

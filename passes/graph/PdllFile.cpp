@@ -93,11 +93,6 @@ llvm::Expected<std::string> translate(StringRef path) {
                                  "\n" + llvm::join(llvm::split(report, kStandardInput), path));
 }
 
-template <typename... Ops>
-bool isOneOf(OperationName name) {
-  return ((name.getTypeID() == TypeID::get<Ops>()) || ...);
-}
-
 /// An enum is stored as a number, but a pattern may give its name, as the IR prints it.
 template <typename Enum>
 LogicalResult resolveEnum(pdl::AttributeOp attribute, StringRef what) {
@@ -135,8 +130,7 @@ LogicalResult checkOperation(pdl::OperationOp op) {
     return success();
   std::vector<std::string> known;
   for (RegisteredOperationName each : op.getContext()->getRegisteredOperationsByDialect("kiln"))
-    if (each.hasTrait<OpTrait::OneResult>() &&
-        !isOneOf<LaunchOp, PackedMatmulOp, ToWinogradOp, FromWinogradOp, ReadStateOp>(each))
+    if (each.hasInterface<TensorOpInterface>())
       known.push_back(each.getStringRef().str());
   if (llvm::is_contained(known, *name))
     return checkAttributes(op, *name);

@@ -26,40 +26,21 @@ std::vector<Rewrite> allRewrites() {
   return rewrites;
 }
 
-class RewriteAsPattern : public RewritePattern {
-public:
-  RewriteAsPattern(MLIRContext *context, Rewrite rewrite, bool trace)
-      : RewritePattern(MatchAnyOpTypeTag(), 1, context), rewrite(std::move(rewrite)), trace(trace) {
-    setDebugName(this->rewrite.name);
-  }
-
-  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
-    if (op->getNumResults() != 1 || op->getNumRegions() != 0 || !isPure(op))
-      return failure();
-    Graph graph(rewriter, op->getLoc());
-    Value replacement = rewrite.apply(op, graph);
-    if (!replacement)
-      return failure();
-    if (trace)
-      emitRemark(op->getLoc()) << "applied " << rewrite.name;
-    rewriter.replaceOp(op, replacement);
-    return success();
-  }
-
-private:
-  Rewrite rewrite;
-  bool trace;
-};
+std::map<std::string, std::string> &targetRewrites() {
+  static std::map<std::string, std::string> summaries;
+  return summaries;
+}
 
 void applyRewrites(Operation *root, ArrayRef<Rewrite> rewrites, ArrayRef<std::string> disabled = {},
                    bool trace = false) {
   MLIRContext *context = root->getContext();
   RewritePatternSet patterns(context);
-  for (const Rewrite &rewrite : rewrites)
-    patterns.add<RewriteAsPattern>(context, rewrite, trace);
+  addPatterns(patterns, rewrites, trace);
   FrozenRewritePatternSet frozen(std::move(patterns), disabled);
   GreedyRewriteConfig config;
   config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
+  // A folder has no name by which to disable or trace it.
+  config.enableFolding(false);
 
   // Every rewrite is optional, so stopping short of a fixed point is no failure.
   (void)applyPatternsGreedily(root, frozen, config);
@@ -100,6 +81,7 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
     std::vector<std::string> names;
     for (const Rewrite &rewrite : ownRewrites)
       names.push_back(rewrite.name.str());
+    llvm::append_range(names, llvm::make_first_range(targetRewrites()));
     for (const UserRewrite &rewrite : usersRewrites)
       names.push_back(rewrite.name);
     for (const std::string &name : disabled)
@@ -113,6 +95,8 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   void printRewrites() const {
     for (const Rewrite &rewrite : ownRewrites)
       llvm::outs() << rewrite.name << ": " << rewrite.summary << "\n";
+    for (const auto &[name, summary] : targetRewrites())
+      llvm::outs() << name << ": " << summary << "\n";
     for (const UserRewrite &rewrite : usersRewrites)
       llvm::outs() << rewrite.name << ": From " << rewrite.place.getFilename().getValue() << "\n";
   }
@@ -142,6 +126,10 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
 };
 
 } // namespace
+
+void declareTargetRewrite(StringRef name, StringRef summary) {
+  targetRewrites()[name.str()] = summary;
+}
 
 void tidyViews(Operation *root) { applyRewrites(root, viewRewrites()); }
 

@@ -4,10 +4,7 @@ using namespace mlir;
 
 namespace kiln {
 
-bool isView(Value value) {
-  Operation *op = value.getDefiningOp();
-  return op && op->hasTrait<trait::View>();
-}
+bool isView(Value value) { return value.getDefiningOp<ViewOpInterface>() != nullptr; }
 
 Value skipViews(Value value) {
   while (isView(value))
@@ -59,17 +56,6 @@ SmallVector<int64_t> inverse(ArrayRef<int64_t> order) {
   for (auto [position, dim] : llvm::enumerate(order))
     result[dim] = static_cast<int64_t>(position);
   return result;
-}
-
-std::optional<double> floatConstantOf(Value value) {
-  auto constant = value.getDefiningOp<ConstantOp>();
-  auto number = constant ? dyn_cast<FloatAttr>(constant.getValue()) : nullptr;
-  return number ? std::optional(number.getValueAsDouble()) : std::nullopt;
-}
-
-MapOp mapOf(Value value, Function function) {
-  auto map = value.getDefiningOp<MapOp>();
-  return map && map.getFunction() == function ? map : nullptr;
 }
 
 bool comesFromWeights(Value value) {

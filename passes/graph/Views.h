@@ -1,7 +1,7 @@
 // Questions about chains of views, and about where values come from.
 #pragma once
 
-#include "dialects/kiln/Graph.h"
+#include "dialects/kiln/Rewrite.h"
 
 namespace kiln {
 
@@ -25,12 +25,6 @@ mlir::Value undoRearrangements(Graph &graph, mlir::Value source, mlir::Value vie
                                mlir::Value input);
 
 llvm::SmallVector<int64_t> inverse(llvm::ArrayRef<int64_t> order);
-
-/// The value of a `kiln.constant` of a float dtype.
-std::optional<double> floatConstantOf(mlir::Value value);
-
-/// The `kiln.map` of `function` that defines `value`, or null.
-MapOp mapOf(mlir::Value value, Function function);
 
 /// Whether a few ops compute `value` from parameters and constants alone.
 bool comesFromWeights(mlir::Value value);

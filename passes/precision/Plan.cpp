@@ -103,7 +103,7 @@ private:
     for (SmallVector<Value> pending{value}; !pending.empty();)
       for (OpOperand &use : pending.pop_back_val().getUses()) {
         Operation *user = use.getOwner();
-        if (user->hasTrait<trait::View>())
+        if (isa<ViewOpInterface>(user))
           pending.push_back(user->getResult(0));
         else if (plan.low.contains(user) && isNarrowable(use))
           hasLowUser = true;

@@ -1,7 +1,6 @@
 #include "passes/precision/Report.h"
 
 #include "dialects/kiln/Diagnostics.h"
-#include "passes/graph/Flops.h"
 
 using namespace mlir;
 

@@ -32,11 +32,10 @@
 
 // RUN: kiln-opt %s --kiln-to-cpu -o lowered.mlir
 // RUN: not kiln-compile lowered.mlir 2>&1 | FileCheck %s --check-prefix=LOWERED
-// RUN: kiln-opt %s --kiln-cuda-layout -o laid-out.mlir
-// RUN: not kiln-compile laid-out.mlir 2>&1 | FileCheck %s --check-prefix=LOWERED
 // LOWERED: this IR is already lowered
+// RUN: kiln-opt %s --kiln-cuda-layout -o laid-out.mlir
 // RUN: not kiln-opt laid-out.mlir --kiln-to-cpu 2>&1 | FileCheck %s --check-prefix=GPU
-// GPU: needs a graph that is not laid out for a GPU
+// GPU: needs a graph that no back end has laid out
 // RUN: kiln-compile %s --emit=linalg -o linalg.mlir
 // RUN: not kiln-compile linalg.mlir 2>&1 | FileCheck %s --check-prefix=FOREIGN
 // FOREIGN: Kiln does not compile the 'tensor' dialect

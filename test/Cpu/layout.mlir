@@ -1,11 +1,13 @@
-// RUN: kiln-opt %s --kiln-cpu-layout=cpu=x86-64-v3 | FileCheck %s --check-prefixes=CHECK,V3
-// RUN: kiln-opt %s --kiln-cpu-layout=cpu=x86-64-v4 | FileCheck %s --check-prefixes=CHECK,V4
+// RUN: kiln-opt %s --kiln-cpu-layout=cpu=x86-64-v3 | FileCheck %s
+// RUN: kiln-opt %s --kiln-cpu-layout=winograd=false | FileCheck %s --check-prefix=DIRECT
+// DIRECT-NOT: cpu.to_winograd
 
-// CHECK-LABEL: @panels
-// V3: kiln.packed_matmul {{.*}} tensor<1x8x20x16xf32>) -> tensor<1x5x125xf32>
-// V4: kiln.packed_matmul {{.*}} tensor<1x2x20x64xf32>) -> tensor<1x5x125xf32>
+// CHECK: exec.target = #cpu.target<architecture = "x86_64", name = "x86-64-v3", {{.*}}"avx2", "fma", {{.*}} vector_bytes = 32
+
+// CHECK-LABEL: @epilogue_before_views
+// CHECK: exec.row_matmul {{.*}} tensor<1x125x20xf32>) -> tensor<1x5x125xf32>
 // CHECK-NEXT: kiln.map tanh {{.*}} -> tensor<1x5x125xf32>
-func.func @panels(%x: tensor<5x20xf32>, %w: tensor<20x125xf32>) -> tensor<5x125xf32> {
+func.func @epilogue_before_views(%x: tensor<5x20xf32>, %w: tensor<20x125xf32>) -> tensor<5x125xf32> {
   %0 = kiln.matmul %x, %w : (tensor<5x20xf32>, tensor<20x125xf32>) -> tensor<5x125xf32>
   %1 = kiln.map tanh %0 : (tensor<5x125xf32>) -> tensor<5x125xf32>
   return %1 : tensor<5x125xf32>
@@ -16,7 +18,7 @@ func.func @panels(%x: tensor<5x20xf32>, %w: tensor<20x125xf32>) -> tensor<5x125x
 // Data stays channels-last from one convolution to the next.
 // CHECK-LABEL: @channels_last
 // CHECK: kiln.permute %arg0 [0, 2, 3, 1]
-// CHECK: kiln.packed_matmul
+// CHECK: exec.row_matmul
 // CHECK-NOT: tensor<1x8x5x6xf32>
 // CHECK: kiln.reduce sum
 // CHECK: kiln.permute {{.*}} [0, 3, 1, 2]
@@ -48,10 +50,10 @@ func.func @group_norm(%x: !x, %w: tensor<8x8x1x1xf32>) -> !x {
 kiln.param @filter names ["filter"] = dense<1.0> : !filter
 
 // CHECK-LABEL: @winograd
-// CHECK: kiln.to_winograd {{.*}} tile 4 : (tensor<1x34x34x128xf32>) -> tensor<64x36x128xf32>
-// CHECK: kiln.to_winograd filter
-// CHECK: kiln.packed_matmul %{{.*}}, %[[PANELS:[0-9]+]]
-// CHECK: kiln.from_winograd %{{.*}} of %{{.*}}, %[[PANELS]] tile 4 {{.*}} -> tensor<1x30x30x128xf32>
+// CHECK: cpu.to_winograd {{.*}} tile 4 : (tensor<1x34x34x128xf32>) -> tensor<64x36x128xf32>
+// CHECK: cpu.to_winograd filter
+// CHECK: exec.row_matmul %{{.*}}, %[[FILTER:[0-9]+]]
+// CHECK: cpu.from_winograd %{{.*}} of %{{.*}}, %[[FILTER]] tile 4 {{.*}} -> tensor<1x30x30x128xf32>
 func.func @winograd(%x: !large) -> !large {
   %filter = kiln.read @filter : !filter
   %0 = kiln.conv %x, %filter strides [1, 1] padding [1, 1] dilations [1, 1] groups 1

@@ -1,14 +1,5 @@
-// RUN: not kiln-opt %s --kiln-fuse 2>&1 | FileCheck %s --check-prefix=FUSE
-// FUSE: --kiln-fuse needs a layout for this op: run --kiln-cpu-layout first
-
-// RUN: not kiln-opt %s --kiln-plan-memory 2>&1 | FileCheck %s --check-prefix=PLAN
-// PLAN: --kiln-plan-memory needs kernels: run --kiln-fuse first
-
 // RUN: not kiln-opt %s --kiln-cpu-codegen 2>&1 | FileCheck %s --check-prefix=LAYOUT
 // LAYOUT: --kiln-cpu-codegen needs a CPU: run --kiln-cpu-layout first
-
-// RUN: not kiln-opt %s --kiln-cpu-layout --kiln-cpu-codegen 2>&1 | FileCheck %s --check-prefix=CODE
-// CODE: --kiln-cpu-codegen needs a plan: run --kiln-plan-memory first
 
 // RUN: not kiln-opt %s --kiln-cpu-layout=cpu=z80 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 // UNKNOWN: unknown CPU 'z80'
@@ -20,7 +11,7 @@
 // RUN: kiln-opt %s --kiln-cpu-layout | kiln-opt --kiln-hoist-weights | kiln-opt --kiln-fuse \
 // RUN:   | kiln-opt --kiln-plan-memory | kiln-opt --kiln-cpu-codegen | FileCheck %s
 // RUN: kiln-opt %s --kiln-to-cpu | kiln-opt | FileCheck %s --check-prefixes=CHECK,LLVM
-// CHECK: func.func private @forward({{.*}} kiln.entry = "kiln_code_0"
+// CHECK: exec.program private @forward({{.*}}kiln.entry = "kiln_code_0"
 // CHECK: module attributes {kiln.role = "code"}
 // LLVM: llvm.func @kiln_code_0
 

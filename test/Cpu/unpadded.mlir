@@ -2,7 +2,7 @@
 
 // An image that is not yet channels-last is copied, and its windows are not.
 // CHECK-LABEL: @unpadded
-// CHECK: kiln.launch @permute{{.*}}(%arg0) {{.*}} -> tensor<1x9x9x3xf32>
+// CHECK: exec.dispatch @permute{{.*}}(%arg0) {{.*}} -> tensor<1x9x9x3xf32>
 !x = tensor<1x3x9x9xf32>
 !y = tensor<1x8x5x5xf32>
 func.func @unpadded(%x: !x, %w: tensor<8x3x5x5xf32>) -> !y {

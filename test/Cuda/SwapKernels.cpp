@@ -1,8 +1,8 @@
 // Gives a cuda-sim artifact other kernels, so that tests can plant bugs in them:
 // kiln-swap-kernels MODEL.kiln KERNELS.ll OUTPUT.kiln
 
+#include "lib/Compiler/Cuda/Simulation.h"
 #include "lib/Compiler/MachineCode.h"
-#include "lib/Compiler/Simulation.h"
 #include "lib/Runtime/Artifact/Artifact.h"
 
 #include "llvm/IR/Module.h"
@@ -21,8 +21,9 @@ int main(int argc, char **argv) {
   }
   llvm::ExitOnError orExit;
   orExit(kiln::retargetToSimulator(*module));
-  std::string binary = orExit(kiln::generateCode(
-      *module, orExit(kiln::cpu::Target::named("native")), kiln::CodeForm::SharedObject));
+  mlir::MLIRContext attributes;
+  kiln::cpu::TargetAttr cpu = orExit(kiln::cpu::targetNamed("native", &attributes));
+  std::string binary = orExit(kiln::generateCode(*module, cpu, kiln::CodeForm::SharedObject));
 
   auto artifact = kiln::runtime::Artifact::load(argv[1], /*threads=*/1);
   auto manifest = std::make_shared<kiln::manifest::ManifestT>(*artifact.manifest);

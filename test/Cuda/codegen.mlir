@@ -1,17 +1,17 @@
-// RUN: kiln-opt %s --kiln-cuda-layout --kiln-fuse --kiln-plan-memory --kiln-cuda-codegen | FileCheck %s
+// RUN: kiln-opt %s --kiln-cuda-layout --kiln-to-exec | kiln-opt --kiln-cuda-codegen | FileCheck %s
 // RUN: kiln-opt %s --kiln-to-cuda | kiln-opt | FileCheck %s --check-prefix=NVVM
 // RUN: kiln-compile %s --emit=ptx --gpu-arch sm_90 | FileCheck %s --check-prefix=PTX
 
-// CHECK: kiln.gpu_kernels = [{name = "packed_matmul_0", parameters = 5 : i64, shared_bytes = {{[0-9]+}} : i64, threads = 128 : i64}
-// CHECK: gpu.func @packed_matmul_0({{.*}}) kernel
+// CHECK: kiln.gpu_kernels = [{name = "matmul_0", parameters = 5 : i64, shared_bytes = {{[0-9]+}} : i64, threads = 128 : i64}
+// CHECK: gpu.func @matmul_0({{.*}}) kernel
 // CHECK: gpu.barrier
 
-// NVVM: llvm.func @packed_matmul_0({{.*}} nvvm.kernel
+// NVVM: llvm.func @matmul_0({{.*}} nvvm.kernel
 // NVVM: nvvm.barrier0
 // NVVM: llvm.intr.sqrt
 
 // PTX: .target sm_90
-// PTX-LABEL: .entry packed_matmul_0
+// PTX-LABEL: .entry matmul_0
 // PTX: .minnctapersm 1
 // PTX-DAG: cp.async.cg.shared.global {{.*}}, 16
 // PTX-DAG: cp.async.wait_group 2

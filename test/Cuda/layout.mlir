@@ -2,12 +2,12 @@
 // RUN: kiln-opt %s --kiln-cuda-layout --kiln-hoist-weights --kiln-cuda-host-layout --kiln-fuse \
 // RUN:   | FileCheck %s --check-prefix=FUSED
 
-// CHECK: kiln.gpu = "sm_80"
+// CHECK: exec.target = #cuda.target<capability = 80
 kiln.param @a names ["a"] = dense<1.0> : tensor<8x8xf32>
 kiln.param @b names ["b"] = dense<2.0> : tensor<8x16xf32>
 
 // CHECK-LABEL: @image
-// CHECK: kiln.packed_matmul {{.*}} {reads_views} : (tensor<1x25x9x4xf16>, tensor<1x16x36x1xf16>) -> tensor<1x25x16xf32>
+// CHECK: exec.row_matmul {{.*}} : (tensor<1x25x9x4xf16>, tensor<1x16x36xf16>) -> tensor<1x25x16xf32>
 func.func @image(%x: tensor<1x3x5x5xf16>, %w: tensor<16x3x3x3xf16>) -> tensor<1x16x5x5xf32> {
   %0 = kiln.conv %x, %w strides [1, 1] padding [1, 1] dilations [1, 1] groups 1
       : (tensor<1x3x5x5xf16>, tensor<16x3x3x3xf16>) -> tensor<1x16x5x5xf32>
@@ -15,9 +15,9 @@ func.func @image(%x: tensor<1x3x5x5xf16>, %w: tensor<16x3x3x3xf16>) -> tensor<1x
 }
 
 // CHECK-LABEL: @siblings
-// CHECK: kiln.packed_matmul {{.*}} -> tensor<1x2x24xf32>
+// CHECK: exec.row_matmul {{.*}} -> tensor<1x2x24xf32>
 // CHECK-NEXT: kiln.map tanh
-// CHECK-NOT: kiln.packed_matmul
+// CHECK-NOT: exec.row_matmul
 func.func @siblings(%x: tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x16xf32>) {
   %a = kiln.read @a : tensor<8x8xf32>
   %0 = kiln.matmul %x, %a : (tensor<2x8xf32>, tensor<8x8xf32>) -> tensor<2x8xf32>
@@ -29,7 +29,7 @@ func.func @siblings(%x: tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x16xf32>) 
 }
 
 // CHECK-LABEL: @unlike_epilogues
-// CHECK-COUNT-2: kiln.packed_matmul
+// CHECK-COUNT-2: exec.row_matmul
 func.func @unlike_epilogues(%x: tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x16xf32>) {
   %a = kiln.read @a : tensor<8x8xf32>
   %0 = kiln.matmul %x, %a : (tensor<2x8xf32>, tensor<8x8xf32>) -> tensor<2x8xf32>
@@ -41,7 +41,7 @@ func.func @unlike_epilogues(%x: tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x1
 }
 
 // CHECK-LABEL: @heads
-// CHECK: kiln.attention {{.*}} {reads_views}
+// CHECK: kiln.attention
 // CHECK-NOT: kiln.attention
 // CHECK: kiln.softmax
 func.func @heads(%x: tensor<4x64xf32>, %y: tensor<4x999xf32>) -> (tensor<4x64xf32>, tensor<4x999xf32>) {
@@ -58,9 +58,9 @@ func.func @of_weights() -> tensor<8x16xf32> {
 }
 
 // The convolution's kernel pads, and gathers its windows, from a channels-last copy.
-// FUSED: func.func private @packed_matmul_0(%arg0: tensor<1x5x5x4xf16>
+// FUSED: exec.kernel @matmul_0(%arg0: tensor<1x5x5x4xf16>
 // FUSED: kiln.insert
 // FUSED: kiln.window
-// FUSED: kiln.packed_matmul
-// The host multiplies the weights, in panels of its own.
-// FUSED: kiln.packed_matmul %{{[a-z0-9]+}}, %{{[a-z0-9]+}} : (tensor<1x8x1x8xf32>
+// FUSED: exec.row_matmul
+// The host multiplies the weights.
+// FUSED: exec.kernel @matmul_{{.*}} attributes {exec.prepares}

@@ -9,7 +9,7 @@
 // RUN: not kiln-opt %s --kiln-cuda-codegen 2>&1 | FileCheck %s --check-prefix=LAYOUT
 // LAYOUT: needs a GPU: run --kiln-cuda-layout first
 // RUN: not kiln-opt %s --kiln-cuda-layout --kiln-cuda-codegen 2>&1 | FileCheck %s --check-prefix=PLAN
-// PLAN: --kiln-cuda-codegen needs a plan: run --kiln-plan-memory first
+// PLAN: --kiln-cuda-codegen needs kernels: run --kiln-fuse first
 // RUN: not kiln-opt %s --kiln-fuse --kiln-cuda-layout 2>&1 | FileCheck %s --check-prefix=LATE
 // LATE: needs a graph that no back end has laid out
 

@@ -247,66 +247,6 @@ func.func @f(%m: tensor<2x4xf32>) {
 
 // -----
 
-func.func @f(%m: tensor<2x4xf32>) {
-  // expected-error @below {{needs operands of rank 4 and a result of rank 3}}
-  %0 = kiln.packed_matmul %m, %m : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
-  return
-}
-
-// -----
-
-func.func @f(%p: tensor<1x1x4x4xf32>) {
-  // expected-error @below {{needs panels that fit its lhs and result}}
-  %0 = kiln.packed_matmul %p, %p : (tensor<1x1x4x4xf32>, tensor<1x1x4x4xf32>) -> tensor<1x2x4xf32>
-  return
-}
-
-// -----
-
-func.func @f(%p: tensor<1x1x4x4xf32>) {
-  // expected-error @below {{needs tiles of 2 or 4}}
-  %0 = kiln.to_winograd %p tile 3 : (tensor<1x1x4x4xf32>) -> tensor<1x2x4xf32>
-  return
-}
-
-// -----
-
-func.func @f(%c: tensor<1x2x4xf32>) {
-  // expected-error @below {{needs tiles that fit its images}}
-  %0 = kiln.from_winograd %c tile 2 : (tensor<1x2x4xf32>) -> tensor<1x1x4x4xf32>
-  return
-}
-
-// -----
-
-!tiles = tensor<1x16x8xf32>
-!image = tensor<1x2x2x8xf32>
-func.func @f(%t: !tiles, %x: !image) {
-  // expected-error @below {{needs two f32 sources of rank 4, or none}}
-  %0 = kiln.from_winograd %t of %x tile 2 : (!tiles, !image) -> !image
-  return
-}
-
-// -----
-
-!tiles = tensor<1x16x8xf32>
-!image = tensor<1x2x2x8xf32>
-func.func @f(%t: !tiles, %x: !image) {
-  // expected-error @below {{needs sources that fit its result}}
-  %0 = kiln.from_winograd %t of %x, %x tile 2 : (!tiles, !image, !image) -> !image
-  return
-}
-
-// -----
-
-func.func @f(%v: tensor<4xf32>) {
-  // expected-error @below {{needs a function of its types}}
-  %0 = kiln.launch @missing(%v) : (tensor<4xf32>) -> tensor<4xf32>
-  return
-}
-
-// -----
-
 func.func @f(%i: tensor<4xi64>) {
   // expected-error @below {{needs a 0-dim i64 tensor}}
   kiln.bind "n" = %i : tensor<4xi64>
@@ -349,11 +289,6 @@ func.func @f() {
 
 // expected-error @below {{needs a parameter as its initial value}}
 kiln.state @s = @missing
-
-// -----
-
-// expected-error @below {{needs parameters as its sources}}
-kiln.weight @w = @prepare [@missing] : tensor<4xf32>
 
 // -----
 

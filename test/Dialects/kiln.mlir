@@ -12,12 +12,6 @@ kiln.param @w names ["a.w", "b.w"] = dense<1.0> : !v
 kiln.param @h buffer names ["h"] = dense<0.0> : !v
 // CHECK: kiln.state @hidden = @h
 kiln.state @hidden = @h
-// CHECK: kiln.weight @packed = @kernel [@w] : tensor<4xf32>
-kiln.weight @packed = @kernel [@w] : !v
-
-func.func private @kernel(%x: !v) -> !v {
-  return %x : !v
-}
 
 // CHECK-LABEL: @sources
 func.func @sources(%x: !n) {
@@ -30,8 +24,6 @@ func.func @sources(%x: !n) {
   %2 = kiln.size <"n - 1 + n"> : tensor<i64>
   // CHECK: kiln.iota dim 1 : tensor<2x?xi64, #kiln.shape<2, "n">>
   %3 = kiln.iota dim 1 : tensor<2x?xi64, #kiln.shape<2, "n">>
-  // CHECK: kiln.launch @kernel(%0)
-  %4 = kiln.launch @kernel(%0) : (!v) -> !v
   return
 }
 
@@ -63,8 +55,7 @@ func.func @movement(%v: !v, %m: !m, %i: tensor<4xi64>) {
 }
 
 // CHECK-LABEL: @anchors
-func.func @anchors(%m: !m, %s: tensor<2x2xf32>, %c: tensor<1x1x4xf16>, %p: tensor<1x1x4x4xf32>,
-                   %image: tensor<1x4x4x8xf32>) {
+func.func @anchors(%m: !m, %s: tensor<2x2xf32>, %c: tensor<1x1x4xf16>) {
   // CHECK: kiln.reduce sum %arg0 dims [1]
   %0 = kiln.reduce sum %m dims [1] : (!m) -> tensor<2x1xf32>
   // CHECK: kiln.scan product %arg0 dim 1
@@ -82,14 +73,6 @@ func.func @anchors(%m: !m, %s: tensor<2x2xf32>, %c: tensor<1x1x4xf16>, %p: tenso
       : (tensor<1x1x4xf16>, tensor<1x1x4xf16>) -> tensor<1x1x3xf32>
   // CHECK: kiln.attention safe %arg0, %arg0, %arg0 bias %arg1 scale 5.0{{0*}}e-01
   %7 = kiln.attention safe %m, %m, %m bias %s scale 0.5 : (!m, !m, !m, tensor<2x2xf32>) -> !m
-  // CHECK: kiln.packed_matmul %arg3, %{{.*}} -> tensor<1x1x3xf32>
-  %panel = kiln.constant 1.0 : f32 -> tensor<1x1x16x8xf32>
-  %8 = kiln.packed_matmul %p, %panel
-      : (tensor<1x1x4x4xf32>, tensor<1x1x16x8xf32>) -> tensor<1x1x3xf32>
-  // CHECK: kiln.to_winograd %arg4 tile 2
-  %9 = kiln.to_winograd %image tile 2 : (tensor<1x4x4x8xf32>) -> tensor<1x16x8xf32>
-  // CHECK: kiln.from_winograd %{{.*}} tile 2
-  %10 = kiln.from_winograd %9 tile 2 : (tensor<1x16x8xf32>) -> tensor<1x2x1x8xf32>
   return
 }
 

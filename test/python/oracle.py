@@ -214,7 +214,7 @@ class Case:
         return self.input_sets[min(run, len(self.input_sets) - 1)]
 
 
-def _join(cases):
+def join(cases):
     """One scripted module that takes the inputs of all cases and returns a result for each."""
     groups = [[f"in{i}_{j}" for j in range(len(case.inputs(0)))] for i, case in enumerate(cases)]
     arguments = "".join(f", {name}" for group in groups for name in group)
@@ -240,7 +240,7 @@ def _run_joined(cases, **options):
     """For each run, each case's result and its inputs afterwards."""
     first = [case.inputs(0) for case in cases]
     shapes = [shape for case in cases for shape in case.shapes]
-    compiled = compile_program(_join(cases), *first, shapes=shapes, **options)
+    compiled = compile_program(join(cases), *first, shapes=shapes, **options)
     runs = []
     for run in range(max(len(case.input_sets) for case in cases)):
         inputs = _copy([case.inputs(run) for case in cases])

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import kiln
 import pytest
 import torch
 from oracle import Compiled, compare, run_tool
@@ -47,6 +48,14 @@ def test_a_saved_model_gives_the_right_results(name, tmp_path):
     compiled, model = Compiled(artifact, ""), Saved()
     for x in (torch.rand(2, 4), -torch.rand(5, 4), torch.rand(3, 4)):
         compare(compiled, model, x)
+
+
+def test_format_2_checks_a_size_that_is_a_sum():
+    """It has `x.sum() + mask`, with `--input x:n --input mask:2*n+1`."""
+    model = kiln.load(SAVED.with_name("v2") / "sum.kiln")
+    assert model(torch.ones(2), torch.arange(5.0)).tolist() == [2, 3, 4, 5, 6]
+    with pytest.raises(ValueError, match="mask"):
+        model(torch.ones(2), torch.ones(4))
 
 
 @pytest.mark.parametrize(("name", "last"), [("ts", "ts.write_back"), ("kiln", "kiln.attention")])

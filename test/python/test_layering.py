@@ -33,7 +33,7 @@ def test_a_folder_includes_only_what_it_uses():
     layers = read_layers()
 
     def layer_of(path):
-        return next((name for name in layers if path.startswith(f"{name}/")), None)
+        return max((name for name in layers if path.startswith(f"{name}/")), key=len, default=None)
 
     wrong = [
         (source, header)

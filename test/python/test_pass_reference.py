@@ -13,14 +13,14 @@ STAGES = {
     "frontend": "Front end",
     "graph": "Graph",
     "precision": "Precision",
-    "kernels": "Kernels",
-    "cpu": "CPU",
-    "cuda": "CUDA",
-    "linalg": "Linalg",
+    "exec": "Kernels",
+    "targets/cpu": "CPU",
+    "targets/cuda": "CUDA",
+    "targets/linalg": "Linalg",
 }
 HEADER = """# Passes
 
-<!-- Written from passes/*/Passes.td by ./dev python test/python/test_pass_reference.py -->
+<!-- Written from each Passes.td by ./dev python test/python/test_pass_reference.py -->
 
 Each is a flag of `kiln-opt`, with options as in `--kiln-simplify='trace disable=form-attention'`.
 [Extending](extending.md#stages) lists the pipelines that group them.
@@ -53,7 +53,9 @@ def reference():
 
 
 def test_every_stage_is_covered():
-    assert {path.parent.name for path in ROOT.glob("passes/**/Passes.td")} == set(STAGES)
+    assert set(ROOT.glob("passes/**/Passes.td")) == {
+        ROOT / "passes" / folder / "Passes.td" for folder in STAGES
+    }
 
 
 def test_the_page_is_current():

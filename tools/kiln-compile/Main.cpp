@@ -21,12 +21,16 @@ struct Job {
   kiln::CompileOptions options;
 
   mlir::LogicalResult run(mlir::MLIRContext &context) const {
-    kiln::Progress progress(context, output);
+    std::optional<kiln::Progress> progress(std::in_place, context, output);
     auto module = kiln::loadModel(model, import, context);
-    if (!module)
+    if (!module || failed(verifies ? kiln::compileAndVerify(*module, model, import, options, output)
+                                   : kiln::compile(*module, options, output)))
       return mlir::failure();
-    return verifies ? kiln::compileAndVerify(*module, model, import, options, output)
-                    : kiln::compile(*module, options, output);
+    progress.reset();
+    if (options.emit == kiln::Emit::Artifact)
+      llvm::errs() << "wrote " << output << ", which needs an " << kiln::describeHardware(*module)
+                   << "\n";
+    return mlir::success();
   }
 };
 
@@ -74,10 +78,5 @@ int main(int argc, char **argv) {
     job.output = isArtifact ? job.options.modelName + ".kiln" : "-";
   if (llvm::sys::fs::equivalent(job.model, job.output))
     return kiln::reportBadUsage("-o names the model itself");
-  if (failed(job.run(context)))
-    return kiln::kExitBadInput;
-  if (isArtifact)
-    llvm::errs() << "wrote " << job.output << ", which needs an "
-                 << kiln::describeHardware(job.options) << "\n";
-  return 0;
+  return failed(job.run(context)) ? kiln::kExitBadInput : 0;
 }

@@ -45,7 +45,7 @@ int main(int argc, char **argv) {
     result = kiln::describeModel(model, kiln::ts::isSupported, context, llvm::outs());
   } else if (auto module = kiln::importModel(model, *options, context)) {
     kiln::reportStep("writing the IR");
-    result = bytecode || llvm::StringRef(output).ends_with(".mlirbc")
+    result = bytecode || llvm::StringRef(output).ends_with_insensitive(".mlirbc")
                  ? kiln::writeBytecode(*module, output)
                  : kiln::writeText(*module, output, model);
   }

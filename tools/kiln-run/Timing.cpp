@@ -113,7 +113,7 @@ void profile(const Workload &workload, std::FILE *stream) {
   Cost total, matmuls;
   for (const KernelCost &kernel : groupByKernel(workload.context)) {
     total += kernel.total;
-    if (kernel.name.starts_with("packed_matmul"))
+    if (kernel.name.find("matmul") != std::string::npos)
       matmuls += kernel.total;
     if (kernel.sites.size() == 1) {
       printRow(kernel.total, kernel.name + ", " + kernel.sites.front().first);

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "dialects/exec/Ops.h"
+
+namespace kiln::exec {
+
+/// Numbers a program's ops in order, and finds when the memory of each dispatch's result is written
+/// and when it is last read. Two results can share a buffer if one ends before the other starts.
+class Lifetimes {
+public:
+  explicit Lifetimes(ProgramOp program);
+
+  int64_t start(mlir::Value result) const { return times.at(result.getDefiningOp()); }
+  int64_t end(mlir::Value result) const { return ends.at(result); }
+
+private:
+  void visit(mlir::Operation *op);
+  void alias(mlir::Value value, mlir::Value source);
+
+  /// An op with regions comes after their contents.
+  llvm::DenseMap<mlir::Operation *, int64_t> times;
+  llvm::DenseMap<mlir::Value, int64_t> ends;
+  /// The results whose memory a value may be.
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value>> owners;
+};
+
+/// What `value` is a reshape of, or `value` itself. In a program the two share their memory.
+mlir::Value skipReshapes(mlir::Value value);
+
+/// Whether the shapes of the program's arguments give the value of each of `sizes`.
+bool isKnownOnEntry(ProgramOp program, llvm::ArrayRef<Size> sizes);
+
+/// The result of a dispatch that can be written straight to the program's output `index`, or null.
+mlir::OpResult resultForOutput(ProgramOp program, unsigned index);
+
+/// Whether `result` may overwrite `operand`: a loop carries the one into the other's place.
+bool canOverwrite(mlir::OpResult result, mlir::Value operand);
+
+} // namespace kiln::exec

@@ -1,0 +1,78 @@
+// Rewrites that shorten chains of views.
+
+#include "dialects/kiln/Rewrite.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+Value mergeReshapes(ReshapeOp op, Graph &graph) {
+  if (op.getInput().getType() == op.getType())
+    return op.getInput();
+  auto inner = op.getInput().getDefiningOp<ReshapeOp>();
+  return inner ? graph.reshape(inner.getInput(), shapeOf(op)) : nullptr;
+}
+
+Value mergePermutes(PermuteOp op, Graph &graph) {
+  auto inner = op.getInput().getDefiningOp<PermuteOp>();
+  if (!inner)
+    return llvm::is_sorted(op.getOrder()) ? op.getInput() : nullptr;
+  auto order = llvm::map_to_vector(op.getOrder(), [&](auto dim) { return inner.getOrder()[dim]; });
+  return graph.permute(inner.getInput(), order);
+}
+
+Value permuteToReshape(PermuteOp op, Graph &graph) {
+  Shape shape = shapeOf(op.getInput());
+  auto moved = llvm::filter_to_vector(op.getOrder(), [&](auto dim) { return shape[dim] != 1; });
+  // Merging with a following permutation may remove both.
+  bool mayMerge = llvm::any_of(op->getUsers(), llvm::IsaPred<PermuteOp>);
+  return llvm::is_sorted(moved) && !mayMerge ? graph.reshape(op.getInput(), shapeOf(op)) : nullptr;
+}
+
+Value mergeBroadcasts(BroadcastOp op, Graph &graph) {
+  auto inner = op.getInput().getDefiningOp<BroadcastOp>();
+  return inner ? graph.broadcast(inner.getInput(), shapeOf(op)) : nullptr;
+}
+
+Value foldConstantView(Operation *op, Graph &graph) {
+  if (!isa<ViewOpInterface>(op))
+    return nullptr;
+  Operation *source = op->getOperand(0).getDefiningOp();
+  if (!isa_and_present<ConstantOp, SizeOp>(source))
+    return nullptr;
+  Value filled = graph.builder.clone(*source)->getResult(0);
+  filled.setType(op->getResult(0).getType());
+  return filled;
+}
+
+Value foldEmpty(Operation *op, Graph &graph) {
+  Value result = op->getResult(0);
+  if (isa<ConstantOp>(op) || product(shapeOf(result)) != 0)
+    return nullptr;
+  return graph.constant(0, shapeOf(result), dtypeOf(result));
+}
+
+Value dropEmptyPieces(ConcatOp op, Graph &graph) {
+  auto pieces = llvm::filter_to_vector(
+      ValueRange(op.getInputs()), [&](Value piece) { return shapeOf(piece)[op.getDim()] != 0; });
+  if (pieces.empty() || pieces.size() == op.getInputs().size())
+    return nullptr;
+  return graph.concat(pieces, op.getDim());
+}
+
+} // namespace
+
+std::vector<Rewrite> viewRewrites() {
+  return {
+      {"fold-empty", "A tensor with no elements is a constant", foldEmpty},
+      {"fold-constant-view", "A view of a constant is a constant", foldConstantView},
+      {"merge-reshapes", "Two reshapes are one", mergeReshapes},
+      {"merge-permutes", "Two permutations are one", mergePermutes},
+      {"merge-broadcasts", "Two broadcasts are one", mergeBroadcasts},
+      {"permute-to-reshape", "Moving dimensions of size 1 is a reshape", permuteToReshape},
+      {"drop-empty-pieces", "Empty operands add nothing to a concatenation", dropEmptyPieces},
+  };
+}
+
+} // namespace kiln

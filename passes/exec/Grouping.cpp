@@ -1,0 +1,177 @@
+#include "passes/exec/Grouping.h"
+
+#include "mlir/IR/Iterators.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+/// Bounds a kernel's compile time, and the depth to which its emitter recurses.
+constexpr int kMostOpsInKernel = 96;
+constexpr int kLongestViewChain = 32;
+
+/// One place at which a kernel would compute a value.
+struct Demand {
+  /// The op whose result the kernel stores.
+  Operation *root;
+  /// Demands with one path ask for the same element. Path 0 asks for the one being stored.
+  int path = 0;
+  /// Whether each element would be computed several times.
+  bool repeated = false;
+  int views = 0;
+
+  bool operator==(const Demand &other) const { return root == other.root && path == other.path; }
+};
+
+/// Costs only a comparison to compute again.
+bool isPadding(Operation *op) {
+  auto insert = dyn_cast<InsertOp>(op);
+  return insert && insert.getBase().getDefiningOp<ConstantOp>();
+}
+
+bool isFusable(Operation *op) {
+  return isa<InlinableOpInterface>(op) || op->hasTrait<trait::Anchor>();
+}
+
+/// Works from the last op to the first.
+class Grouping {
+public:
+  explicit Grouping(FunctionOpInterface function) : target(exec::targetOf(function)) {
+    function->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) { visit(op); });
+  }
+
+  SmallVector<Subgraph, 0> kernels() const {
+    return llvm::map_to_vector<0>(llvm::reverse(results), [&](const auto &kernel) {
+      return Subgraph::ending(kernel.second, [&](OpOperand &operand) {
+        return isReadFromMemory(operand, kernel.first);
+      });
+    });
+  }
+
+private:
+  bool isReadFromMemory(OpOperand &operand, Operation *root) const {
+    Operation *producer = operand.get().getDefiningOp();
+    return !producer || !isFusable(producer) || memoryUses.contains(&operand) ||
+           (stored.contains(operand.get()) && !isFree(producer) && rootOf.lookup(producer) != root);
+  }
+
+  void store(OpOperand &operand) {
+    stored.insert(operand.get());
+    memoryUses.insert(&operand);
+  }
+
+  void visit(Operation *op) {
+    if (!isFusable(op)) {
+      for (OpOperand &operand : op->getOpOperands())
+        store(operand);
+      return;
+    }
+    Value value = op->getResult(0);
+    SmallVector<Demand> own = std::move(demands[value]);
+    if (!isFree(op) && !own.empty() && (stored.contains(value) || !join(op, own))) {
+      stored.insert(value);
+      if (std::optional<Demand> first = shareResult(op, own))
+        return demandOperands(op, *first);
+      own.clear();
+    }
+    if (stored.contains(value)) {
+      // A stored reshape is another name for its operand's memory.
+      if (isa<ReshapeOp>(op)) {
+        stored.insert(op->getOperand(0));
+      } else {
+        results[op] = {value};
+        rootOf[op] = op;
+        own.push_back({op});
+        if (op->hasTrait<trait::Anchor>())
+          anchored.insert(op);
+      }
+    }
+    if (!own.empty())
+      demandOperands(op, own);
+  }
+
+  /// Adds `op` to the one kernel that needs it, if that is sound and saves work.
+  bool join(Operation *op, ArrayRef<Demand> own) {
+    const Demand &demand = own.front();
+    if (own.size() > 1 || (demand.repeated && !isPadding(op)) ||
+        demand.root->getBlock() != op->getBlock() || opCounts[demand.root] >= kMostOpsInKernel)
+      return false;
+    bool takesEpilogue = op->hasTrait<trait::TakesEpilogue>();
+    if (op->hasTrait<trait::Anchor>() &&
+        !(takesEpilogue && demand.path == 0 && anchored.insert(demand.root).second))
+      return false;
+    ++opCounts[demand.root];
+    rootOf[op] = demand.root;
+    return true;
+  }
+
+  /// Makes a value that must be stored a further result of the first kernel that needs it, if that
+  /// has no anchor yet, wants only the element that it is storing, and runs before all other users.
+  std::optional<Demand> shareResult(Operation *op, ArrayRef<Demand> own) {
+    if (!op->hasTrait<trait::Elementwise>() && !op->hasTrait<trait::TakesEpilogue>())
+      return std::nullopt;
+    // Demands arrive from the last user to the first.
+    Demand first = own.back();
+    Block *block = op->getBlock();
+    auto waits = [&](OpOperand &use) {
+      Operation *user = rootOf.lookup_or(use.getOwner(), use.getOwner());
+      return user == first.root ? !memoryUses.contains(&use)
+                                : first.root->isBeforeInBlock(block->findAncestorOpInBlock(*user));
+    };
+    auto isInFirst = [&](const Demand &demand) { return demand.root == first.root; };
+    if (first.path != 0 || first.root->getBlock() != block || anchored.contains(first.root) ||
+        llvm::count_if(own, isInFirst) > 1 || !llvm::all_of(op->getUses(), waits) ||
+        !join(op, first))
+      return std::nullopt;
+    results[first.root].push_back(op->getResult(0));
+    return first;
+  }
+
+  void demandOperands(Operation *op, ArrayRef<Demand> own) {
+    for (OpOperand &operand : op->getOpOperands()) {
+      if (OpOperand *use = target ? target.useInMemory(operand) : nullptr) {
+        store(*use);
+        continue;
+      }
+      for (Demand demand : own) {
+        // A kernel can store its rows in any order, so a last permutation of them is no new path.
+        auto permute = dyn_cast<PermuteOp>(op);
+        bool ordersRows =
+            permute && op == demand.root && permute.getOrder().back() == rankOf(permute) - 1;
+        if (!op->hasTrait<trait::Elementwise>() && !ordersRows)
+          demand.path = ++paths;
+        demand.repeated |= cast<TensorOpInterface>(op).rereads(operand);
+        demand.views = isa<ViewOpInterface>(op) ? demand.views + 1 : 0;
+        if (demand.views > kLongestViewChain)
+          store(operand);
+        else if (!llvm::is_contained(demands[operand.get()], demand))
+          demands[operand.get()].push_back(demand);
+      }
+    }
+  }
+
+  exec::Target target;
+  DenseMap<Value, SmallVector<Demand>> demands;
+  DenseSet<Value> stored;
+  DenseSet<OpOperand *> memoryUses;
+  DenseSet<Operation *> anchored;
+  DenseMap<Operation *, int> opCounts;
+  /// By the op that ends a kernel, last first.
+  llvm::MapVector<Operation *, SmallVector<Value, 1>> results;
+  /// For an op that one kernel computes.
+  DenseMap<Operation *, Operation *> rootOf;
+  int paths = 0;
+};
+
+} // namespace
+
+bool isFree(Operation *op) {
+  return isa<ViewOpInterface>(op) || (isa<InlinableOpInterface>(op) && op->getNumOperands() == 0);
+}
+
+SmallVector<Subgraph, 0> groupIntoKernels(FunctionOpInterface function) {
+  return Grouping(function).kernels();
+}
+
+} // namespace kiln

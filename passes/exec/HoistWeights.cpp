@@ -1,0 +1,181 @@
+#include "dialects/exec/Lifetimes.h"
+#include "dialects/kiln/Symbols.h"
+#include "passes/exec/Outliner.h"
+#include "passes/exec/Passes.h"
+#include "passes/graph/Editing.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/Views.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Iterators.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_HOISTWEIGHTSPASS
+#include "passes/exec/Passes.h.inc"
+
+namespace {
+
+/// A weight may be larger than its sources up to this size.
+constexpr int64_t kSmallBytes = int64_t{64} * 1024;
+
+/// What is known of a value that can be computed without the inputs.
+struct Origin {
+  /// The most elements that it takes from one parameter. Zero where it reads none.
+  int64_t distinctElements = 0;
+  /// Whether it holds those elements several times over.
+  bool repeats = false;
+};
+
+class Hoister {
+public:
+  Hoister(func::FuncOp method, Outliner &outliner) : method(method), outliner(outliner) {}
+
+  void run() {
+    method.walk([&](Operation *op) { classify(op); });
+    findWeights();
+    shareTables();
+    // All are outlined before any is replaced, since one weight may be made from another.
+    auto reads = llvm::map_to_vector(weights, [&](Value weight) { return outline(weight); });
+    for (auto [weight, read] : llvm::zip_equal(weights, reads))
+      Value(weight).replaceAllUsesWith(read);
+    eraseUnusedOps(method);
+  }
+
+private:
+  void classify(Operation *op) {
+    if (!isa<TensorOpInterface>(op) || !symbolsUsedIn(op).empty())
+      return;
+    int64_t elements = cast<ShapedType>(op->getResultTypes().front()).getNumElements();
+    Origin origin;
+    if (auto read = dyn_cast<ReadOp>(op)) {
+      if (!outliner.symbols.lookup<ParamOp>(read.getSymbol()))
+        return;
+      origin.distinctElements = elements;
+    }
+    for (Value operand : op->getOperands()) {
+      auto known = origins.find(operand);
+      if (known == origins.end())
+        return;
+      int64_t distinct = known->second.distinctElements;
+      origin.distinctElements = isa<ConcatOp>(op) ? origin.distinctElements + distinct
+                                                  : std::max(origin.distinctElements, distinct);
+    }
+    // Padding is kept, because a padded weight is read whole.
+    if (auto insert = dyn_cast<InsertOp>(op);
+        insert && origin.distinctElements > 0 && !origins[insert.getUpdate()].repeats)
+      origin.distinctElements = elements;
+    if (op->hasTrait<trait::Reformats>())
+      origin.distinctElements = elements;
+    origin.repeats = elements > origin.distinctElements;
+    origin.distinctElements = std::min(origin.distinctElements, elements);
+    origins[op->getResult(0)] = origin;
+  }
+
+  bool isWorthStoring(Value value) {
+    Origin origin = origins[value];
+    if (origin.distinctElements == 0 || isa<ReadOp, ReshapeOp>(value.getDefiningOp()))
+      return false;
+    if (isView(value))
+      return !origin.repeats && (!value.getDefiningOp<SliceOp>() || multiplied.contains(value));
+    return !origin.repeats || bytesOf(value.getType()).constantTerm() <= kSmallBytes;
+  }
+
+  /// Going backwards, takes the last value worth storing on each path from a parameter.
+  void findWeights() {
+    DenseSet<Value> needed;
+    method.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+      if (op->getNumResults() == 1 && origins.contains(op->getResult(0))) {
+        Value value = op->getResult(0);
+        if (!needed.contains(value))
+          return;
+        if (isWorthStoring(value)) {
+          weights.insert(value);
+          return;
+        }
+      }
+      needed.insert_range(op->getOperands());
+      if (auto matmul = dyn_cast<exec::RowMatmulOp>(op))
+        multiplied.insert(exec::skipReshapes(matmul.getRhs()));
+    });
+    weights = SetVector<Value>(llvm::from_range, llvm::reverse(weights));
+  }
+
+  /// Lets gathers from a table read a weight that already holds the table in another layout.
+  void shareTables() {
+    for (Value weight : llvm::to_vector(weights))
+      for (Value table = recoverableOperand(weight); table; table = recoverableOperand(table)) {
+        auto gathers = llvm::filter_to_vector(table.getUsers(), [&](Operation *user) {
+          return isa<GatherOp>(user) && user->getOperand(0) == table &&
+                 !weights.contains(user->getResult(0));
+        });
+        for (Operation *gather : gathers) {
+          OpBuilder builder(gather);
+          Graph graph(builder, gather->getLoc());
+          Value read = outline(weight);
+          read.getDefiningOp()->moveBefore(gather);
+          gather->setOperand(0, undoRearrangements(graph, table, weight, read));
+        }
+      }
+  }
+
+  func::FuncOp outlinePrepare(const Subgraph &subgraph) {
+    Location location = subgraph.results[0].getLoc();
+    OpBuilder builder(location.getContext());
+    auto function = func::FuncOp::create(location, "unnamed", builder.getFunctionType({}, {}));
+    function.setPrivate();
+    function->setAttr(exec::kPrepares, builder.getUnitAttr());
+    SmallVector<Value> results = subgraph.copyInto(function.getBody());
+    builder.setInsertionPointToEnd(&function.front());
+    func::ReturnOp::create(builder, location, results);
+    updateSignature(function);
+    return outliner.intern(function, "prepare");
+  }
+
+  /// Gives a read of the weight that holds `value`.
+  Value outline(Value value) {
+    Subgraph subgraph = Subgraph::ending(
+        value, [](OpOperand &operand) { return operand.get().getDefiningOp<ReadOp>() != nullptr; });
+    OpBuilder builder(value.getContext());
+    auto sources = llvm::map_to_vector(subgraph.inputs, [](Value input) -> Attribute {
+      return input.getDefiningOp<ReadOp>().getSymbolAttr();
+    });
+    exec::WeightOp &weight = declared[value];
+    if (!weight) {
+      weight = exec::WeightOp::create(
+          builder, value.getLoc(), "weight", outlinePrepare(subgraph).getSymName(),
+          builder.getArrayAttr(sources), cast<RankedTensorType>(value.getType()));
+      outliner.insert(weight, "weight");
+    }
+    builder.setInsertionPointAfterValue(value);
+    return ReadOp::create(builder, value.getLoc(), value.getType(), weight.getSymName());
+  }
+
+  func::FuncOp method;
+  Outliner &outliner;
+  DenseMap<Value, Origin> origins;
+  SetVector<Value> weights;
+  /// The right operands of matmuls, which cannot be read through a slice.
+  DenseSet<Value> multiplied;
+  DenseMap<Value, exec::WeightOp> declared;
+};
+
+struct HoistWeightsPass : impl::HoistWeightsPassBase<HoistWeightsPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (exec::isFused(module))
+      return;
+    if (failed(requireGraph(module, getArgument())))
+      return signalPassFailure();
+    Outliner outliner(module);
+    for (func::FuncOp method : llvm::to_vector(module.getOps<func::FuncOp>()))
+      if (method.isPublic())
+        Hoister(method, outliner).run();
+    removeSpareSymbols(module);
+  }
+};
+
+} // namespace
+} // namespace kiln

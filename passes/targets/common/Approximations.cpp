@@ -1,0 +1,79 @@
+// The coefficients are minimax fits for relative error, found by Lawson's iteration.
+
+#include "passes/targets/common/Approximations.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numbers>
+
+namespace kiln {
+namespace {
+
+/// `coefficients` start with the constant term.
+Number polynomial(const Number &x, llvm::ArrayRef<double> coefficients) {
+  Number sum = x.like(coefficients.back());
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = sum.mulAdd(x, x.like(coefficient));
+  return sum;
+}
+
+/// An odd function that rounds to ±1 from `limit` on, as `x * P(x²) / Q(x²)`.
+Number saturating(const Number &x, double limit, llvm::ArrayRef<double> numerator,
+                  llvm::ArrayRef<double> denominator) {
+  Number square = x * x;
+  Number ratio = x * (polynomial(square, numerator) / polynomial(square, denominator));
+  Number sign = x.like(1).apply<mlir::math::CopySignOp>(x);
+  return (square > limit * limit).select(sign, ratio.clamp(-1, 1));
+}
+
+/// `exp(x) = mantissa * 2^exponent`.
+struct Exponential {
+  Number mantissa;
+  Number exponent;
+};
+
+Exponential splitExp(const Number &x) {
+  // Adding the shifter rounds to an integer and leaves it in the low bits.
+  constexpr double kShifter = 0x1.8p23;
+  constexpr double kLn2High = 0x1.62e4p-1;
+  Number shifted = x.mulAdd(x.like(std::numbers::log2e), x.like(kShifter));
+  Number n = shifted - kShifter;
+  Number r = n.mulAdd(x.like(kLn2High - std::numbers::ln2), n.mulAdd(x.like(-kLn2High), x));
+  return {
+      polynomial(r, {1, 1, 0.499999934, 0.166665205, 0.0416683905, 0.00836873826, 0.00138145294}),
+      shifted.bits() - x.like(kShifter).bits()};
+}
+
+Number twoTo(const Number &exponent) { return ((exponent + 127) << 23).asFloat32(); }
+
+} // namespace
+
+Number approximateExp(const Number &x) {
+  // Masks give many results of zero, and reaching those by underflow is slow on some CPUs.
+  Number vanishes = x < -104;
+  auto [mantissa, exponent] = splitExp(vanishes.select(x.like(0), (x > 89).select(x.like(89), x)));
+  // Two factors reach the subnormal numbers and infinity, which one cannot.
+  Number half = exponent >> 1;
+  return vanishes.select(x.like(0), mantissa * twoTo(half) * twoTo(exponent - half));
+}
+
+Number approximateExpOfNegative(const Number &x) {
+  constexpr double kLowest = -87;
+  Number vanishes = x < kLowest;
+  auto [mantissa, exponent] = splitExp(vanishes.select(x.like(kLowest), x));
+  return vanishes.select(x.like(0), mantissa * twoTo(exponent));
+}
+
+Number approximateErf(const Number &x) {
+  return saturating(
+      x, 3.92,
+      {1.12837915, 0.190407434, 0.0527488544, 0.00376565959, 0.000284883876, 2.05008216e-06},
+      {1, 0.502076936, 0.114109515, 0.0149693015, 0.00116254623, 3.80917226e-05});
+}
+
+Number approximateTanh(const Number &x) {
+  return saturating(x, 9.02, {1, 0.13379717, 0.00349403353, 2.05834652e-05, 1.33190512e-08},
+                    {1, 0.467130323, 0.0258710692, 0.000328309119, 7.76201066e-07});
+}
+
+} // namespace kiln

@@ -1,0 +1,381 @@
+#include "passes/targets/common/HostProgram.h"
+
+#include "dialects/kiln/Diagnostics.h"
+#include "dialects/kiln/Signature.h"
+#include "dialects/kiln/Symbols.h"
+#include "lib/Runtime/Abi.h"
+#include "passes/targets/common/Emitter.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+/// In the program, each tensor is a pointer and each symbol an `i64`.
+class HostProgram {
+public:
+  HostProgram(exec::ProgramOp source, ModuleOp module, KernelWriter &kernels, ProgramTables &tables,
+              SymbolTable &symbols)
+      : source(source), module(module), kernels(kernels), tables(tables), symbols(symbols),
+        emitter(source.getLoc(), source.getContext()), pointer(emitter.pointerType()),
+        integer(emitter.getI64Type()) {}
+
+  LogicalResult emit(StringRef symbol) {
+    emitter.setInsertionPointToEnd(module.getBody());
+    entry = func::FuncOp::create(emitter, symbol,
+                                 emitter.getFunctionType(SmallVector<Type>(5, pointer), integer));
+    Block *start = entry.addEntryBlock();
+    failure = newBlock();
+    emitter.setInsertionPointToStart(failure);
+    func::ReturnOp::create(emitter, emitter.integer(1));
+
+    emitter.setInsertionPointToStart(start);
+    words = LLVM::AllocaOp::create(emitter, pointer, integer, emitter.integer(0));
+    for (BlockArgument input : source.getArguments())
+      memory.map(input, emitter.load(pointer, entry.getArgument(kInputs), input.getArgNumber()));
+    for (auto [index, name] : llvm::enumerate(inputSymbolsOf(source)))
+      emitter.bind(name, emitter.load(integer, entry.getArgument(kSizes), index));
+    layOutArena();
+    emitBlock(source.front());
+    emitReturn();
+
+    emitter.setInsertionPointToStart(start);
+    words.getArraySizeMutable().assign(emitter.integer(mostWords));
+    return success(isComplete);
+  }
+
+private:
+  enum Parameter : uint8_t { kTable, kCall, kInputs, kWeights, kSizes };
+
+  Block *newBlock(TypeRange types = {}) {
+    Block *block = entry.addBlock();
+    block->addArguments(types, SmallVector<Location>(types.size(), emitter.getLoc()));
+    return block;
+  }
+
+  void branch(Value condition, Block *ifTrue, Block *ifFalse) {
+    LLVM::CondBrOp::create(emitter, condition, ifTrue, ifFalse);
+  }
+
+  /// Calls the function at byte `offset` of the `abi::HostTable`, and leaves if it fails.
+  Value callHost(size_t offset, Type result, Emitter::Values arguments) {
+    arguments.insert(arguments.begin(), entry.getArgument(kCall));
+    auto type = LLVM::LLVMFunctionType::get(result ? result : emitter.getType<LLVM::LLVMVoidType>(),
+                                            llvm::to_vector(ValueRange(arguments).getTypes()));
+    arguments.insert(arguments.begin(),
+                     emitter.load(pointer, entry.getArgument(kTable), offset / sizeof(void *)));
+    Value value = LLVM::CallOp::create(emitter, type, arguments).getResult();
+    if (!result)
+      return nullptr;
+    Value isZero = LLVM::ICmpOp::create(emitter, LLVM::ICmpPredicate::eq, value,
+                                        LLVM::ZeroOp::create(emitter, result));
+    Block *next = newBlock();
+    branch(isZero, result == pointer ? failure : next, result == pointer ? next : failure);
+    emitter.setInsertionPointToStart(next);
+    return value;
+  }
+
+  /// An array of pointers and integers, which lasts until the next is made.
+  Value array(ValueRange values) {
+    mostWords = std::max<int64_t>(mostWords, std::ssize(values));
+    for (auto [index, value] : llvm::enumerate(values))
+      emitter.store(value, words, index);
+    return words;
+  }
+
+  Emitter::Values evaluate(ArrayRef<Size> sizes) {
+    return llvm::map_to_vector(sizes, [&](const Size &size) { return emitter.evaluate(size); });
+  }
+
+  /// The shape of a tensor that the runtime is to allocate.
+  Value shapeToAllocate(ArrayRef<Size> shape) {
+    return array(
+        llvm::map_to_vector(shape, [&](const Size &size) { return emitter.evaluateAmount(size); }));
+  }
+
+  /// Copies `tensor` to `destination`, which may be where it is already.
+  Value copy(Value tensor, Value destination) {
+    Value from = memory.lookup(tensor);
+    Value bytes = emitter.evaluate(bytesOf(tensor.getType()));
+    if (kernels.isForGpu())
+      callHost(offsetof(abi::HostTable, copyOnGpu), integer, {destination, from, bytes});
+    else
+      LLVM::MemmoveOp::create(emitter, destination, from, bytes, /*isVolatile=*/false);
+    return destination;
+  }
+
+  void layOutArena() {
+    Size total;
+    SmallVector<std::pair<Value, Size>> offsets;
+    for (auto buffer : source.getOps<exec::ArenaBufferOp>()) {
+      offsets.emplace_back(buffer, total);
+      // A size that a later check will refuse may be negative.
+      Size bytes = 0;
+      for (const Size &each : buffer.getBytes())
+        bytes = max(bytes, each);
+      total += ceilDiv(bytes, abi::kAlignment) * abi::kAlignment;
+    }
+    if (offsets.empty())
+      return;
+    Value arena =
+        callHost(offsetof(abi::HostTable, arena), pointer, {emitter.evaluateAmount(total)});
+    for (const auto &[buffer, offset] : offsets)
+      memory.map(buffer, emitter.advance(arena, offset));
+  }
+
+  Value output(int64_t index) {
+    Value shape = shapeToAllocate(shapeOf(source.getResultTypes()[index]));
+    filledOutputs.insert(index);
+    return callHost(offsetof(abi::HostTable, output), pointer, {emitter.integer(index), shape});
+  }
+
+  Value reserve(Value slot, Type type) {
+    return callHost(offsetof(abi::HostTable, reserve), pointer,
+                    {slot, emitter.evaluateAmount(bytesOf(type))});
+  }
+
+  Value numberIn(SetVector<Attribute> &table, Attribute name) {
+    table.insert(name);
+    return emitter.integer(llvm::find(table, name) - table.begin());
+  }
+
+  void emitBlock(Block &block) {
+    for (Operation &op : block.without_terminator())
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case([&](ReshapeOp op) { memory.map(op.getResult(), memory.lookup(op.getInput())); })
+          .Case([&](exec::GrowingBufferOp op) { bufferNumbers[op] = bufferCount++; })
+          .Case<exec::ArenaBufferOp, exec::OutputBufferOp>([](auto) {})
+          .Case<ReadOp, exec::DispatchOp, CheckOp, BindOp, IfOp, WhileOp, ReadStateOp,
+                WriteStateOp>([&](auto op) { emit(op); })
+          .Default([&](Operation *op) { refuse(op); });
+  }
+
+  /// Its results get null memory, so that the rest can be written.
+  void refuse(Operation *op) {
+    op->emitOpError("has no host code");
+    isComplete = false;
+    for (Value result : op->getResults())
+      memory.map(result, LLVM::ZeroOp::create(emitter, pointer).getResult());
+  }
+
+  void emit(ReadOp op) {
+    Size index = emitter.define(numberIn(tables.weights, op.getSymbolAttr()), INT64_MAX);
+    memory.map(op.getResult(), emitter.load(pointer, entry.getArgument(kWeights), index));
+  }
+
+  Value allocate(Value result, Value place) {
+    if (auto buffer = place.getDefiningOp<exec::OutputBufferOp>())
+      return output(static_cast<int64_t>(buffer.getIndex()));
+    if (place.getDefiningOp<exec::GrowingBufferOp>())
+      return reserve(emitter.integer(bufferNumbers.at(place)), result.getType());
+    return memory.lookup(place);
+  }
+
+  void emit(exec::DispatchOp op) {
+    auto arguments = llvm::map_to_vector(op.getInputs(), [&](Value v) { return memory.lookup(v); });
+    for (OpResult result : op.getResults())
+      memory.map(result, arguments.emplace_back(allocate(result, op.memoryOf(result))));
+    arguments.append(evaluate(op.getSizes().value_or(Shape())));
+
+    exec::Kernel kernel(symbols.lookup<exec::KernelOp>(op.getKernel()));
+    size_t launcher = kernels.isForGpu() ? offsetof(abi::HostTable, launchOnGpu)
+                                         : offsetof(abi::HostTable, launch);
+    for (const KernelLaunch &launch : kernels.get(kernel))
+      callHost(launcher, integer,
+               {std::visit([&](auto code) { return referTo(code); }, launch.code), array(arguments),
+                emitter.evaluate(launch.tasks), emitter.evaluateAmount(launch.scratchBytes),
+                emitter.integer(std::ssize(tables.sites))});
+    tables.sites.push_back(describe(op, kernel));
+  }
+
+  Value referTo(int64_t kernel) { return emitter.integer(kernel); }
+
+  /// In the first block, so that merging two later ones never passes a function as an argument.
+  Value referTo(func::FuncOp kernel) {
+    OpBuilder::InsertionGuard guard(emitter);
+    emitter.setInsertionPointToStart(&entry.front());
+    Value reference = func::ConstantOp::create(emitter, kernel.getFunctionType(), kernel.getName());
+    return UnrealizedConversionCastOp::create(emitter, pointer, reference).getResult(0);
+  }
+
+  Attribute describe(exec::DispatchOp op, const exec::Kernel &kernel) {
+    auto fixed = [&](const Size &size) {
+      return emitter.getI64IntegerAttr(size.constant().value_or(0));
+    };
+    Attribute faults = op.getFaultsAttr();
+    return emitter.getDictionaryAttr({{"kernel", op.getKernelAttr().getAttr()},
+                                      {"module", emitter.getStringAttr(modulePathOf(op.getLoc()))},
+                                      {"flops", fixed(kernel.flops())},
+                                      {"bytes", fixed(kernel.bytes())},
+                                      {"faults", faults ? faults : emitter.getArrayAttr({})}});
+  }
+
+  void emit(CheckOp op) {
+    Block *next = newBlock();
+    Block *refusal = newBlock();
+    branch(emitter.holds(op.getCondition()), next, refusal);
+    emitter.setInsertionPointToStart(refusal);
+    std::string message = (op.getMessage() + describePlace(op.getLoc())).str();
+    std::string name = (entry.getName() + ".message" + Twine(messageCount++)).str();
+    Value text = LLVM::createGlobalString(emitter.getLoc(), emitter, name, message + '\0',
+                                          LLVM::Linkage::Private);
+    Emitter::Values values = evaluate(op.getValues());
+    callHost(offsetof(abi::HostTable, fail), nullptr,
+             {text, array(values), emitter.integer(std::ssize(values))});
+    LLVM::BrOp::create(emitter, failure);
+    emitter.setInsertionPointToStart(next);
+  }
+
+  void emit(BindOp op) {
+    Value place = memory.lookup(op.getInput());
+    if (kernels.isForGpu()) {
+      callHost(offsetof(abi::HostTable, readFromGpu), integer,
+               {words, place, emitter.integer(sizeof(int64_t))});
+      place = words;
+    }
+    emitter.bind(op.getSymbol(), emitter.load(integer, place, 0));
+  }
+
+  /// A block that takes a value for each of `defines` and each of `tensors`.
+  Block *newJoin(ArrayAttr defines, ValueRange tensors) {
+    SmallVector<Type> types(defines.size(), integer);
+    types.append(tensors.size(), pointer);
+    return newBlock(types);
+  }
+
+  void enterJoin(Block *join, ArrayAttr defines, ValueRange tensors) {
+    emitter.setInsertionPointToStart(join);
+    for (auto [name, value] :
+         llvm::zip(defines.getAsValueRange<StringAttr>(), join->getArguments()))
+      emitter.bind(name, value);
+    memory.map(tensors, join->getArguments().drop_front(defines.size()));
+  }
+
+  void jump(Block *join, ArrayRef<Size> sizes, ValueRange tensors, ValueRange more = {}) {
+    Emitter::Values values = evaluate(sizes);
+    for (Value tensor : tensors)
+      values.push_back(memory.lookup(tensor));
+    llvm::append_range(values, more);
+    LLVM::BrOp::create(emitter, values, join);
+  }
+
+  void emit(IfOp op) {
+    Block *blocks[] = {newBlock(), newBlock()};
+    Block *join = newJoin(op.getDefines(), op.getResults());
+    branch(emitter.holds(op.getCondition()), blocks[0], blocks[1]);
+    for (auto [block, region] : llvm::zip_equal(blocks, op->getRegions())) {
+      emitter.setInsertionPointToStart(block);
+      emitBlock(region.front());
+      auto yield = cast<YieldOp>(region.front().getTerminator());
+      jump(join, yield.getSizes(), yield.getValues());
+    }
+    enterJoin(join, op.getDefines(), op.getResults());
+  }
+
+  /// Each carried tensor has two buffers, and an iteration fills the one that it does not read.
+  /// One that is updated in place has one, which is filled before the loop.
+  void emit(WhileOp op) {
+    Block &body = op.getBody().front();
+    auto yield = cast<YieldOp>(body.getTerminator());
+    auto isInPlace = [&](OpOperand &next) {
+      auto dispatch = next.get().getDefiningOp<exec::DispatchOp>();
+      return dispatch && dispatch.tiedOperand(cast<OpResult>(next.get())) ==
+                             body.getArgument(next.getOperandNumber());
+    };
+    Emitter::Values initial;
+    for (auto [input, next] : llvm::zip_equal(op.getInputs(), yield->getOpOperands()))
+      initial.push_back(isInPlace(next)
+                            ? copy(input, reserve(emitter.integer(bufferCount++), input.getType()))
+                            : memory.lookup(input));
+    initial.push_back(emitter.integer(0));
+    Block *header = newJoin(op.getDefines(), op.getResults());
+    Size turn = emitter.define(header->addArgument(integer, emitter.getLoc()), 2);
+    jump(header, op.getInitial(), {}, initial);
+    enterJoin(header, op.getDefines(), op.getResults());
+    for (auto [argument, result] : llvm::zip_equal(body.getArguments(), op.getResults()))
+      memory.map(argument, memory.lookup(result));
+    Block *iteration = newBlock();
+    Block *exit = newBlock();
+    branch(emitter.holds(op.getCondition()), iteration, exit);
+
+    emitter.setInsertionPointToStart(iteration);
+    emitBlock(body);
+    Emitter::Values carried;
+    for (OpOperand &next : yield->getOpOperands()) {
+      Value tensor = next.get();
+      carried.push_back(isInPlace(next) ? memory.lookup(tensor)
+                                        : copy(tensor, reserve(emitter.evaluate(turn + bufferCount),
+                                                               tensor.getType())));
+      bufferCount += 2;
+    }
+    carried.push_back(emitter.evaluate(1 - turn));
+    jump(header, yield.getSizes(), {}, carried);
+    emitter.setInsertionPointToStart(exit);
+  }
+
+  void emit(ReadStateOp op) {
+    Shape shape = shapeOf(op.getType());
+    Value sizes = array(evaluate(Shape(shape.size())));
+    memory.map(op.getResult(), callHost(offsetof(abi::HostTable, readState), pointer,
+                                        {numberIn(tables.states, op.getStateAttr()), sizes}));
+    for (auto [dim, size] : llvm::enumerate(shape))
+      if (std::optional<StringRef> name = size.symbolName())
+        emitter.bind(*name, emitter.load(integer, sizes, dim));
+  }
+
+  void emit(WriteStateOp op) {
+    Value shape = shapeToAllocate(shapeOf(op.getValue()));
+    copy(op.getValue(), callHost(offsetof(abi::HostTable, writeState), pointer,
+                                 {numberIn(tables.states, op.getStateAttr()), shape}));
+  }
+
+  void emitReturn() {
+    SmallVector<std::pair<Value, Value>> writes;
+    for (auto [index, tensor] : llvm::enumerate(source.front().getTerminator()->getOperands())) {
+      if (auto input = source.getResultAttrOfType<IntegerAttr>(index, signature::kWrites))
+        writes.emplace_back(tensor, memory.lookup(source.getArgument(input.getInt())));
+      else if (!filledOutputs.contains(index))
+        copy(tensor, output(static_cast<int64_t>(index)));
+    }
+    // The new value of one input may lie in the memory of another.
+    if (writes.size() > 1)
+      for (auto [tensor, input] : writes)
+        memory.map(tensor, copy(tensor, reserve(emitter.integer(bufferCount++), tensor.getType())));
+    for (auto [tensor, input] : writes)
+      copy(tensor, input);
+    func::ReturnOp::create(emitter, emitter.integer(0));
+  }
+
+  exec::ProgramOp source;
+  ModuleOp module;
+  KernelWriter &kernels;
+  ProgramTables &tables;
+  SymbolTable &symbols;
+  Emitter emitter;
+  Type pointer;
+  Type integer;
+
+  func::FuncOp entry;
+  Block *failure = nullptr;
+  IRMapping memory;
+  DenseMap<Value, int64_t> bufferNumbers;
+  DenseSet<size_t> filledOutputs;
+  LLVM::AllocaOp words;
+  int64_t mostWords = 1;
+  int64_t bufferCount = 0;
+  int64_t messageCount = 0;
+  bool isComplete = true;
+};
+
+} // namespace
+
+LogicalResult emitHostProgram(exec::ProgramOp program, StringRef symbol, ModuleOp module,
+                              KernelWriter &kernels, ProgramTables &tables, SymbolTable &symbols) {
+  return HostProgram(program, module, kernels, tables, symbols).emit(symbol);
+}
+
+} // namespace kiln

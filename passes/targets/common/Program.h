@@ -1,0 +1,25 @@
+// What code generation leaves in the module, for the compiler to package.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+namespace kiln::program {
+
+/// On a nested module: `kCode` or `kPrepareCode`.
+inline constexpr llvm::StringLiteral kRole = "kiln.role";
+inline constexpr llvm::StringLiteral kCode = "code";
+inline constexpr llvm::StringLiteral kPrepareCode = "prepare";
+/// The parameters and weights that the methods read, in the order in which they are passed.
+inline constexpr llvm::StringLiteral kWeights = "kiln.read";
+/// The states, in the order of their numbers.
+inline constexpr llvm::StringLiteral kStates = "kiln.states";
+/// A dictionary per dispatch: `kernel`, `module`, `flops`, `bytes` and `faults`.
+inline constexpr llvm::StringLiteral kSites = "kiln.sites";
+/// On a declaration: the symbol of its entry point.
+inline constexpr llvm::StringLiteral kEntry = "kiln.entry";
+/// The name of the `gpu.module`.
+inline constexpr llvm::StringLiteral kGpuModule = "kiln.kernels";
+/// A dictionary per function in it: `name`, `parameters`, `threads` and `shared_bytes`.
+inline constexpr llvm::StringLiteral kGpuKernels = "kiln.gpu_kernels";
+
+} // namespace kiln::program

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "lib/Support/Registry.h"
+#include "passes/targets/common/Arithmetic.h"
+#include "passes/targets/cpu/Dialect.h"
+#include "passes/targets/cpu/Microkernel.h"
+
+namespace kiln::cpu {
+
+/// A family of CPUs. Each has a folder, and adds itself to `Architectures`.
+class Architecture {
+public:
+  virtual ~Architecture() = default;
+
+  /// As an artifact's manifest has it.
+  virtual llvm::StringRef name() const = 0;
+
+  /// Null for a CPU that is not of this family, which `native` may not be.
+  virtual TargetAttr describe(llvm::StringRef cpu, mlir::MLIRContext *context) const = 0;
+  /// What every CPU of the family can run.
+  virtual TargetAttr baseline(mlir::MLIRContext *context) const = 0;
+  /// Names to offer in place of an unknown one.
+  virtual llvm::StringRef exampleNames() const = 0;
+  virtual bool usesFeature(llvm::StringRef feature) const = 0;
+
+  /// The table of the target's widest instruction set.
+  virtual llvm::ArrayRef<Microkernel> microkernels(TargetAttr target) const = 0;
+  virtual bool convertsF16(TargetAttr target) const = 0;
+
+  /// What LLVM needs to make machine code.
+  virtual void initializeLlvm() const = 0;
+  virtual llvm::StringRef triple() const = 0;
+  virtual llvm::StringRef genericCpu() const = 0;
+};
+
+using Architectures = Registry<Architecture>;
+
+const Architecture *findArchitecture(llvm::StringRef name);
+const Architecture &architectureOf(TargetAttr target);
+
+/// Those that the target can run for sums of `dtype`.
+llvm::SmallVector<const Microkernel *> microkernelsFor(DType dtype, TargetAttr target);
+/// `name` is from a legal schedule.
+const Microkernel &microkernelNamed(llvm::StringRef name, TargetAttr target);
+
+Arithmetic arithmeticFor(Emitter &emitter, TargetAttr target);
+
+} // namespace kiln::cpu

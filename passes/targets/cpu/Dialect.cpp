@@ -1,0 +1,77 @@
+#include "passes/targets/cpu/Dialect.h"
+
+#include "passes/targets/cpu/Architecture.h"
+#include "passes/targets/cpu/KernelKinds.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+#include "passes/targets/cpu/Dialect.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "passes/targets/cpu/Attributes.cpp.inc"
+#define GET_OP_CLASSES
+#include "passes/targets/cpu/Ops.cpp.inc"
+
+namespace kiln::cpu {
+
+void CpuDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "passes/targets/cpu/Attributes.cpp.inc"
+      >();
+  addOperations<ToWinogradOp, FromWinogradOp>();
+}
+
+LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 StringRef architecture, StringRef, StringRef, ArrayAttr features,
+                                 int64_t vectorBytes, int64_t vectorRegisters, int64_t cacheBytes,
+                                 StringAttr emulatedOn) {
+  const Architecture *known = findArchitecture(architecture);
+  if (!known)
+    return emitError() << "unknown architecture '" << architecture << "'";
+  for (Attribute feature : features)
+    if (auto name = dyn_cast<StringAttr>(feature); !name || !known->usesFeature(name))
+      return emitError() << "Kiln uses no feature " << feature << " of " << architecture;
+  if (!llvm::is_contained({16, 32, 64}, vectorBytes) || vectorRegisters < 8 || cacheBytes < 4096 ||
+      cacheBytes > INT32_MAX)
+    return emitError() << "a CPU needs vectors of 16, 32 or 64 bytes, 8 or more of them, and a "
+                          "cache of 4 KiB to 2 GiB";
+  if (emulatedOn && !known->describe(emulatedOn, emulatedOn.getContext()))
+    return emitError() << "cannot emulate on the unknown CPU " << emulatedOn;
+  return success();
+}
+
+bool TargetAttr::has(StringRef feature) const {
+  return llvm::is_contained(getFeatures().getAsValueRange<StringAttr>(), feature);
+}
+
+int64_t TargetAttr::lanes(DType dtype) const {
+  return getVectorBytes() / std::max<int64_t>(byteWidth(dtype), 4);
+}
+
+TargetAttr TargetAttr::runsOn() const {
+  return getEmulatedOn() ? architectureOf(*this).describe(getEmulatedOn(), getContext()) : *this;
+}
+
+exec::Target TargetAttr::host() const { return architectureOf(*this).baseline(getContext()); }
+
+OpOperand *TargetAttr::useInMemory(OpOperand &operand) const {
+  return isa<exec::RowMatmulOp>(operand.getOwner()) ? &matmulUseInMemory(operand) : nullptr;
+}
+
+exec::Candidates TargetAttr::schedules(const exec::Kernel &kernel) const {
+  const KernelKind *kind = kindOf(kernel);
+  return kind ? kind->schedules(kernel, *this) : exec::Candidates();
+}
+
+exec::PackingAttr TargetAttr::packing(Attribute schedule) const {
+  auto matmul = dyn_cast<MatmulAttr>(schedule);
+  if (!matmul)
+    return nullptr;
+  const Microkernel &microkernel = microkernelNamed(matmul.getMicrokernel(), *this);
+  return exec::PackingAttr::get(getContext(), microkernel.columns, microkernel.depth);
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,119 @@
+include "dialects/exec/Target.td"
+include "dialects/kiln/Base.td"
+include "dialects/kiln/Interfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Cpu_Dialect : Dialect {
+  let name = "cpu";
+  let cppNamespace = "::kiln::cpu";
+  let summary = "A CPU, the schedules of its kernels, and Winograd's transforms";
+  let dependentDialects = ["::kiln::exec::ExecDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Cpu_Attr<string name, list<Trait> traits = []> : AttrDef<Cpu_Dialect, name, traits> {
+  let mnemonic = !tolower(name);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Cpu_TargetAttr : Cpu_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target, ["packing"]>]> {
+  let summary = "What schedules and machine code need to know of a CPU";
+  let description = [{
+    Code runs on every CPU of the architecture that has `features`, which go by LLVM's names.
+    `tuning` is the CPU whose timings LLVM schedules for, and `cache_bytes` the second-level cache
+    that one core can count on. With `emulated_on`, this CPU's schedules are compiled to the
+    instructions of the one named, so that any machine can test them.
+  }];
+  let parameters = (ins StringRefParameter<>:$architecture, StringRefParameter<>:$name,
+                        StringRefParameter<>:$tuning, "::mlir::ArrayAttr":$features,
+                        "int64_t":$vector_bytes, "int64_t":$vector_registers,
+                        "int64_t":$cache_bytes,
+                        OptionalParameter<"::mlir::StringAttr">:$emulated_on);
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    bool has(::llvm::StringRef feature) const;
+    /// How many elements a kernel that computes in `dtype` handles at a time.
+    int64_t lanes(DType dtype) const;
+    /// The CPU whose instructions the code uses.
+    TargetAttr runsOn() const;
+  }];
+}
+
+//===-- Schedules -------------------------------------------------------------------------------
+
+def Cpu_LoopsAttr : Cpu_Attr<"Loops"> {
+  let summary = "For a kernel with no anchor: vectors run over its last `merged` dimensions as one";
+  let parameters = (ins "int64_t":$merged, "int64_t":$lanes);
+}
+
+def Cpu_VectorsAttr : Cpu_Attr<"Vectors"> {
+  let summary = "For a kernel whose anchor leaves only the width of its vectors open";
+  let parameters = (ins "int64_t":$lanes);
+}
+
+def Cpu_ReduceAttr : Cpu_Attr<"Reduce"> {
+  let summary = "Vectors run along the input's `dim`, or along none for -1";
+  let description = [{
+    Unless `strip` is 0, that many neighbouring results share the loads of their windows. With
+    `unrolled`, a window is written out without loops.
+  }];
+  let parameters = (ins "int64_t":$dim, "int64_t":$lanes, "int64_t":$strip, "bool":$unrolled);
+}
+
+def Cpu_MatmulAttr : Cpu_Attr<"Matmul"> {
+  let summary = "A task multiplies a block of tiles by a group of `panels`";
+  let description = [{
+    The depth is taken in slabs of at most `depth_block` elements, `unroll` steps to an iteration.
+    A block has up to `most_tiles` tiles, and down to `least_tiles` if tasks are few.
+  }];
+  let parameters = (ins StringRefParameter<>:$microkernel, "int64_t":$depth_block,
+                        "int64_t":$unroll, "int64_t":$panels, "int64_t":$most_tiles,
+                        "int64_t":$least_tiles);
+}
+
+def Cpu_AttentionAttr : Cpu_Attr<"Attention"> {
+  let summary = "The microkernels of the two products, and the `tiles` of queries in a task";
+  let parameters = (ins StringRefParameter<>:$keys, StringRefParameter<>:$values, "int64_t":$tiles);
+}
+
+//===-- Ops -------------------------------------------------------------------------------------
+
+class Cpu_Op<string mnemonic, list<Trait> traits, list<string> answers>
+    : Op<Cpu_Dialect, mnemonic, traits # [Pure, Kiln_Anchor, Kiln_Answers<answers>]> {
+  let results = (outs Kiln_Tensor:$result);
+  let hasVerifier = 1;
+  string types = Kiln_Types;
+}
+
+def Cpu_ToWinogradOp : Cpu_Op<"to_winograd", [Kiln_Reformats], ["rereads"]> {
+  let summary = "Cuts `[N, H, W, C]` into tiles, and transforms each for a 3x3 convolution";
+  let description = [{
+    Tiles are `tile + 2` pixels wide and `tile` apart, and cover the input exactly. The result is
+    `[tiles, (tile + 2)², C]`. With `filter`, each of the `N` images is one 3x3 filter.
+
+    ```mlir
+    %1 = cpu.to_winograd %0 tile 2 : (tensor<1x6x4x8xf32>) -> tensor<2x16x8xf32>
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$input, I64Attr:$tile, UnitAttr:$filter);
+  let assemblyFormat = "(`filter` $filter^)? $input `tile` $tile" # types;
+}
+
+def Cpu_FromWinogradOp
+    : Cpu_Op<"from_winograd", [Kiln_TakesEpilogue], ["rereads", "seldomReads"]> {
+  let summary = "Turns products of transformed tiles into a convolution's `[N, H, W, F]`";
+  let description = [{
+    The tiles at the bottom and the right may overhang the result.
+
+    The transforms spread a NaN, an infinity or the rounding error of a large value over a whole
+    tile. Such a tile is computed again, directly, from the convolution's unpadded `[N, H, W, C]`
+    `image` and its transformed `[(tile + 2)², F, C]` `filter`.
+
+    ```mlir
+    %3 = cpu.from_winograd %0 of %1, %2 tile 2
+        : (tensor<2x16x8xf32>, tensor<1x3x2x5xf32>, tensor<16x8x5xf32>) -> tensor<1x3x2x8xf32>
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$input, Kiln_Tensor:$image, Kiln_Tensor:$filter, I64Attr:$tile);
+  let assemblyFormat = "$input `of` $image `,` $filter `tile` $tile" # types;
+}

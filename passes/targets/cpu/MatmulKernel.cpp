@@ -1,0 +1,183 @@
+// A task multiplies a block of rows by a group of panels. The weights are taken in slabs that fit
+// the cache: a group of shallow panels, or a share of a deep one. Each slab is prefetched while the
+// one before is in use, so that weights stream from memory behind the arithmetic.
+
+#include "passes/graph/Views.h"
+#include "passes/targets/cpu/KernelKinds.h"
+#include "passes/targets/cpu/Tiles.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+namespace {
+
+class Matmul {
+public:
+  explicit Matmul(Task &task)
+      : task(task), emitter(task.emitter), op(task.kernel.anchorAs<exec::RowMatmulOp>()),
+        schedule(task.kernel.scheduleAs<MatmulAttr>()),
+        microkernel(microkernelNamed(schedule.getMicrokernel(), task.target)), dtype(dtypeOf(op)),
+        lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]), width(microkernel.columns),
+        panelCount(ceilDiv(shapeOf(op).back(), width)), groupSize(schedule.getPanels()),
+        kind{.microkernel = &microkernel,
+             .lhsType = dtypeOf(op.getLhs()),
+             .panelType = dtypeOf(op.getRhs()),
+             .unroll = schedule.getUnroll()},
+        stride(kind.unroll * microkernel.depth), tiling(lhs[1], microkernel.rows),
+        panelRowBytes(width * byteWidth(kind.panelType)) {
+    cutIntoSlabs();
+    cutIntoTasks();
+  }
+
+  void emit() {
+    Index at = task.spreadOver({lhs[0], blocks, groups});
+    batch = at[0];
+    firstPanel = at[2] * groupSize;
+    panels = mod(panelCount, groupSize) == 0
+                 ? groupSize
+                 : emitter.name(min(panelCount - firstPanel, groupSize));
+    firstTile = emitter.name(floorDiv(at[1] * tiling.count, blocks));
+    tiles = blocks == 1 ? tiling.count
+                        : emitter.name(floorDiv((at[1] + 1) * tiling.count, blocks) - firstTile);
+    Size mostRows = ceilDiv(tiling.count, blocks) * tiling.tallest;
+    rows = task.allocate(tiling.tallest * 8);
+    runs = task.allocate(runsPerSlab * 8);
+    // With one slab, a tile is finished before the next begins, so they share their memory.
+    sums = task.allocate((slabs == 1 ? tiling.tallest : mostRows) * sumsPitch() * byteWidth(dtype));
+
+    emitter.loop(slabs, [&](const Size &slab) { multiplySlab(slab); });
+  }
+
+private:
+  int64_t sumsPitch() const { return groupSize * width; }
+
+  /// A slab is several whole runs, or an even share of a long one.
+  void cutIntoSlabs() {
+    const Size &run = lhs[3];
+    pieces = max(ceilDiv(run, schedule.getDepthBlock()), 1);
+    pieceLength = ceilDiv(ceilDiv(run, pieces), stride) * stride;
+    runsPerSlab = max(min(floorDiv(schedule.getDepthBlock(), max(run, 1)), lhs[2]), 1);
+    runGroups = max(ceilDiv(lhs[2], runsPerSlab), 1);
+    slabs = runGroups * pieces;
+  }
+
+  void cutIntoTasks() {
+    groups = ceilDiv(panelCount, groupSize);
+    blocks = max(ceilDiv(tiling.count, schedule.getMostTiles()),
+                 min(ceilDiv(kWantedTasks, max(lhs[0] * groups, 1)),
+                     floorDiv(tiling.count, schedule.getLeastTiles())));
+  }
+
+  Size lhsOffset(const Index &index) { return traceViews(op.getLhs(), index).offset; }
+
+  void multiplySlab(const Size &slab) {
+    Index part = delinearize(slab, {runGroups, pieces});
+    Size firstRun = emitter.name(part[0] * runsPerSlab);
+    Size firstStep = emitter.name(part[1] * pieceLength);
+    TileOperands operands{.rows = rows, .runs = runs, .sumsPitch = sumsPitch()};
+    operands.runCount = emitter.name(min(runsPerSlab, lhs[2] - part[0] * runsPerSlab));
+    operands.runLength = emitter.name(max(min(pieceLength, lhs[3] - part[1] * pieceLength), 0));
+    operands.accumulate = less(0, slab);
+    emitter.loop(operands.runCount, [&](const Size &i) {
+      Size run = emitter.name(firstRun + i, lhs[2]);
+      Size offset = lhsOffset({0, 0, run, 0}) - lhsOffset({0, 0, 0, 0}) + firstStep;
+      emitter.store(emitter.evaluate(offset), runs, i);
+    });
+    Size panelRow = (batch * panelCount + firstPanel) * depth + firstRun * lhs[3] + firstStep;
+    Value weights =
+        emitter.advance(task.memoryOf(skipViews(op.getRhs())), panelRow * panelRowBytes);
+
+    // The next slab follows this one in memory. Each tile prefetches its share of it.
+    Size steps = operands.runCount * operands.runLength;
+    operands.upcomingStep = emitter.name(ceilDiv(panelRowBytes * stride, tiles));
+    Size share = floorDiv(steps, stride) * operands.upcomingStep;
+    emitter.loop(tiles, [&](const Size &tile) {
+      Size start = emitter.name(tiling.start(firstTile + tile));
+      Size height = emitter.name(tiling.start(firstTile + tile + 1) - start);
+      locateRows(start, height);
+      Size sumsRow = slabs == 1 ? 0 : tile * tiling.tallest;
+      Value tileSums = emitter.advance(sums, sumsRow * sumsPitch() * byteWidth(dtype));
+      emitter.loop(panels, [&](const Size &panel) {
+        operands.panel = emitter.advance(weights, panel * steps * panelRowBytes);
+        operands.upcoming = emitter.advance(weights, panels * steps * panelRowBytes +
+                                                         (tile * panels + panel) * share);
+        operands.sums = emitter.advance(tileSums, panel * width * byteWidth(dtype));
+        callTile(height, operands);
+      });
+      emitter.when(equal(slab, slabs - 1), [&] { finishRows(start, height, tileSums); });
+    });
+  }
+
+  void forEachRow(const Size &start, const Size &height,
+                  function_ref<void(const Size &, const Size &)> body) {
+    emitter.loop(height, [&](const Size &i) { body(i, emitter.name(start + i, lhs[1])); });
+  }
+
+  void locateRows(const Size &start, const Size &height) {
+    Value source = task.memoryOf(skipViews(op.getLhs()));
+    forEachRow(start, height, [&](const Size &i, const Size &row) {
+      Size offset = lhsOffset({batch, row, 0, 0});
+      emitter.store(emitter.advance(source, offset * byteWidth(kind.lhsType)), rows, i);
+    });
+  }
+
+  void finishRows(const Size &start, const Size &height, Value tileSums) {
+    Size columns = shapeOf(op).back();
+    Size firstColumn = firstPanel * width;
+    Emitter::Span span(columns, firstColumn, min(columns - firstColumn, sumsPitch()));
+    forEachRow(start, height, [&](const Size &i, const Size &row) {
+      emitter.vectorLoop(span, microkernel.sumsPerVector(), [&](auto &&column, auto &&lanes) {
+        Value sum =
+            task.arithmetic.load(dtype, tileSums, i * sumsPitch() + column - firstColumn, lanes);
+        ElementEmitter(task, lanes).storeResults({batch, row, column}, sum);
+      });
+    });
+  }
+
+  /// The fewer tiles share a slab, the more each must prefetch.
+  void callTile(const Size &height, const TileOperands &operands) {
+    int64_t lines = llvm::divideCeil(panelRowBytes * stride, kCacheLineBytes);
+    auto callSharedBy = [&](int64_t sharers, ArrayRef<int64_t> heights) {
+      kind.prefetches = llvm::divideCeil(lines, std::max<int64_t>(sharers, 1));
+      task.tiles.call(emitter, kind, height, heights, operands);
+    };
+    SmallVector<int64_t> heights = tiling.heights();
+    if (std::optional<int64_t> fewest = floorDiv(tiling.count, blocks).constant())
+      return callSharedBy(*fewest, heights);
+    // So many tiles are all nearly as tall as can be.
+    constexpr int64_t kMany = 8;
+    emitter.when(less(tiling.count, kMany), [&] { callSharedBy(1, heights); });
+    emitter.when(lessOrEqual(kMany, tiling.count),
+                 [&] { callSharedBy(kMany, ArrayRef(heights).take_back(2)); });
+  }
+
+  Task &task;
+  Emitter &emitter;
+  exec::RowMatmulOp op;
+  MatmulAttr schedule;
+  const Microkernel &microkernel;
+  DType dtype;
+  Shape lhs;
+  Size depth;
+  int64_t width;
+  Size panelCount;
+  int64_t groupSize;
+  TileKind kind;
+  /// The depth that one iteration of a tile takes.
+  int64_t stride;
+  RowTiling tiling;
+  int64_t panelRowBytes;
+
+  Size pieces, pieceLength, runsPerSlab, runGroups, slabs;
+  Size blocks, groups;
+
+  // This task's.
+  Size batch, firstPanel, panels, firstTile, tiles;
+  Value rows, runs, sums;
+};
+
+} // namespace
+
+const KernelKind kMatmul{matmulSchedules, [](Task &task) { Matmul(task).emit(); }};
+
+} // namespace kiln::cpu

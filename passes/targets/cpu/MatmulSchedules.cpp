@@ -1,0 +1,120 @@
+// What a matmul can read in place, and how it can be cut up.
+
+#include "passes/graph/Views.h"
+#include "passes/targets/cpu/KernelKinds.h"
+#include "passes/targets/cpu/Tiles.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+namespace {
+
+/// A shorter task is not worth handing out. A step is one row of a panel against one tile.
+constexpr int64_t kLeastSteps = 1024;
+/// What a price gains by straying from the blocking that the rules below give.
+constexpr double kStrayed = 1.03;
+
+/// Whether `[B, M, T, R]` can be read through views from the memory of `source`: each run of `R` is
+/// contiguous there, and run `t` is the same distance from the start of every row.
+bool isReadableAsRuns(Value lhs, Value source) {
+  if (lhs == source)
+    return true;
+  Index at = symbolicIndex("#", shapeOf(lhs));
+  auto offset = [&](Index index) { return traceViews(lhs, std::move(index), source).offset; };
+  Size rowStart = offset({at[0], at[1], 0, 0});
+  Size runStart = offset({0, 0, at[2], 0}) - offset({0, 0, 0, 0});
+  return offset(at) == rowStart + runStart + at[3];
+}
+
+bool readsArguments(exec::RowMatmulOp op) {
+  auto unpack = op.getRhs().getDefiningOp<exec::UnpackOp>();
+  Value source = skipViews(op.getLhs());
+  return isa<BlockArgument>(unpack ? unpack.getInput() : op.getRhs()) &&
+         isa<BlockArgument>(source) && isReadableAsRuns(op.getLhs(), source);
+}
+
+int64_t guess(const Size &size) { return std::max<int64_t>(size.estimate(), 1); }
+
+class Blocking {
+public:
+  Blocking(exec::RowMatmulOp op, const Microkernel &microkernel, TargetAttr target)
+      : microkernel(microkernel), context(target.getContext()), lhs(shapeOf(op.getLhs())),
+        depth(lhs[2] * lhs[3]), panels(ceilDiv(shapeOf(op).back(), microkernel.columns)),
+        tiles(ceilDiv(lhs[1], microkernel.rows)),
+        // Such weights can be used again cheaply, so their blocks are short and the rows stay in
+        // cache too. Other weights should be read as few times as possible.
+        staysInCache(guess(panels) * guess(depth) * microkernel.columns *
+                         byteWidth(dtypeOf(op.getRhs())) <=
+                     target.getCacheBytes() / 2),
+        mostTiles(staysInCache ? std::max<int64_t>(8, kLeastSteps / guess(depth) / guess(panels))
+                               : 48),
+        slab(target.getCacheBytes() / 8 / (microkernel.columns * byteWidth(microkernel.dtype))) {}
+
+  MatmulAttr preferred() const { return with(slab, mostTiles, groupSize(slab)); }
+
+  SmallVector<MatmulAttr> others() const {
+    int64_t shallow = std::max<int64_t>(std::min(slab, guess(depth)) / 2, 1);
+    return {
+        with(shallow, mostTiles, 1), with(2 * slab, mostTiles, groupSize(2 * slab)),
+        with(slab, mostTiles, 1),
+        with(slab, std::max<int64_t>(std::min(mostTiles, guess(tiles)) / 4, 1), groupSize(slab))};
+  }
+
+private:
+  /// Shallow panels are taken several at a time, as many as make up a slab.
+  int64_t groupSize(int64_t depthBlock) const {
+    if (!panels.isConstant() || !depth.isConstant() || guess(depth) > depthBlock)
+      return 1;
+    int64_t forThreads = guess(panels) * guess(lhs[0] * ceilDiv(tiles, mostTiles)) / kWantedTasks;
+    int64_t forWork = kLeastSteps / guess(depth) / std::min(guess(tiles), mostTiles);
+    int64_t most = std::clamp<int64_t>(std::max(forThreads, forWork), 1, depthBlock / guess(depth));
+    return llvm::divideCeilSigned(guess(panels), llvm::divideCeilSigned(guess(panels), most));
+  }
+
+  MatmulAttr with(int64_t depthBlock, int64_t most, int64_t group) const {
+    int64_t least = std::max<int64_t>(kLeastSteps / guess(depth) / group, staysInCache ? 2 : 6);
+    return MatmulAttr::get(
+        context, microkernel.name(),
+        std::max<int64_t>(std::min(depthBlock, depth.constant().value_or(depthBlock)), 1),
+        unrollFor(lhs[3], microkernel), group, most, least);
+  }
+
+  const Microkernel &microkernel;
+  MLIRContext *context;
+  Shape lhs;
+  Size depth, panels, tiles;
+  bool staysInCache;
+  int64_t mostTiles, slab;
+};
+
+} // namespace
+
+Candidates matmulSchedules(const Kernel &kernel, TargetAttr target) {
+  auto op = kernel.anchorAs<exec::RowMatmulOp>();
+  Candidates candidates;
+  if (!readsArguments(op))
+    return candidates;
+  Shape rhs = shapeOf(op.getRhs());
+  for (const Microkernel *microkernel : microkernelsFor(dtypeOf(op), target)) {
+    if (mod(shapeOf(op.getLhs()).back(), microkernel->depth) != 0)
+      continue;
+    Blocking blocking(op, *microkernel, target);
+    double cycles = cyclesPerRow(*microkernel, rhs[1], rhs[2]);
+    candidates.push_back({blocking.preferred(), priceOf(cycles)});
+    for (MatmulAttr other : blocking.others())
+      candidates.push_back({other, priceOf(cycles * kStrayed)});
+  }
+  return candidates;
+}
+
+OpOperand &matmulUseInMemory(OpOperand &operand) {
+  SmallVector<OpOperand *> uses{&operand};
+  while (operand.getOperandNumber() == 0 && isView(uses.back()->get()))
+    uses.push_back(&uses.back()->get().getDefiningOp()->getOpOperand(0));
+  // The furthest that serves: a copy of an image is far smaller than one of its windows.
+  while (!isReadableAsRuns(operand.get(), uses.back()->get()))
+    uses.pop_back();
+  return *uses.back();
+}
+
+} // namespace kiln::cpu

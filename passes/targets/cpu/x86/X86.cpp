@@ -1,0 +1,105 @@
+#include "passes/targets/cpu/Architecture.h"
+#include "passes/targets/cpu/x86/Microkernels.h"
+
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+using namespace mlir;
+
+namespace kiln::cpu::x86 {
+namespace {
+
+using FeatureSet = llvm::StringMap<bool>;
+
+/// Those that generated code can gain from. An artifact asks for no others, so it runs on more CPUs
+/// than the one that it was compiled for.
+constexpr StringLiteral kFeatures[] = {
+    "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt",  "avx",      "avx2",     "fma",      "f16c",
+    "bmi",  "bmi2",  "lzcnt",  "movbe",  "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd"};
+constexpr StringLiteral kLevels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+
+FeatureSet featuresOf(StringRef cpu) {
+  SmallVector<StringRef> listed;
+  llvm::X86::getFeaturesForCPU(cpu, listed);
+  FeatureSet features;
+  for (StringRef feature : listed) {
+    features[feature] = true;
+    llvm::X86::updateImpliedFeatures(feature, /*Enabled=*/true, features);
+  }
+  return features;
+}
+
+SmallVector<StringRef> usedAmong(const FeatureSet &features) {
+  // A Xeon Phi's AVX-512 has no bytes, words or short vectors.
+  return llvm::filter_to_vector(SmallVector<StringRef>(ArrayRef(kFeatures)), [&](StringRef name) {
+    return features.lookup(name) && (!name.starts_with("avx512") || features.lookup("avx512vl"));
+  });
+}
+
+class X86 final : public Architecture {
+public:
+  StringRef name() const override { return "x86_64"; }
+
+  TargetAttr describe(StringRef cpu, MLIRContext *context) const override {
+    bool isHost = llvm::Triple(llvm::sys::getProcessTriple()).getArch() == llvm::Triple::x86_64;
+    if (cpu == "native" && isHost)
+      return withFeatures(llvm::sys::getHostCPUName(), llvm::sys::getHostCPUFeatures(), context);
+    if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
+      return nullptr;
+    return withFeatures(cpu, featuresOf(cpu), context);
+  }
+
+  TargetAttr baseline(MLIRContext *context) const override {
+    return TargetAttr::get(context, name(), genericCpu(), "generic", ArrayAttr::get(context, {}),
+                           16, 16, 256 * 1024, nullptr);
+  }
+
+  StringRef exampleNames() const override {
+    return "x86-64-v2, x86-64-v3, x86-64-v4, or a name that LLVM knows, such as znver3";
+  }
+
+  bool usesFeature(StringRef feature) const override {
+    return llvm::is_contained(kFeatures, feature);
+  }
+
+  ArrayRef<Microkernel> microkernels(TargetAttr target) const override {
+    return target.has("avx512f") ? avx512Microkernels()
+           : target.has("avx")   ? avxMicrokernels()
+                                 : sse2Microkernels();
+  }
+
+  bool convertsF16(TargetAttr target) const override { return target.has("f16c"); }
+
+  void initializeLlvm() const override {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  }
+
+  StringRef triple() const override { return "x86_64-unknown-linux-gnu"; }
+  StringRef genericCpu() const override { return kLevels[0]; }
+
+private:
+  TargetAttr withFeatures(StringRef cpu, const FeatureSet &all, MLIRContext *context) const {
+    SmallVector<StringRef> features = usedAmong(all);
+    // A level's name tells more people where the code runs.
+    const auto *level = llvm::find_if(
+        kLevels, [&](StringRef each) { return usedAmong(featuresOf(each)) == features; });
+    bool isWidest = llvm::is_contained(features, "avx512f");
+    int64_t vectorBytes = isWidest ? 64 : llvm::is_contained(features, "avx") ? 32 : 16;
+    int64_t cacheKibibytes = isWidest ? 1024 : llvm::is_contained(features, "avx2") ? 512 : 256;
+    return TargetAttr::get(context, name(), level == std::end(kLevels) ? cpu : StringRef(*level),
+                           llvm::is_contained(kLevels, cpu) ? "generic" : cpu,
+                           Builder(context).getStrArrayAttr(features), vectorBytes,
+                           isWidest ? 32 : 16, cacheKibibytes * 1024, nullptr);
+  }
+};
+
+const Architectures::Add<X86> registration;
+
+} // namespace
+} // namespace kiln::cpu::x86

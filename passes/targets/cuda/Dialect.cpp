@@ -1,0 +1,94 @@
+#include "passes/targets/cuda/Dialect.h"
+
+#include "passes/targets/cuda/DirectReads.h"
+#include "passes/targets/cuda/KernelKinds.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+#include "passes/targets/cuda/Dialect.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "passes/targets/cuda/Attributes.cpp.inc"
+
+namespace kiln::cuda {
+namespace {
+
+struct Generation {
+  int64_t capability, ptxVersion, multiprocessors;
+};
+
+constexpr Generation kGenerations[] = {{80, 81, 108},  {86, 81, 82},   {87, 81, 16},
+                                       {89, 81, 128},  {90, 81, 132},  {100, 86, 148},
+                                       {103, 88, 148}, {120, 87, 170}, {121, 88, 48}};
+
+const Generation *generationOf(int64_t capability) {
+  const auto *found = std::ranges::find(kGenerations, capability, &Generation::capability);
+  return found == std::end(kGenerations) ? nullptr : found;
+}
+
+std::string unknownArchitecture(const Twine &name) {
+  auto names = llvm::map_range(
+      kGenerations, [](const Generation &each) { return "sm_" + std::to_string(each.capability); });
+  return ("Kiln has no GPU architecture '" + name + "': choose one of " + llvm::join(names, ", "))
+      .str();
+}
+
+} // namespace
+
+void CudaDialect::initialize() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "passes/targets/cuda/Attributes.cpp.inc"
+      >();
+}
+
+llvm::Expected<TargetAttr> targetNamed(StringRef architecture, bool allowsTF32, StringRef simulator,
+                                       MLIRContext *context) {
+  context->loadDialect<CudaDialect>();
+  // Also as people write it: `SM_90`, `sm90`, `90` or `9.0`.
+  std::string typed = architecture.trim().lower();
+  llvm::erase_if(typed, [](char c) { return c == '_' || c == '.'; });
+  StringRef digits = typed;
+  digits.consume_front("sm");
+  int64_t capability = 0;
+  if (digits.getAsInteger(10, capability) || !generationOf(capability))
+    return llvm::createStringError(unknownArchitecture(architecture));
+  bool isSimulated = !simulator.empty();
+  llvm::Expected<cpu::TargetAttr> cpu =
+      cpu::targetNamed(isSimulated ? simulator : "native", context);
+  if (!cpu)
+    return cpu.takeError();
+  return TargetAttr::get(context, capability, allowsTF32, isSimulated,
+                         isSimulated ? *cpu : cast<cpu::TargetAttr>(cpu->host()));
+}
+
+LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t capability,
+                                 bool, bool, cpu::TargetAttr) {
+  if (generationOf(capability))
+    return success();
+  return emitError() << unknownArchitecture("sm_" + Twine(capability));
+}
+
+int64_t TargetAttr::ptxVersion() const { return generationOf(getCapability())->ptxVersion; }
+int64_t TargetAttr::multiprocessors() const {
+  return generationOf(getCapability())->multiprocessors;
+}
+
+exec::Target TargetAttr::host() const { return getCpu().host(); }
+
+/// The operands of a product are copied to shared memory. An attention's bias is in none.
+OpOperand *TargetAttr::useInMemory(OpOperand &operand) const {
+  bool isCopied =
+      isa<exec::RowMatmulOp, AttentionOp>(operand.getOwner()) && operand.getOperandNumber() < 3;
+  return isCopied ? &furthestContiguousUse(operand) : nullptr;
+}
+
+exec::Candidates TargetAttr::schedules(const exec::Kernel &kernel) const {
+  const KernelKind *kind = kindOf(kernel);
+  return kind ? kind->schedules(kernel, *this) : exec::Candidates();
+}
+
+} // namespace kiln::cuda
