@@ -51,6 +51,7 @@ llvm::ArrayRef<Microkernel> avxMicrokernels() {
       {F32, 4, 24, 1, 8, 13.598, "fma", multiplyAdd},
       {F32, 6, 16, 1, 8, 13.636, "", multiplyAdd},
       {F32, 8, 8, 1, 8, 12.749, "", multiplyAdd},
+      {F32, 8, 1, 8, 8, 9.0, "", multiplyAdd},
   });
   return table;
 }
@@ -61,6 +62,7 @@ llvm::ArrayRef<Microkernel> avx512Microkernels() {
       {F32, 8, 48, 1, 16, 28.529, "", multiplyAdd},
       {F32, 8, 32, 1, 16, 27.706, "", multiplyAdd},
       {F32, 8, 16, 1, 16, 25.498, "", multiplyAdd},
+      {F32, 8, 1, 16, 16, 18.0, "", multiplyAdd},
   });
   return table;
 }
