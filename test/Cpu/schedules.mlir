@@ -29,6 +29,19 @@ func.func @the_fastest_tile(%a: !a, %b: !b) -> !r {
 
 // -----
 
+!a = tensor<64x512xf32>
+!b = tensor<512x2xf32>
+!r = tensor<64x2xf32>
+// CHECK-LABEL: @a_narrow_matmul_takes_dot_products
+// V3: microkernel = "f32_8x1x8"
+// V4: microkernel = "f32_8x1x16"
+func.func @a_narrow_matmul_takes_dot_products(%a: !a, %b: !b) -> !r {
+  %0 = kiln.matmul %a, %b : (!a, !b) -> !r
+  return %0 : !r
+}
+
+// -----
+
 !a = tensor<64x64xf64>
 !b = tensor<64x256xf64>
 !r = tensor<64x256xf64>
