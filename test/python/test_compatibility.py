@@ -54,7 +54,7 @@ def test_format_2_checks_a_size_that_is_a_sum():
     """It has `x.sum() + mask`, with `--input x:n --input mask:2*n+1`."""
     model = kiln.load(SAVED.with_name("v2") / "sum.kiln")
     assert model(torch.ones(2), torch.arange(5.0)).tolist() == [2, 3, 4, 5, 6]
-    with pytest.raises(ValueError, match="mask"):
+    with pytest.raises(kiln.Error, match=r"'mask' has size 4 .* 2\*n \+ 1 is 5"):
         model(torch.ones(2), torch.ones(4))
 
 

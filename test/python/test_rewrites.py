@@ -64,7 +64,7 @@ BAD = {
     replacing("op<kiln.softmax>(x) {saef}"): "no attribute 'saef'; did you mean 'safe'",
     replacing("makeSigmod(x)"): "did you mean 'makeSigmoid'",
     replacing('op<kiln.permute>(x) {order = attr<"array<i64: 7>">}'): "'P' is not valid",
-    replacing("makeAbs(op<kiln.softmax>(x))"): "result type",
+    replacing("makeAbs(op<kiln.reshape>(x))"): "result type",
     replacing('makeCast(x, attr<"\\"f16\\"">)'): "replaces a .*f32.* with a .*f16",
     replacing('makeCast(x, attr<"1">)'): "makeCast needs the name of a dtype",
     replacing('makeConstant(x, attr<"unit">)'): "makeConstant needs a number",

@@ -8,7 +8,7 @@
 #product = {indexing_maps = [#rows, #columns, #results], iterator_types = ["parallel", "parallel", "reduction"]}
 
 gpu.module @kernels {
-  gpu.func @packed_matmul_0(%a: memref<16x16xf16>, %b: memref<16x16xf16>, %c: memref<16x16xf32>,
+  gpu.func @matmul_0(%a: memref<16x16xf16>, %b: memref<16x16xf16>, %c: memref<16x16xf32>,
                             %scratch: !llvm.ptr, %fault: !llvm.ptr)
       kernel attributes {known_block_size = array<i32: 128, 1, 1>} {
     %c0 = arith.constant 0 : index
