@@ -67,7 +67,7 @@ Size Kernel::bytes() const {
 
 static UnpackOp unpackingIn(const Kernel &kernel) {
   auto matmul = dyn_cast_if_present<RowMatmulOp>(kernel.anchor);
-  return matmul ? matmul.getRhs().getDefiningOp<UnpackOp>() : nullptr;
+  return matmul ? matmul.storedRhs().get().getDefiningOp<UnpackOp>() : nullptr;
 }
 
 static Candidates legalSchedules(const Kernel &kernel) {

@@ -28,7 +28,8 @@ LogicalResult verifyAnchor(const Kernel &kernel) {
   Value anchor = kernel.anchor->getResult(0);
   return Constraints(kernel.op)
       .need(kernel.anchor->hasTrait<trait::TakesEpilogue>() ||
-                KernelOp(kernel.op).front().getTerminator()->getOperands() == ValueRange(anchor),
+                KernelOp(kernel.op).front().getTerminator()->getOperands() ==
+                    ValueRange(kernel.anchor->getResults()),
             "to return " + kernel.anchor->getName().getStringRef() + " alone, as it is")
       .need(onlyFeedsEpilogue(kernel), "only elementwise ops after its anchor")
       .need(kernel.results.empty() || shapeOf(kernel.results[0].value) == shapeOf(anchor),
@@ -65,7 +66,8 @@ LogicalResult KernelOp::verifyRegions() {
                      "'" + name + "' among its 'sizes'");
   Kernel kernel(*this);
   for (const Kernel::Result &result : kernel.results)
-    constraints.need(shapeOf(result.value) == shapeOf(kernel.results[0].value),
+    constraints.need(shapeOf(result.value) == shapeOf(kernel.results[0].value) ||
+                         (kernel.anchor && kernel.anchor->getNumResults() > 1),
                      "results of one shape");
   if (!constraints || (kernel.anchor && failed(verifyAnchor(kernel))) ||
       (getTies() && failed(verifyTies(kernel, *getTies()))))

@@ -66,7 +66,7 @@ def Exec_KernelOp : Exec_FunctionOp<"kernel"> {
   let description = [{
     A kernel has at most one *anchor*, which sets its loops. The rest are inlinable ops, and those
     that follow the anchor are elementwise. There may be any number of results. They have one
-    shape, but for a last `kiln.permute` of each.
+    shape, but for a last `kiln.permute` of each, unless they are an anchor's own.
 
     `sizes` are the named sizes that the kernel uses. `schedule` is one of those that the target
     lists for it. `ties` has, for each result, the operand whose memory it takes, or -1. Such a
@@ -212,7 +212,8 @@ def Exec_RowMatmulOp
   let description = [{
     What matmuls and convolutions become. `lhs` is `[B, M, T, R]`: each row is `T` runs of `R`
     elements, which lets a convolution read its windows in place. `rhs` is `[B, N, T * R]`, and the
-    result is `[B, M, N]`. A half `rhs` may go with an `f32` `lhs`.
+    result is `[B, M, N]`. A half `rhs` may go with an `f32` `lhs`. An `rhs` of bytes may give
+    `i32`, with an `lhs` of 8 or 16 bits.
 
     ```mlir
     %2 = exec.row_matmul %0, %1 : (tensor<1x6x1x8xf32>, tensor<1x20x8xf32>) -> tensor<1x6x20xf32>
@@ -220,7 +221,13 @@ def Exec_RowMatmulOp
   }];
   let arguments = (ins Kiln_Tensor:$lhs, Kiln_Tensor:$rhs);
   let assemblyFormat = "$lhs `,` $rhs" # types;
-  let builders = [OpBuilder<(ins "::mlir::Value":$lhs, "::mlir::Value":$rhs)>];
+  let builders = [OpBuilder<(ins "::mlir::Value":$lhs, "::mlir::Value":$rhs, "DType":$sums)>];
+  let extraClassDeclaration = [{
+    /// The op that makes `rhs` from nibbles, if the kernel can do that a slab at a time.
+    ExpandNibblesOp expansion();
+    /// The use of what memory holds of `rhs`: that, or its nibbles.
+    ::mlir::OpOperand &storedRhs();
+  }];
 }
 
 def Exec_PackOp : Exec_TensorOp<"pack", [Kiln_Inlinable]> {

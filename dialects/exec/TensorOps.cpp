@@ -7,9 +7,10 @@ using namespace mlir;
 
 namespace kiln::exec {
 
-void RowMatmulOp::build(OpBuilder &builder, OperationState &state, Value lhs, Value rhs) {
+void RowMatmulOp::build(OpBuilder &builder, OperationState &state, Value lhs, Value rhs,
+                        DType sums) {
   Shape shape{shapeOf(lhs)[0], shapeOf(lhs)[1], shapeOf(rhs)[1]};
-  build(builder, state, tensorType(shape, widened(dtypeOf(lhs)), builder.getContext()), lhs, rhs);
+  build(builder, state, tensorType(shape, sums, builder.getContext()), lhs, rhs);
 }
 
 LogicalResult RowMatmulOp::verify() {
@@ -18,10 +19,24 @@ LogicalResult RowMatmulOp::verify() {
   if (!constraints.need(lhs.size() == 4 && rhs.size() == 3, "operands of rank 4 and 3"))
     return failure();
   DType left = dtypeOf(getLhs()), right = dtypeOf(getRhs());
+  bool sumsBytes =
+      isByte(right) && (isByte(left) || left == DType::I16) && dtypeOf(getType()) == DType::I32;
   return constraints.need(rhs == Shape{lhs[0], rhs[1], lhs[2] * lhs[3]}, "rows of one length")
-      .need(left != DType::Bool && (left == right || left == widened(right)),
+      .need(sumsBytes || (left != DType::Bool && (left == right || left == widened(right))),
             "an lhs of the rhs's dtype, or of its widened dtype")
-      .needResult({lhs[0], lhs[1], rhs[1]}, widened(left));
+      .needResult({lhs[0], lhs[1], rhs[1]}, sumsBytes ? DType::I32 : widened(left));
+}
+
+ExpandNibblesOp RowMatmulOp::expansion() {
+  bool hasWholeBlocks = mod(shapeOf(getLhs()).back(), ExpandNibblesOp::kBlock) == 0;
+  return hasWholeBlocks && dtypeOf(getType()) == DType::I32
+             ? getRhs().getDefiningOp<ExpandNibblesOp>()
+             : nullptr;
+}
+
+OpOperand &RowMatmulOp::storedRhs() {
+  ExpandNibblesOp nibbles = expansion();
+  return nibbles ? nibbles.getInputMutable() : getRhsMutable();
 }
 
 Size RowMatmulOp::flops() { return 2 * product(shapeOf(getType())) * shapeOf(getRhs()).back(); }

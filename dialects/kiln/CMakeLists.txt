@@ -10,8 +10,9 @@ kiln_tablegen(KilnInterfaceTables Interfaces.td
 kiln_library(KilnDialect
   SOURCES ArithmeticRewrites.cpp ControlFlowRewrites.cpp DType.cpp Diagnostics.cpp Elements.cpp
           ElementwiseRewrites.cpp Folders.cpp Functions.cpp Graph.cpp Indexing.cpp Interfaces.cpp
-          Ops.cpp ResultTypes.cpp Rewrite.cpp Signature.cpp Size.cpp SizeAtoms.cpp SizeFunctions.cpp
-          SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp Version.cpp ViewRewrites.cpp
+          Ops.cpp QuantizationOps.cpp ResultTypes.cpp Rewrite.cpp Signature.cpp Size.cpp
+          SizeAtoms.cpp SizeFunctions.cpp SizeText.cpp Symbols.cpp Types.cpp Verifiers.cpp
+          Version.cpp ViewRewrites.cpp
   DEPENDS KilnDialectTables KilnInterfaceTables)
 
 kiln_library(KilnWeights SOURCES Weights.cpp LINK KilnDialect)

@@ -14,6 +14,7 @@ enum class DType : uint8_t { Bool, U8, I8, I16, I32, I64, F16, BF16, F32, F64 };
 inline bool isFloat(DType dtype) { return dtype >= DType::F16; }
 inline bool isHalf(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 inline bool isInteger(DType dtype) { return dtype != DType::Bool && !isFloat(dtype); }
+inline bool isByte(DType dtype) { return dtype == DType::U8 || dtype == DType::I8; }
 inline bool isUnsigned(DType dtype) { return dtype <= DType::U8; }
 /// The type that arithmetic on `dtype` is done in.
 inline DType widened(DType dtype) { return isHalf(dtype) ? DType::F32 : dtype; }

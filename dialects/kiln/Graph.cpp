@@ -168,6 +168,29 @@ Value Graph::conv(Value input, Value filter, Ints strides, Ints padding, Ints di
   return ConvOp::create(builder, location, input, filter, strides, padding, dilations, groups);
 }
 
+Value Graph::withWideSums(Value product) const {
+  product.setType(type(shapeOf(product), DType::I32));
+  return product;
+}
+
+Value Graph::quantize(Value input, Value scale, Value zero) {
+  Value scales = broadcast(scale, shapeOf(input));
+  return QuantizeOp::create(builder, location, input, scales, broadcast(zero, shapeOf(input)));
+}
+
+Value Graph::dequantize(Value input, Value scale, Value zero) {
+  Value scales = broadcast(scale, shapeOf(input));
+  return DequantizeOp::create(builder, location, input, scales, broadcast(zero, shapeOf(input)));
+}
+
+QuantizeRowsOp Graph::quantizeRows(Value input, int64_t block) {
+  Shape values = shapeOf(input), scales = values;
+  values.back() = ceilDiv(values.back(), block) * block;
+  scales.back() = 1;
+  return QuantizeRowsOp::create(builder, location, type(values, DType::U8),
+                                type(scales, DType::F32), input, block);
+}
+
 void Graph::check(const Size &condition, StringRef message, Sizes values) {
   if (condition.constant().value_or(0) == 0)
     CheckOp::create(builder, location, condition, message, Shape(values));

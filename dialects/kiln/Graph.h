@@ -56,6 +56,13 @@ public:
   Value normalize(Value input, double epsilon, bool centered);
   Value matmul(Value lhs, Value rhs);
   Value conv(Value input, Value filter, Ints strides, Ints padding, Ints dilations, int64_t groups);
+  /// Has a new matmul or convolution of bytes sum in `i32`.
+  Value withWideSums(Value product) const;
+
+  /// These two broadcast `scale` and `zero`.
+  Value quantize(Value input, Value scale, Value zero);
+  Value dequantize(Value input, Value scale, Value zero);
+  QuantizeRowsOp quantizeRows(Value input, int64_t block);
 
   void check(const Size &condition, llvm::StringRef message, Sizes values = {});
   Size bind(llvm::StringRef symbol, Value input);

@@ -32,6 +32,10 @@ public:
   /// `dtype` is that of the last operand.
   virtual Value apply(Function function, DType dtype, llvm::ArrayRef<Value> operands) = 0;
   virtual Value convert(Value element, DType from, DType to) = 0;
+  /// A product of `f32` elements, which a sum may take without rounding it first.
+  virtual Value scale(Value element, Value factor) = 0;
+  /// The integer nearest to an `f32` element, plus `zero`, clamped to the 8 bits of `dtype`.
+  virtual Value saturate(Value element, Value zero, DType dtype) = 0;
   /// Whether a finite `element` is beyond what `to` holds, given what it converts to.
   virtual Value overflows(Value element, Value converted, DType from, DType to) = 0;
   /// Where `condition` is true, fails the call with the op's `faultMessage`.

@@ -11,7 +11,7 @@ class Kiln_Interface<string name, list<Interface> bases = []> : OpInterface<name
 }
 
 def Kiln_TensorOpInterface : Kiln_Interface<"TensorOpInterface"> {
-  let description = "A pure op that computes one tensor.";
+  let description = "A pure op that computes tensors: one, unless it is an anchor.";
   let methods = [
     InterfaceMethod<"Twice the multiply-adds of a contraction.",
       "::kiln::Size", "flops", (ins), "", "return 0;">,

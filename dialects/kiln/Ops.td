@@ -349,11 +349,18 @@ def Kiln_NormalizeOp
 
 //===-- Contractions ----------------------------------------------------------------------------
 
-def Kiln_MatmulOp : Kiln_InferredOp<"matmul", [Kiln_AlwaysLow], ["flops"]> {
+class Kiln_ProductOp<string mnemonic> : Kiln_InferredOp<mnemonic, [Kiln_AlwaysLow], ["flops"]> {
+  let extraClassDeclaration = [{
+    static ::mlir::Type resultType(Adaptor op);
+    static bool isCompatibleReturnTypes(::mlir::TypeRange inferred, ::mlir::TypeRange given);
+  }];
+}
+
+def Kiln_MatmulOp : Kiln_ProductOp<"matmul"> {
   let summary = "`[batch..., M, K]` times `[batch..., K, N]`";
   let description = [{
     The operands have one dtype, which is not `bool`. Half operands accumulate in `f32`, and their
-    result is `f32`.
+    result is `f32`. Operands of 8 bits may give `i32` instead, and then may differ in sign.
 
     ```mlir
     %2 = kiln.matmul %0, %1 : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
@@ -363,7 +370,7 @@ def Kiln_MatmulOp : Kiln_InferredOp<"matmul", [Kiln_AlwaysLow], ["flops"]> {
   let assemblyFormat = "$lhs `,` $rhs" # types;
 }
 
-def Kiln_ConvOp : Kiln_InferredOp<"conv", [Kiln_AlwaysLow], ["flops"]> {
+def Kiln_ConvOp : Kiln_ProductOp<"conv"> {
   let summary = "Convolves `[N, C, space...]` with `[F, C / groups, window...]`";
   let description = [{
     `padding` zeros go on both sides of each spatial dimension. Dtypes are as for `kiln.matmul`.
@@ -384,7 +391,7 @@ def Kiln_AttentionOp
   let summary = "`softmax(scale * query * keyᵀ + bias) * value`";
   let description = [{
     Shapes are `[batch..., L, D]`, `[batch..., S, D]`, `[batch..., S, E]` and `[batch..., L, S]`.
-    Dtypes are as for `kiln.matmul`, `bias` has the result's, and `safe` is as for `kiln.softmax`.
+    Floats are as for `kiln.matmul`, `bias` has the result's, and `safe` is as for `kiln.softmax`.
     With `hides`, a score whose bias is `-inf` is `-inf` even where the product is not finite.
     The `form-attention` rewrite makes this op from its parts.
 
@@ -401,6 +408,7 @@ def Kiln_AttentionOp
 }
 
 include "dialects/kiln/HostOps.td"
+include "dialects/kiln/QuantizationOps.td"
 include "dialects/kiln/RetiredOps.td"
 
 #endif

@@ -24,6 +24,13 @@ Type productType(Value rows, Value columns) {
   return typeLike(rows, shape, widened(dtypeOf(rows)));
 }
 
+/// Products of bytes may be summed in `i32`.
+bool areCompatibleSums(TypeRange inferred, TypeRange given) {
+  return inferred == given ||
+         (given.size() == 1 && isByte(dtypeOf(inferred[0])) &&
+          given[0] == tensorType(shapeOf(inferred[0]), DType::I32, given[0].getContext()));
+}
+
 } // namespace
 
 Type InsertOp::resultType(Adaptor op) { return op.getOperands().front().getType(); }
@@ -73,6 +80,14 @@ Type ReduceOp::resultType(Adaptor op) {
 
 Type MatmulOp::resultType(Adaptor op) {
   return productType(op.getOperands().front(), op.getOperands().back());
+}
+
+bool MatmulOp::isCompatibleReturnTypes(TypeRange inferred, TypeRange given) {
+  return areCompatibleSums(inferred, given);
+}
+
+bool ConvOp::isCompatibleReturnTypes(TypeRange inferred, TypeRange given) {
+  return areCompatibleSums(inferred, given);
 }
 
 Type AttentionOp::resultType(Adaptor op) {

@@ -13,7 +13,7 @@ public:
   }
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
-    if (!isa<TensorOpInterface>(op))
+    if (!isa<TensorOpInterface>(op) || op->getNumResults() != 1)
       return failure();
     Graph graph(rewriter, op->getLoc());
     Value replacement = rewrite.apply(op, graph);

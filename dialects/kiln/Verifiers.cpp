@@ -212,6 +212,13 @@ LogicalResult ArgsortOp::verify() { return Constraints(*this).needDim(0, getInpu
 LogicalResult SoftmaxOp::verify() { return verifyRows(*this, getInput()); }
 LogicalResult NormalizeOp::verify() { return verifyRows(*this, getInput()); }
 
+static LogicalResult verifyFactors(Constraints &constraints, Operation *op) {
+  DType left = dtypeOf(op->getOperand(0)), right = dtypeOf(op->getOperand(1));
+  bool sumsBytes = isByte(left) && isByte(right) && dtypeOf(op->getResult(0)) == DType::I32;
+  return constraints.need(sumsBytes || (left == right && left != DType::Bool),
+                          "one dtype other than bool");
+}
+
 LogicalResult MatmulOp::verify() {
   Constraints constraints(*this);
   Shape lhs = shapeOf(getLhs());
@@ -220,11 +227,9 @@ LogicalResult MatmulOp::verify() {
                         "operands of one rank, 2 or more"))
     return failure();
   size_t last = lhs.size() - 1;
-  DType dtype = dtypeOf(getLhs());
-  return constraints
-      .need(rhs == with(with(lhs, last - 1, lhs[last]), last, rhs[last]),
-            "equal batch and inner sizes")
-      .need(dtype == dtypeOf(getRhs()) && dtype != DType::Bool, "one dtype other than bool");
+  constraints.need(rhs == with(with(lhs, last - 1, lhs[last]), last, rhs[last]),
+                   "equal batch and inner sizes");
+  return verifyFactors(constraints, *this);
 }
 
 LogicalResult ConvOp::verify() {
@@ -237,16 +242,13 @@ LogicalResult ConvOp::verify() {
                             shape.size() > 2,
                         "a stride, padding and dilation per spatial dimension"))
     return failure();
-  DType dtype = dtypeOf(getInput());
-  constraints
-      .need(groups > 0 && mayEqual(shape[1], filter[1] * groups) &&
-                mayEqual(mod(filter[0], groups), 0),
-            "channels that divide into its groups")
-      .need(dtype == dtypeOf(getFilter()) && dtype != DType::Bool, "one dtype other than bool");
+  constraints.need(groups > 0 && mayEqual(shape[1], filter[1] * groups) &&
+                       mayEqual(mod(filter[0], groups), 0),
+                   "channels that divide into its groups");
   for (auto [stride, padding, dilation] : llvm::zip(getStrides(), getPadding(), getDilations()))
     constraints.need(stride > 0 && dilation > 0 && padding >= 0,
                      "positive strides and dilations, and no negative padding");
-  return constraints;
+  return verifyFactors(constraints, *this);
 }
 
 LogicalResult AttentionOp::verify() {

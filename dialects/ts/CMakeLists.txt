@@ -6,7 +6,10 @@ kiln_tablegen(KilnTsGenerated Ops.td
   Ops.h.inc -gen-op-decls
   Ops.cpp.inc -gen-op-defs)
 
-kiln_library(KilnTsDialect SOURCES Ops.cpp LINK KilnDialect DEPENDS KilnTsGenerated)
+kiln_library(KilnTsDialect
+  SOURCES Ops.cpp QuantizedTensors.cpp
+  LINK KilnDialect
+  DEPENDS KilnTsGenerated)
 
 kiln_library(KilnOperators
   SOURCES

@@ -1,14 +1,13 @@
 #include "lib/Compiler/Calibration.h"
 
-#include "dialects/kiln/Signature.h"
-#include "lib/Compiler/LoadedArtifact.h"
+#include "lib/Compiler/Samples.h"
 #include "lib/Compiler/Search.h"
 #include "lib/Runtime/Base/Error.h"
-#include "lib/Runtime/TensorFiles/TensorFile.h"
 #include "lib/Support/Progress.h"
 #include "passes/precision/Passes.h"
 #include "passes/precision/Report.h"
 #include "passes/precision/Retyping.h"
+#include "passes/precision/integers/SampledRanges.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -27,59 +26,62 @@ constexpr double kAims[] = {0.9, 0.7, 0.4, 0};
 /// The reference itself is only this good, so a smaller error cannot be promised.
 constexpr double kFloatNoise = 1e-6;
 
-/// One call of one method.
-struct Sample {
-  std::string file;
-  size_t method;
-  std::vector<HostTensor> inputs;
-};
-
-/// A file serves each method whose inputs it has.
-std::vector<Sample> readSamples(ModuleOp module, ArrayRef<std::string> paths) {
-  auto methods = llvm::to_vector(module.getOps<func::FuncOp>());
-  std::vector<Sample> samples;
-  for (const std::string &path : paths) {
-    runtime::TensorFile file(path);
-    std::string missing;
-    for (auto [index, method] : llvm::enumerate(methods)) {
-      Sample sample{path, index};
-      for (unsigned i = 0; i < method.getNumArguments(); ++i)
-        if (const runtime::TensorView *tensor =
-                file.findInput(signature::inputName(method, i), i, method.getNumArguments()))
-          sample.inputs.push_back(HostTensor::copyOf(*tensor));
-        else if (missing.empty())
-          missing = signature::inputName(method, i);
-      if (!sample.inputs.empty() && sample.inputs.size() == method.getNumArguments())
-        samples.push_back(std::move(sample));
-    }
-    if (!missing.empty() && (samples.empty() || samples.back().file != path))
-      throw runtime::Error(runtime::Cause::InvalidArgument, "'", path, "' has no tensor named '",
-                           missing, "'");
-  }
-  if (samples.empty())
-    throw runtime::Error(runtime::Cause::InvalidArgument, "the model has no inputs");
-  for (auto [index, method] : llvm::enumerate(methods))
-    if (method.getNumArguments() > 0 && method.getNumResults() > 0 &&
-        llvm::none_of(samples, [&](const Sample &sample) { return sample.method == index; }))
-      emitWarning(UnknownLoc::get(module.getContext()))
-          << "no --calibrate file has the inputs of '" << method.getName()
-          << "', so its error is not bounded";
-  return samples;
-}
-
 HostTensor switchesFor(const BitVector &low) {
   auto values =
       llvm::map_to_vector(llvm::seq(low.size()), [&](auto i) -> int64_t { return low[i]; });
   return HostTensor::copyOf({manifest::DType::I64, {low.size()}, values.data()});
 }
 
+/// A range starts as 0 alone. NaN stays.
+void widenRange(ConvOp op, const HostTensor &seen) {
+  SmallVector<float> bounds(seen.size());
+  if (auto known = op->getAttrOfType<DenseElementsAttr>(precision::kRange);
+      known && known.getElementType().isF32() && known.size() == std::ssize(bounds))
+    bounds = llvm::to_vector(known.getValues<float>());
+  for (auto [i, bound] : llvm::enumerate(bounds))
+    if (std::isnan(seen[i]) || (2 * i < bounds.size() ? seen[i] < bound : seen[i] > bound))
+      bound = static_cast<float>(seen[i]);
+  auto type = RankedTensorType::get(seen.shape, Float32Type::get(op.getContext()));
+  op->setAttr(precision::kRange, DenseElementsAttr::get(type, ArrayRef(bounds)));
+}
+
 class Calibration {
 public:
   Calibration(ModuleOp module, Plan plan, const PrecisionOptions &options, CompileForHost compile)
-      : module(module), plan(std::move(plan)), bound(options.maxError), compile(compile),
+      : module(module), plan(std::move(plan)), errorBound(options.bound), bound(errorBound.limit()),
+        fitsToBound(options.fitsToBound), compile(compile),
         samples(readSamples(module, options.samples)) {}
 
   LogicalResult run() {
+    if (failed(recordRanges()))
+      return failure();
+    return fitsToBound ? fit() : finish({}, std::nullopt);
+  }
+
+private:
+  Location place() { return UnknownLoc::get(module.getContext()); }
+
+  /// Tells each convolution that can use it what the samples give it.
+  LogicalResult recordRanges() {
+    SmallVector<ConvOp> all = precision::convolutionsToSample(plan);
+    if (all.empty())
+      return success();
+    std::unique_ptr<LoadedArtifact> probe = build(plan.settings, {}, precision::returnRanges);
+    if (!probe)
+      return failure();
+    auto methods = llvm::to_vector(module.getOps<func::FuncOp>());
+    for (const Sample &sample : samples) {
+      auto own = llvm::filter_to_vector(
+          all, [&](ConvOp op) { return op->getParentOp() == methods[sample.method]; });
+      Results ranges = sample.run(*probe);
+      for (auto [op, range] : llvm::zip_equal(own, ranges))
+        widenRange(op, range);
+    }
+    sampled = llvm::count_if(all, precision::hasUsableRange);
+    return success();
+  }
+
+  LogicalResult fit() {
     // One model, whose switches make any set of ops low, serves for the whole search.
     precision::Settings exactOutputs = plan.settings;
     exactOutputs.keepOutputDType = true;
@@ -114,16 +116,12 @@ public:
       if (low.none())
         break;
     }
-    InFlightDiagnostic refusal = emitError(place())
-                                 << "cannot meet --max-error " << formatError(bound);
+    InFlightDiagnostic refusal = emitError(place()) << "cannot meet " << errorBound.flags();
     if (*error > bound)
       return refusal << ": the error is " << formatError(*error) << " even with every op in fp32"
                      << (plan.settings.keepOutputDType ? "" : ", since the outputs are rounded");
     return refusal << ": that is finer than fp32's own rounding";
   }
-
-private:
-  Location place() { return UnknownLoc::get(module.getContext()); }
 
   /// Compiles a copy of the module. Null after an error.
   std::unique_ptr<LoadedArtifact> build(const precision::Settings &settings,
@@ -145,16 +143,9 @@ private:
   Results resultsOf(LoadedArtifact &artifact, const BitVector *low) const {
     artifact.resetState();
     Results results;
-    for (const Sample &sample : samples) {
-      std::vector<HostTensor> inputs = sample.inputs;
-      if (low)
-        inputs.push_back(switchesFor(*low));
-      try {
-        llvm::move(artifact.run(sample.method, std::move(inputs)), std::back_inserter(results));
-      } catch (const runtime::Error &error) {
-        throw runtime::Error(error.cause, "'", sample.file, "': ", error.what());
-      }
-    }
+    Results switches = low ? Results{switchesFor(*low)} : Results();
+    for (const Sample &sample : samples)
+      llvm::move(sample.run(artifact, switches), std::back_inserter(results));
     return results;
   }
 
@@ -163,7 +154,7 @@ private:
       double worst = 0;
       Results results = resultsOf(artifact, low);
       for (auto [actual, expected] : llvm::zip_equal(results, reference))
-        worst = std::max(worst, scaledError(actual, expected));
+        worst = std::max(worst, errorBound.errorOf(actual, expected));
       return worst;
     } catch (const runtime::Error &error) {
       // The reference ran, so rounding has tripped one of the model's checks.
@@ -189,24 +180,33 @@ private:
     return exceptions;
   }
 
-  LogicalResult finish(const precision::Exceptions &exceptions, double error) {
+  LogicalResult finish(const precision::Exceptions &exceptions, std::optional<double> error) {
     FailureOr<Plan> fitted = Plan::make(module, plan.settings, exceptions);
     if (failed(fitted))
       return failure();
     precision::report(*fitted, module);
-    emitRemark(place()) << "calibration kept " << exceptions.size() << " of " << plan.leaders.size()
-                        << " ops in fp32; the error on the samples is " << formatError(error);
+    if (plan.settings.format.bits != 0)
+      emitRemark(place()) << "the samples gave ranges to " << sampled << " convolutions";
+    if (error)
+      emitRemark(place()) << "calibration kept " << exceptions.size() << " of "
+                          << plan.leaders.size() << " ops in fp32; the error on the samples is "
+                          << formatError(*error);
     if (fitted->low.empty() && !exceptions.empty())
-      emitWarning(place()) << "no op can use half precision within --max-error "
-                           << formatError(bound);
+      emitWarning(place()) << "no op can use "
+                           << (plan.settings.format.bits ? "integers" : "half precision")
+                           << " within " << errorBound.flags();
     precision::apply(*fitted, module);
-    module->setAttr(precision::kCalibrated, UnitAttr::get(module.getContext()));
+    if (error || sampled > 0)
+      module->setAttr(precision::kCalibrated, UnitAttr::get(module.getContext()));
     return success();
   }
 
   ModuleOp module;
   Plan plan;
+  ErrorBound errorBound;
   double bound;
+  bool fitsToBound;
+  int64_t sampled = 0;
   CompileForHost compile;
   std::vector<Sample> samples;
   Results reference;
@@ -214,15 +214,12 @@ private:
 
 } // namespace
 
-LogicalResult calibrate(ModuleOp module, DType half, const PrecisionOptions &options,
+LogicalResult calibrate(ModuleOp module, const PrecisionOptions &options,
                         CompileForHost compileForHost) {
   Location place = UnknownLoc::get(module.getContext());
-  if (module->hasAttr(precision::kHalf))
+  if (module->hasAttr(precision::kFormat))
     return emitError(place, "--calibrate needs a model that is not yet in mixed precision");
-  FailureOr<Plan> plan = Plan::make(
-      module, {half,
-               options.keepOutputDType,
-               {options.fp32Ops, options.halfOps, options.fp32Modules, options.halfModules}});
+  FailureOr<Plan> plan = Plan::make(module, *options.settings);
   if (failed(plan))
     return failure();
   try {

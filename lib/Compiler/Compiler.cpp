@@ -140,8 +140,9 @@ LogicalResult checkCanResume(ModuleOp module, const CompileOptions &options) {
                   ": give the flags that made it, or none that choose a target");
   if (options.emit == Emit::Ptx && !backend.isForGpu())
     return refuse("laid out for a CPU, and has no PTX");
-  auto half = module->getAttrOfType<StringAttr>(precision::kHalf);
-  if (options.precision.half && (!half || half != nameOf(*options.precision.half)))
+  auto format = module->getAttrOfType<StringAttr>(precision::kFormat);
+  if (options.precision.settings &&
+      (!format || format != options.precision.settings->format.name()))
     return refuse("laid out in another precision: give --precision with the model itself");
   if (!options.rewrites.files.empty() || !options.rewrites.disabled.empty() ||
       options.precision.narrow64Bit || !options.precision.samples.empty())

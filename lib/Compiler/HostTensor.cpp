@@ -92,6 +92,16 @@ double scaledError(const HostTensor &actual, const HostTensor &expected, double 
   return difference == 0 ? 0 : difference / scale;
 }
 
+double rmsError(const HostTensor &actual, const HostTensor &expected, double leastScale) {
+  double difference = 0, norm = 0;
+  for (size_t i = 0, count = expected.size(); i < count; ++i)
+    if (double wanted = expected[i]; std::isfinite(wanted)) {
+      difference = std::hypot(difference, actual[i] - wanted);
+      norm = std::hypot(norm, wanted);
+    }
+  return difference == 0 ? 0 : difference / std::max(norm, leastScale * std::sqrt(expected.size()));
+}
+
 std::string formatError(double error) { return llvm::formatv("{0}", llvm::format("%.2g", error)); }
 
 } // namespace kiln

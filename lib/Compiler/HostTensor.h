@@ -28,6 +28,9 @@ struct HostTensor {
 /// two has a NaN or an infinity.
 double scaledError(const HostTensor &actual, const HostTensor &expected, double leastScale = 0);
 
+/// The norm of the difference over that of `expected`, where that is finite. The shapes are equal.
+double rmsError(const HostTensor &actual, const HostTensor &expected, double leastScale = 0);
+
 /// To two digits.
 std::string formatError(double error);
 

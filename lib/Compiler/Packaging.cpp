@@ -33,8 +33,8 @@ public:
     manifest.cpu = device.cpu.getName();
     for (StringRef feature : device.cpu.getFeatures().getAsValueRange<StringAttr>())
       manifest.cpu_features.push_back(feature.str());
-    auto half = module->getAttrOfType<StringAttr>(precision::kHalf);
-    manifest.precision = !half ? "original" : half == "f16" ? "fp16" : half.str();
+    auto format = module->getAttrOfType<StringAttr>(precision::kFormat);
+    manifest.precision = !format ? "original" : format == "f16" ? "fp16" : format.str();
     manifest.calibrated = module->hasAttr(precision::kCalibrated);
   }
 

@@ -1,7 +1,8 @@
 // The compiler's stage that narrows dtypes, and its flags.
 #pragma once
 
-#include "dialects/kiln/DType.h"
+#include "lib/Compiler/ErrorBound.h"
+#include "passes/precision/Settings.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/CommandLine.h"
@@ -9,19 +10,15 @@
 
 namespace kiln {
 
-inline constexpr double kDefaultMaxError = 0.01;
-
 struct PrecisionOptions {
-  /// `f16` or `bf16`. Unset, the model keeps its own dtypes.
-  std::optional<DType> half;
-  bool keepOutputDType = true;
-  std::vector<std::string> fp32Ops;
-  std::vector<std::string> halfOps;
-  std::vector<std::string> fp32Modules;
-  std::vector<std::string> halfModules;
+  /// Unset, the model keeps its own dtypes.
+  std::optional<precision::Settings> settings;
   /// Tensor files to calibrate on.
   std::vector<std::string> samples;
-  double maxError = kDefaultMaxError;
+  /// The user's, or else the format's.
+  ErrorBound bound;
+  /// Whether the samples must meet that, or only give ranges.
+  bool fitsToBound = true;
   bool narrow64Bit = false;
 };
 
@@ -42,6 +39,8 @@ public:
   llvm::Expected<PrecisionOptions> read(bool isVerifying) const;
 
 private:
+  llvm::Error readBound(PrecisionOptions &options, bool isVerifying) const;
+
   llvm::cl::opt<std::string> precision;
   llvm::cl::opt<std::string> keepOutputDType;
   llvm::cl::list<std::string> fp32Ops;
@@ -50,6 +49,7 @@ private:
   llvm::cl::list<std::string> halfModules;
   llvm::cl::list<std::string> samples;
   llvm::cl::opt<double> maxError;
+  llvm::cl::opt<double> maxRmsError;
   llvm::cl::opt<bool> narrow64Bit;
 };
 

@@ -10,57 +10,83 @@ namespace kiln {
 
 PrecisionFlags::PrecisionFlags(cl::OptionCategory &category)
     : precision("precision", cl::init("original"), cl::cat(category), cl::value_desc("name"),
-                cl::desc("original (default: the model's own dtypes), fp16 or bf16")),
+                cl::desc("original (default: the model's own dtypes), fp16, bf16, int8 or int4")),
       keepOutputDType(
           "keep-output-dtype", cl::init("true"), cl::cat(category), cl::value_desc("true|false"),
           cl::desc("Whether mixed precision keeps the outputs' dtypes (default: true)")),
       fp32Ops("fp32-ops", cl::CommaSeparated, cl::cat(category), cl::value_desc("kinds"),
-              cl::desc("Kinds of op, such as attention, that never go to half precision")),
+              cl::desc("Kinds of op, such as attention, that always stay in fp32")),
       halfOps("half-ops", cl::CommaSeparated, cl::cat(category), cl::value_desc("kinds"),
               cl::desc("Kinds of op that always go to half precision, unless that is hazardous")),
       fp32Modules("fp32-modules", cl::CommaSeparated, cl::cat(category), cl::value_desc("paths"),
                   cl::desc("Modules, such as layers.*.head, that stay in fp32")),
       halfModules("half-modules", cl::CommaSeparated, cl::cat(category), cl::value_desc("paths"),
-                  cl::desc("Modules that go to half precision despite a hazard")),
-      samples(
-          "calibrate", cl::cat(category), cl::value_desc("file"),
-          cl::desc("Sample inputs on which mixed precision must meet --max-error (repeatable)")),
-      maxError("max-error", cl::init(kDefaultMaxError), cl::cat(category), cl::value_desc("x"),
-               cl::desc("The largest difference over the largest value that mixed precision may "
-                        "add to an output (default: 0.01)")),
+                  cl::desc("Modules that are narrowed despite a hazard")),
+      samples("calibrate", cl::cat(category), cl::value_desc("file"),
+              cl::desc("Sample inputs, which give int8 its ranges, and on which the bounds on the "
+                       "error must hold (repeatable)")),
+      maxError("max-error", cl::cat(category), cl::value_desc("x"),
+               cl::desc("The largest difference over the largest value that a narrow precision may "
+                        "add to an output (default: 0.01; 0.1 for int8, 0.4 for int4)")),
+      maxRmsError("max-rms-error", cl::cat(category), cl::value_desc("x"),
+                  cl::desc("The same for the norm of the difference over that of the output")),
       narrow64Bit("narrow-64bit", cl::cat(category), cl::desc("Compute i64 and f64 in 32 bits")) {}
 
+llvm::Error PrecisionFlags::readBound(PrecisionOptions &options, bool isVerifying) const {
+  for (auto [flag, bound] :
+       {std::pair{&maxError, &options.bound.largest}, {&maxRmsError, &options.bound.rms}}) {
+    if (flag->getNumOccurrences() == 0)
+      continue;
+    if (!std::isfinite(*flag) || *flag < 0)
+      return createStringError("--" + flag->ArgStr +
+                               " must be a finite number that is not negative");
+    if (samples.empty() && !isVerifying)
+      return createStringError(
+          "--" + flag->ArgStr +
+          " needs inputs to be measured on: add --calibrate FILE, or --verify");
+    *bound = *flag;
+  }
+  if (!options.bound.largest && !options.bound.rms) {
+    int bits = options.settings->format.bits;
+    options.bound.largest = bits == 8 ? 0.1 : bits == 4 ? 0.4 : 0.01;
+    options.fitsToBound = bits == 0;
+  }
+  return llvm::Error::success();
+}
+
 llvm::Expected<PrecisionOptions> PrecisionFlags::read(bool isVerifying) const {
-  PrecisionOptions options{.half = parseDType(precision),
-                           .fp32Ops = {fp32Ops.begin(), fp32Ops.end()},
-                           .halfOps = {halfOps.begin(), halfOps.end()},
-                           .fp32Modules = {fp32Modules.begin(), fp32Modules.end()},
-                           .halfModules = {halfModules.begin(), halfModules.end()},
-                           .samples = {samples.begin(), samples.end()},
-                           .maxError = maxError,
-                           .narrow64Bit = narrow64Bit};
-  if (options.half && !isHalf(*options.half))
-    return createStringError("--precision is original, fp16 or bf16, not '" + precision +
-                             "'; the default, original, keeps the model's own dtypes");
-  if (!options.half && !llvm::StringRef(precision).equals_insensitive("original"))
-    return createStringError("--precision is original, fp16 or bf16, not '" + precision + "'" +
-                             didYouMean(precision, {"original", "fp16", "bf16"}));
+  PrecisionOptions options{.samples = {samples.begin(), samples.end()}, .narrow64Bit = narrow64Bit};
+  std::optional<precision::Format> format = precision::Format::parse(precision);
+  if (!format && !llvm::StringRef(precision).equals_insensitive("original"))
+    return createStringError(
+        "--precision is original, fp16, bf16, int8 or int4, not '" + precision + "'" +
+        (parseDType(precision)
+             ? "; the default, original, keeps the model's own dtypes"
+             : didYouMean(precision, {"original", "fp16", "bf16", "int8", "int4"})));
 
   std::string keep = llvm::StringRef(keepOutputDType).lower();
-  options.keepOutputDType = keep == "true" || keep == "1";
-  if (!options.keepOutputDType && keep != "false" && keep != "0")
+  bool keepsOutputs = keep == "true" || keep == "1";
+  if (!keepsOutputs && keep != "false" && keep != "0")
     return createStringError("--keep-output-dtype is true or false, not '" + keepOutputDType + "'");
+  if (!keepsOutputs && format && format->bits != 0)
+    return createStringError("--keep-output-dtype=false needs --precision fp16 or bf16");
 
-  std::initializer_list<std::reference_wrapper<const cl::Option>> forHalf = {
-      fp32Ops, halfOps, fp32Modules, halfModules, samples, maxError};
-  for (const cl::Option &flag : forHalf)
-    if (flag.getNumOccurrences() > 0 && !options.half)
-      return createStringError("--" + flag.ArgStr + " needs --precision fp16 or bf16");
-  if (!std::isfinite(options.maxError) || options.maxError < 0)
-    return createStringError("--max-error must be a finite number that is not negative");
-  if (maxError.getNumOccurrences() > 0 && samples.empty() && !isVerifying)
-    return createStringError("--max-error needs inputs to be measured on: add --calibrate FILE, "
-                             "or --verify");
+  std::initializer_list<std::reference_wrapper<const cl::Option>> forNarrow = {
+      fp32Ops, halfOps, fp32Modules, halfModules, samples, maxError, maxRmsError};
+  for (const cl::Option &flag : forNarrow)
+    if (flag.getNumOccurrences() > 0 && !format)
+      return createStringError("--" + flag.ArgStr +
+                               " needs --precision fp16 or bf16, or int8 or int4");
+  if (!format)
+    return options;
+  auto listed = [](const cl::list<std::string> &flag) {
+    return std::vector(flag.begin(), flag.end());
+  };
+  options.settings = {*format,
+                      keepsOutputs,
+                      {listed(fp32Ops), listed(halfOps), listed(fp32Modules), listed(halfModules)}};
+  if (llvm::Error error = readBound(options, isVerifying))
+    return error;
   return options;
 }
 

@@ -1,6 +1,7 @@
 #include "lib/Import/Describe.h"
 
 #include "dialects/ts/Ops.h"
+#include "dialects/ts/QuantizedTensors.h"
 #include "lib/Import/Schema.h"
 #include "lib/Import/Translator.h"
 #include "lib/Support/CommandLine.h"
@@ -60,6 +61,7 @@ void listUnsupported(const TorchModel &model, const std::string &name, Location 
   BoundMethod method{name, &model.method(name)};
   method.arguments.resize(parametersOf(*method.function).size(), {Argument::Kind::Unknown});
   Translation translation = translate(model, method, location);
+  translation.module->walk(ts::followQuantizedTensors);
 
   llvm::MapVector<StringRef, SmallVector<Location>> uses;
   translation.module->walk([&](ts::OperatorOp op) {

@@ -5,7 +5,6 @@
 #include "lib/Import/ChangedAttributes.h"
 #include "lib/Import/Extensions.h"
 #include "lib/Import/Locations.h"
-#include "lib/Import/Quantized.h"
 #include "lib/Import/Submodules.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -137,7 +136,6 @@ void Translator::define(const BoundMethod &method, func::FuncOp function) {
   Value result = valueOf(method.name == "forward" ? callWithHooks(*method.function, arguments)
                                                   : call(*method.function, arguments));
   func::ReturnOp::create(builder, result);
-  followQuantizedTensors(function);
   function.setType(builder.getFunctionType(function.getArgumentTypes(), result.getType()));
 }
 

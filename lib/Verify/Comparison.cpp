@@ -26,12 +26,17 @@ std::unique_ptr<Reference> Subject::load() const {
 }
 
 double Subject::boundFor(const HostTensor &expected) const {
-  return std::max(options.precision.half ? options.precision.maxError : kOriginalBound,
+  return std::max(options.precision.settings ? options.precision.bound.limit() : kOriginalBound,
                   roundingAllowance(expected.dtype));
 }
 
+double Subject::errorOf(const HostTensor &actual, const HostTensor &expected,
+                        double leastScale) const {
+  return options.precision.bound.errorOf(actual, expected, leastScale);
+}
+
 bool Subject::narrows(const HostTensor &expected) const {
-  return options.precision.half && !options.precision.keepOutputDType &&
+  return options.precision.settings && !options.precision.settings->keepOutputDType &&
          expected.dtype == manifest::DType::F32;
 }
 
@@ -94,7 +99,8 @@ std::string findCulprit(const Subject &subject, ArrayRef<Call> calls) {
     if (paths.empty())
       return "";
     CompileOptions exact = subject.options;
-    exact.precision.keepOutputDType = true;
+    if (exact.precision.settings)
+      exact.precision.settings->keepOutputDType = true;
     // More outputs make other kernels.
     exact.schedules = exact.savedSchedules = "";
     std::unique_ptr<LoadedArtifact> artifact = LoadedArtifact::of(
@@ -103,7 +109,7 @@ std::string findCulprit(const Subject &subject, ArrayRef<Call> calls) {
       return "";
     for (auto [path, ours, theirs] :
          llvm::zip(paths, lastResultsOf(*artifact, calls), lastResultsOf(*exposed, calls)))
-      if (double error = scaledError(ours, theirs); error > subject.boundFor(theirs))
+      if (double error = subject.errorOf(ours, theirs); error > subject.boundFor(theirs))
         return "the first module that diverges is " + path + ", by " + formatError(error);
     return "no submodule's result diverges, so the cause is in the method's own code, or builds "
            "up gradually";

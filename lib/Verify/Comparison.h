@@ -16,7 +16,8 @@ struct Subject {
   mlir::MLIRContext &context;
 
   std::unique_ptr<Reference> load() const;
-  /// The error that a result may have.
+  /// The error that a result has, and that it may have.
+  double errorOf(const HostTensor &actual, const HostTensor &expected, double leastScale = 0) const;
   double boundFor(const HostTensor &expected) const;
   /// Whether the user has asked that such a result be half.
   bool narrows(const HostTensor &expected) const;

@@ -54,7 +54,7 @@ public:
   Explorer(const Subject &subject, LoadedArtifact &artifact, Baseline baseline, Findings &findings)
       : subject(subject), artifact(artifact), baseline(std::move(baseline)), findings(findings),
         hasState(!artifact.manifest().states.empty()),
-        isMixed(subject.options.precision.half.has_value()) {}
+        isMixed(subject.options.precision.settings.has_value()) {}
 
   LogicalResult run() {
     for (auto [index, method] : llvm::enumerate(artifact.manifest().methods))
@@ -182,7 +182,7 @@ private:
       return {Verdict::Agrees};
     double usual = baseline.magnitudes[method][result] * std::min(1.0, variation.scale);
     bool isNoScale = theirs.size() < kFewElements || theirs.magnitude() < usual * kVanishing;
-    double error = scaledError(ours, theirs, isNoScale ? usual : 0);
+    double error = subject.errorOf(ours, theirs, isNoScale ? usual : 0);
     double bound = subject.boundFor(theirs);
     // Rounding decides a close `argmax` either way, and what depends on it.
     bool isDecision = !theirs.isFloat() || ours.shape != theirs.shape;

@@ -103,7 +103,7 @@ private:
       if (result < method.outputs.size() && isAllNan(theirs))
         emitWarning(place) << "--verify: " << name << " is all NaN in LibTorch, which proves "
                            << "little; give --example-inputs that the model is meant for";
-      double error = scaledError(ours, theirs);
+      double error = subject.errorOf(ours, theirs);
       double bound = subject.boundFor(theirs);
       findings.largestError = std::max(findings.largestError, error);
       if (!typesDiffer && error <= bound)

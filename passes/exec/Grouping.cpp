@@ -30,6 +30,11 @@ bool isPadding(Operation *op) {
   return insert && insert.getBase().getDefiningOp<ConstantOp>();
 }
 
+bool narrows(Operation *op) {
+  return isa<CastOp, QuantizeOp>(op) && isFloat(dtypeOf(op->getOperand(0))) &&
+         byteWidth(dtypeOf(op->getResult(0))) < byteWidth(dtypeOf(op->getOperand(0)));
+}
+
 bool isFusable(Operation *op) {
   return isa<InlinableOpInterface>(op) || op->hasTrait<trait::Anchor>();
 }
@@ -38,6 +43,12 @@ bool isFusable(Operation *op) {
 class Grouping {
 public:
   explicit Grouping(FunctionOpInterface function) : target(exec::targetOf(function)) {
+    function->walk([&](Operation *op) {
+      auto isEpilogue = [&](Value operand) { return epilogues.contains(operand.getDefiningOp()); };
+      if (op->hasTrait<trait::TakesEpilogue>() ||
+          (op->hasTrait<trait::Elementwise>() && llvm::any_of(op->getOperands(), isEpilogue)))
+        epilogues.insert(op);
+    });
     function->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) { visit(op); });
   }
 
@@ -67,6 +78,10 @@ private:
         store(operand);
       return;
     }
+    if (op->getNumResults() > 1) {
+      stored.insert_range(op->getResults());
+      return startKernel(op, {});
+    }
     Value value = op->getResult(0);
     SmallVector<Demand> own = std::move(demands[value]);
     if (!isFree(op) && !own.empty() && (stored.contains(value) || !join(op, own))) {
@@ -76,19 +91,23 @@ private:
       own.clear();
     }
     if (stored.contains(value)) {
+      if (!isa<ReshapeOp>(op))
+        return startKernel(op, std::move(own));
       // A stored reshape is another name for its operand's memory.
-      if (isa<ReshapeOp>(op)) {
-        stored.insert(op->getOperand(0));
-      } else {
-        results[op] = {value};
-        rootOf[op] = op;
-        own.push_back({op});
-        if (op->hasTrait<trait::Anchor>())
-          anchored.insert(op);
-      }
+      stored.insert(op->getOperand(0));
     }
     if (!own.empty())
       demandOperands(op, own);
+  }
+
+  /// `others` are the kernels that compute `op` again.
+  void startKernel(Operation *op, SmallVector<Demand> others) {
+    llvm::append_range(results[op], op->getResults());
+    rootOf[op] = op;
+    if (op->hasTrait<trait::Anchor>())
+      anchored.insert(op);
+    others.push_back({op});
+    demandOperands(op, others);
   }
 
   /// Adds `op` to the one kernel that needs it, if that is sound and saves work.
@@ -96,6 +115,10 @@ private:
     const Demand &demand = own.front();
     if (own.size() > 1 || (demand.repeated && !isPadding(op)) ||
         demand.root->getBlock() != op->getBlock() || opCounts[demand.root] >= kMostOpsInKernel)
+      return false;
+    // The anchor before `op` cannot join this kernel. It is cheaper to store `op` than the anchor.
+    if (narrows(op) && epilogues.contains(op) &&
+        (demand.path != 0 || anchored.contains(demand.root)))
       return false;
     bool takesEpilogue = op->hasTrait<trait::TakesEpilogue>();
     if (op->hasTrait<trait::Anchor>() &&
@@ -156,6 +179,8 @@ private:
   DenseSet<Value> stored;
   DenseSet<OpOperand *> memoryUses;
   DenseSet<Operation *> anchored;
+  /// The anchors that take an epilogue, and the ops that could be one.
+  DenseSet<Operation *> epilogues;
   DenseMap<Operation *, int> opCounts;
   /// By the op that ends a kernel, last first.
   llvm::MapVector<Operation *, SmallVector<Value, 1>> results;
@@ -167,6 +192,9 @@ private:
 } // namespace
 
 bool isFree(Operation *op) {
+  // Reading bytes again costs less than storing floats.
+  if (auto dequantize = dyn_cast<DequantizeOp>(op))
+    return isByte(dtypeOf(dequantize.getInput()));
   return isa<ViewOpInterface>(op) || (isa<InlinableOpInterface>(op) && op->getNumOperands() == 0);
 }
 

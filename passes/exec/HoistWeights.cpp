@@ -63,20 +63,23 @@ private:
       origin.distinctElements = isa<ConcatOp>(op) ? origin.distinctElements + distinct
                                                   : std::max(origin.distinctElements, distinct);
     }
+    auto repeats = [&](Value operand) { return origins[operand].repeats; };
     // Padding is kept, because a padded weight is read whole.
     if (auto insert = dyn_cast<InsertOp>(op);
-        insert && origin.distinctElements > 0 && !origins[insert.getUpdate()].repeats)
+        insert && origin.distinctElements > 0 && !repeats(insert.getUpdate()))
       origin.distinctElements = elements;
-    if (op->hasTrait<trait::Reformats>())
+    if (op->hasTrait<trait::Reformats>() && !llvm::any_of(op->getOperands(), repeats))
       origin.distinctElements = elements;
-    origin.repeats = elements > origin.distinctElements;
-    origin.distinctElements = std::min(origin.distinctElements, elements);
-    origins[op->getResult(0)] = origin;
+    for (Value result : op->getResults()) {
+      int64_t own = cast<ShapedType>(result.getType()).getNumElements();
+      origins[result] = {std::min(origin.distinctElements, own), own > origin.distinctElements};
+    }
   }
 
   bool isWorthStoring(Value value) {
     Origin origin = origins[value];
-    if (origin.distinctElements == 0 || isa<ReadOp, ReshapeOp>(value.getDefiningOp()))
+    if (origin.distinctElements == 0 ||
+        isa<ReadOp, ReshapeOp, ExpandNibblesOp>(value.getDefiningOp()))
       return false;
     if (isView(value))
       return !origin.repeats && (!value.getDefiningOp<SliceOp>() || multiplied.contains(value));
@@ -87,18 +90,19 @@ private:
   void findWeights() {
     DenseSet<Value> needed;
     method.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-      if (op->getNumResults() == 1 && origins.contains(op->getResult(0))) {
-        Value value = op->getResult(0);
-        if (!needed.contains(value))
+      if (op->getNumResults() > 0 && origins.contains(op->getResult(0))) {
+        bool isComputed = false;
+        for (Value value : op->getResults())
+          if (needed.contains(value) && isWorthStoring(value))
+            weights.insert(value);
+          else
+            isComputed |= needed.contains(value);
+        if (!isComputed)
           return;
-        if (isWorthStoring(value)) {
-          weights.insert(value);
-          return;
-        }
       }
       needed.insert_range(op->getOperands());
       if (auto matmul = dyn_cast<exec::RowMatmulOp>(op))
-        multiplied.insert(exec::skipReshapes(matmul.getRhs()));
+        multiplied.insert(exec::skipReshapes(matmul.storedRhs().get()));
     });
     weights = SetVector<Value>(llvm::from_range, llvm::reverse(weights));
   }

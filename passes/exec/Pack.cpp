@@ -76,7 +76,7 @@ private:
   KernelOp kernelOf(DispatchOp op) { return outliner.symbols.lookup<KernelOp>(op.getKernel()); }
 
   void packOperand(KernelOp kernel, ArrayRef<DispatchOp> dispatches, PackingAttr packing) {
-    OpOperand &rhs = Kernel(kernel).anchorAs<RowMatmulOp>().getRhsMutable();
+    OpOperand &rhs = Kernel(kernel).anchorAs<RowMatmulOp>().storedRhs();
     auto argument = cast<BlockArgument>(rhs.get());
     unsigned position = argument.getArgNumber();
     Panels panels{cast<RankedTensorType>(argument.getType()), packing};

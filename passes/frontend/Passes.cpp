@@ -1,14 +1,32 @@
 #include "passes/frontend/Passes.h"
 
+#include "dialects/kiln/Signature.h"
+#include "dialects/ts/QuantizedTensors.h"
+#include "passes/frontend/Stages.h"
+
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
 
 namespace kiln {
 namespace ts {
+
+#define GEN_PASS_DEF_FOLLOWQUANTIZEDPASS
+#include "passes/frontend/Passes.h.inc"
+
 namespace {
+
 #define GEN_PASS_REGISTRATION
 #include "passes/frontend/Passes.h.inc"
+
+struct FollowQuantizedPass : impl::FollowQuantizedPassBase<FollowQuantizedPass> {
+  void runOnOperation() override {
+    for (func::FuncOp method : methodsOf(getOperation()))
+      if (!method->hasAttr(signature::kNesting))
+        followQuantizedTensors(method);
+  }
+};
+
 } // namespace
 } // namespace ts
 

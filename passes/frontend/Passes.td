@@ -1,5 +1,15 @@
 include "mlir/Pass/PassBase.td"
 
+def FollowQuantizedPass : Pass<"kiln-follow-quantized", "::mlir::ModuleOp"> {
+  let summary = "Say where PyTorch rounds its quantised tensors";
+  let description = [{
+    A quantised tensor is held as the real numbers that it stands for. This follows its scale and
+    zero point through ordinary operators, and adds `kiln::requantize` where PyTorch would round a
+    result, and where a layer needs the integers. A use that is not known to be right becomes an
+    operator that is refused if it can be reached. `--kiln-infer-types` does this first.
+  }];
+}
+
 def InferTypesPass : Pass<"kiln-infer-types", "::mlir::ModuleOp"> {
   let summary = "Give every value a dtype and a shape, by partial evaluation";
   let description = [{

@@ -40,7 +40,8 @@ Value scaleFilter(MapOp op, Graph &graph) {
     return nullptr;
   std::optional<PerChannel> bias = matchPerChannel(scale->activation, Function::Add);
   auto conv = (bias ? bias : scale)->activation.getDefiningOp<ConvOp>();
-  if (!conv || isHalf(dtypeOf(conv.getFilter())) || !comesFromWeights(conv.getFilter()))
+  if (!conv || isHalf(dtypeOf(conv.getFilter())) || !comesFromWeights(conv.getFilter()) ||
+      conv.getFilter().getDefiningOp<DequantizeOp>())
     return nullptr;
 
   Shape perFilter = shapeOf(scale->weights);

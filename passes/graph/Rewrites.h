@@ -5,6 +5,10 @@
 namespace kiln {
 
 std::vector<Rewrite> contractionRewrites();
+std::vector<Rewrite> quantizationRewrites();
+
+/// Applies the rewrites that take quantized operands to integer arithmetic.
+void formIntegerOps(mlir::Operation *root);
 
 /// Applies the rewrites of views, and removes repeated and unused ops.
 void tidyViews(mlir::Operation *root);

@@ -19,10 +19,10 @@ namespace kiln {
 
 namespace {
 
-std::vector<Rewrite> allRewrites() {
-  std::vector<Rewrite> rewrites = viewRewrites();
-  llvm::append_range(rewrites, elementwiseRewrites());
-  llvm::append_range(rewrites, contractionRewrites());
+std::vector<Rewrite> joined(ArrayRef<std::vector<Rewrite> (*)()> families) {
+  std::vector<Rewrite> rewrites;
+  for (auto *family : families)
+    llvm::append_range(rewrites, family());
   return rewrites;
 }
 
@@ -121,7 +121,8 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
       signalPassFailure();
   }
 
-  std::vector<Rewrite> ownRewrites = allRewrites();
+  std::vector<Rewrite> ownRewrites =
+      joined({viewRewrites, elementwiseRewrites, quantizationRewrites, contractionRewrites});
   std::vector<UserRewrite> usersRewrites;
 };
 
@@ -129,6 +130,10 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
 
 void declareTargetRewrite(StringRef name, StringRef summary) {
   targetRewrites()[name.str()] = summary;
+}
+
+void formIntegerOps(Operation *root) {
+  applyRewrites(root, joined({viewRewrites, elementwiseRewrites, quantizationRewrites}));
 }
 
 void tidyViews(Operation *root) { applyRewrites(root, viewRewrites()); }

@@ -1,5 +1,7 @@
 #include "passes/graph/Views.h"
 
+#include "dialects/kiln/Indexing.h"
+
 using namespace mlir;
 
 namespace kiln {
@@ -49,6 +51,41 @@ Value undoRearrangements(Graph &graph, Value source, Value view, Value input) {
       input = graph.reshape(input, shape);
   }
   return input;
+}
+
+Value repeatView(Graph &graph, Operation *view, Value input) {
+  Operation *copy = graph.builder.clone(*view);
+  copy->setOperand(0, input);
+  Value result = copy->getResult(0);
+  result.setType(graph.type(shapeOf(result), dtypeOf(input)));
+  return result;
+}
+
+Value beneathViews(Graph &graph, Value value, function_ref<Value(Value)> work) {
+  SmallVector<Operation *> views;
+  for (; isView(value); value = views.back()->getOperand(0))
+    views.push_back(value.getDefiningOp());
+  value = work(value);
+  for (Operation *view : llvm::reverse(views))
+    value = repeatView(graph, view, value);
+  return value;
+}
+
+bool mayVaryAlong(Value value, int64_t dim) {
+  Index index = symbolicIndex("#", shapeOf(value));
+  Access access = traceViews(value, index);
+  return !index[dim].isConstant() && !access.tensor.getDefiningOp<ConstantOp>() &&
+         access.offset.uses(*index[dim].symbolName());
+}
+
+Value withoutRepeats(Graph &graph, Value value) {
+  while (auto broadcast = value.getDefiningOp<BroadcastOp>())
+    value = broadcast.getInput();
+  Value cut = value;
+  for (int64_t dim : llvm::seq(rankOf(value)))
+    if (!mayVaryAlong(value, dim))
+      cut = graph.slice(cut, dim, 0, 1);
+  return cut;
 }
 
 SmallVector<int64_t> inverse(ArrayRef<int64_t> order) {

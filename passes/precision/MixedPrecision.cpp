@@ -1,6 +1,5 @@
 #include "passes/graph/Passes.h"
 #include "passes/precision/Passes.h"
-#include "passes/precision/Report.h"
 #include "passes/precision/Retyping.h"
 
 using namespace mlir;
@@ -8,6 +7,7 @@ using namespace mlir;
 namespace kiln {
 
 #define GEN_PASS_DEF_MIXEDPRECISIONPASS
+#define GEN_PASS_DEF_QUANTIZEPASS
 #include "passes/precision/Passes.h.inc"
 
 namespace {
@@ -19,29 +19,32 @@ struct MixedPrecisionPass : impl::MixedPrecisionPassBase<MixedPrecisionPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(convert(getOperation())))
+    std::optional<precision::Format> format = precision::Format::parse(dtype);
+    if (!format || format->bits != 0) {
+      getOperation().emitError() << "--" << getArgument() << ": dtype must be f16 or bf16";
+      return signalPassFailure();
+    }
+    precision::Settings settings{
+        *format, keepOutputDType, {fp32Ops, halfOps, fp32Modules, halfModules}};
+    if (failed(requireGraph(getOperation(), getArgument())) ||
+        failed(precision::narrow(getOperation(), settings, report)))
       signalPassFailure();
   }
+};
 
-  LogicalResult convert(ModuleOp module) {
-    std::optional<DType> half = parseDType(dtype);
-    if (!half || !isHalf(*half))
-      return module.emitError() << "--" << getArgument() << ": dtype must be f16 or bf16";
-    if (failed(requireGraph(module, getArgument())))
-      return failure();
-    if (auto applied = module->getAttrOfType<StringAttr>(precision::kHalf)) {
-      if (applied == nameOf(*half))
-        return success();
-      return module.emitError() << "the model is in mixed " << applied.getValue() << " already";
+struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (bits != 8 && bits != 4) {
+      getOperation().emitError() << "--" << getArgument() << ": bits must be 8 or 4";
+      return signalPassFailure();
     }
-    FailureOr<precision::Plan> plan = precision::Plan::make(
-        module, {*half, keepOutputDType, {fp32Ops, halfOps, fp32Modules, halfModules}});
-    if (failed(plan))
-      return failure();
-    if (report)
-      precision::report(*plan, module);
-    precision::apply(*plan, module);
-    return success();
+    precision::Settings settings{
+        {DType::BF16, bits}, true, {fp32Ops, halfOps, fp32Modules, halfModules}};
+    if (failed(requireGraph(getOperation(), getArgument())) ||
+        failed(precision::narrow(getOperation(), settings, report)))
+      signalPassFailure();
   }
 };
 

@@ -1,6 +1,7 @@
 #include "passes/precision/Overrides.h"
 
 #include "dialects/kiln/Diagnostics.h"
+#include "dialects/kiln/Functions.h"
 #include "dialects/kiln/Ops.h"
 #include "lib/Support/CommandLine.h"
 

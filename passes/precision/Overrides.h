@@ -1,9 +1,11 @@
 // What the user says of kinds of op and of modules.
 #pragma once
 
-#include "dialects/kiln/Functions.h"
-
 #include "mlir/IR/BuiltinOps.h"
+
+namespace kiln {
+enum class PrecisionClass : uint8_t;
+} // namespace kiln
 
 namespace kiln::precision {
 

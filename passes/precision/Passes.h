@@ -13,8 +13,8 @@ void registerPrecisionPasses();
 
 namespace precision {
 
-/// On a module that mixed precision has been applied to: `f16` or `bf16`.
-inline constexpr llvm::StringLiteral kHalf = "kiln.precision";
+/// On a module that has been narrowed: the name of its `Format`.
+inline constexpr llvm::StringLiteral kFormat = "kiln.precision";
 /// On a module whose mixed precision was fitted to samples.
 inline constexpr llvm::StringLiteral kCalibrated = "kiln.calibrated";
 /// On a module that `--kiln-narrow-64bit` has been applied to.

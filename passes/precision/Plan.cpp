@@ -2,6 +2,7 @@
 
 #include "dialects/kiln/Diagnostics.h"
 #include "passes/graph/Views.h"
+#include "passes/precision/integers/Layer.h"
 
 using namespace mlir;
 
@@ -21,7 +22,8 @@ std::string placeOf(Operation *op) {
 class Planner {
 public:
   Planner(Plan &plan, const Exceptions &exceptions)
-      : plan(plan), overrides(plan.settings.overrides), exceptions(exceptions) {}
+      : plan(plan), overrides(plan.settings.overrides), exceptions(exceptions),
+        usesIntegers(plan.settings.format.bits != 0) {}
 
   void run(ModuleOp module) {
     module.walk([&](Operation *op) {
@@ -33,9 +35,13 @@ public:
       if (isCandidate(op))
         decide(op);
     });
+    if (plan.settings.format.bits == 4)
+      chooseNibbles();
     // Exceptions mean that accuracy is scarce.
     if (exceptions.empty())
       findValuesStoredLow(module);
+    if (exceptions.empty() && plan.settings.format.half == DType::BF16)
+      module.walk([&](MapOp op) { findWaitingTerm(op); });
   }
 
 private:
@@ -43,7 +49,7 @@ private:
   bool isCandidate(Operation *op) const {
     return precisionClassOf(op) != PrecisionClass::None &&
            !plan.hazards.of(op->getResult(0)).isFixed &&
-           llvm::any_of(op->getOpOperands(), isNarrowable);
+           (llvm::any_of(op->getOpOperands(), isNarrowable) || (usesIntegers && Layer::of(op)));
   }
 
   bool isLookup(Operation *op) const {
@@ -68,17 +74,47 @@ private:
   void decide(Operation *op) {
     PrecisionClass kind = overrides.classOf(op);
     bool leads = kind == PrecisionClass::AlwaysLow || accumulates(op) || isLookup(op);
-    if (!leads && !(kind == PrecisionClass::FollowsOperands && hasLowActivations(op)))
+    bool follows = !usesIntegers && kind == PrecisionClass::FollowsOperands;
+    if (!leads && !(follows && hasLowActivations(op)))
       return;
     std::string objection = objectionTo(op);
+    std::optional<Layer> layer = usesIntegers ? Layer::of(op) : std::nullopt;
+    if (layer && isa<GatherOp>(op) && !layer->looksUpEmbeddings())
+      layer.reset();
+    if (objection.empty() && layer && !layer->gainsFromIntegers())
+      objection = "too few weights to a result for integers to gain";
     if (objection.empty() && isLookup(op) && wideTables.contains(skipViews(op->getOperand(0))))
       objection = "its table is stored in fp32 for another op";
     if (objection.empty())
       plan.low.insert(op);
+    if (layer && objection.empty())
+      plan.bits[op] = 8;
     if (leads && objection.empty())
       plan.leaders.push_back(op);
     else if (leads)
       plan.kept[op] = objection;
+  }
+
+  /// A table that is also a model's last layer costs the most accuracy in 4 bits. So tables keep 8,
+  /// unless they are so many of the weights that the model would not be small.
+  void chooseNibbles() {
+    constexpr double kMostInTables = 0.4;
+    SetVector<Value> all, tables;
+    for (Operation *op : llvm::make_first_range(plan.bits)) {
+      all.insert(Layer::of(op)->source());
+      if (isa<GatherOp>(op))
+        tables.insert(Layer::of(op)->source());
+    }
+    auto count = [](const SetVector<Value> &weights) {
+      return llvm::sum_of(
+          llvm::map_range(weights, [](Value each) { return product(shapeOf(each)).estimate(); }),
+          0.0);
+    };
+    bool sparesTables = count(tables) <= kMostInTables * count(all);
+    for (auto &[op, bits] : plan.bits)
+      if (Layer layer = *Layer::of(op);
+          layer.gainsFromNibbles() && !(sparesTables && tables.contains(layer.source())))
+        bits = 4;
   }
 
   /// Only values that carry a rounding error already are given one more.
@@ -95,6 +131,22 @@ private:
       if (!isView(value) && (!isLow || accumulates(op)) && canShareHalfCopy(value))
         plan.storedLow.push_back(value);
     });
+  }
+
+  /// The low convolution that `value` alone comes of, with or without a bias. Else null.
+  ConvOp convolutionBehind(Value value) const {
+    MapOp sum = mapOf(value, Function::Add);
+    Value plain = sum && plan.hazards.of(sum.getInputs()[1]).isFixed ? sum.getInputs()[0] : value;
+    auto conv = plain.getDefiningOp<ConvOp>();
+    return value.hasOneUse() && plain.hasOneUse() && plan.low.contains(conv) ? conv : nullptr;
+  }
+
+  void findWaitingTerm(MapOp sum) {
+    if (sum.getFunction() != Function::Add || !objectionTo(sum).empty())
+      return;
+    ConvOp a = convolutionBehind(sum.getInputs()[0]), b = convolutionBehind(sum.getInputs()[1]);
+    if (a && b && a->getBlock() == b->getBlock())
+      plan.waiting.push_back(a->isBeforeInBlock(b) ? a : b);
   }
 
   bool canShareHalfCopy(Value value) const {
@@ -141,6 +193,7 @@ private:
   Plan &plan;
   const Overrides &overrides;
   const Exceptions &exceptions;
+  bool usesIntegers;
   /// A lookup follows the matmul that shares its table, so that the table is stored once.
   DenseSet<Value> wideTables;
 };
@@ -152,7 +205,7 @@ FailureOr<Plan> Plan::make(ModuleOp module, const Settings &settings,
   if (failed(settings.overrides.verify(module)))
     return failure();
   auto isTrusted = [&](Operation *op) { return settings.overrides.verdictOn(op) == Verdict::Half; };
-  FailureOr<Hazards> hazards = Hazards::find(module, settings.half, isTrusted);
+  FailureOr<Hazards> hazards = Hazards::find(module, settings.format.half, isTrusted);
   if (failed(hazards))
     return failure();
   Magnifiers magnifiers = findMagnifiers(module, *hazards, isTrusted);

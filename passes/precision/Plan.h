@@ -1,18 +1,13 @@
 // Decides which ops go low, and changes nothing.
 #pragma once
 
-#include "passes/precision/Overrides.h"
+#include "dialects/kiln/Functions.h"
 #include "passes/precision/Sensitivity.h"
+#include "passes/precision/Settings.h"
 
 #include "llvm/ADT/MapVector.h"
 
 namespace kiln::precision {
-
-struct Settings {
-  DType half = DType::F16;
-  bool keepOutputDType = true;
-  Overrides overrides;
-};
 
 /// Ops that stay in `f32`, each with the reason.
 using Exceptions = llvm::MapVector<mlir::Operation *, std::string>;
@@ -25,13 +20,18 @@ struct Plan {
   Settings settings;
   Hazards hazards;
   Magnifiers magnifiers;
-  /// The ops whose `f32` operands become half, in the module's order.
+  /// The ops whose `f32` operands become half or integers, in the module's order.
   llvm::SetVector<mlir::Operation *> low;
   /// Those of them that go low whatever their operands are, in the module's order.
   llvm::SmallVector<mlir::Operation *> leaders;
+  /// The leaders that are to use integers, each with the bits in which its weights are stored.
+  llvm::MapVector<mlir::Operation *, int> bits;
   /// Results of `f32` ops that low ops read, and whose other users read the half copy as well, so
   /// that only one is stored.
   llvm::SmallVector<mlir::Value> storedLow;
+  /// Results of low convolutions that wait in memory to be added to a later one's. `bf16` halves
+  /// that, and rounds no more than their operands were.
+  llvm::SmallVector<mlir::Value> waiting;
   /// The ops that would have been leaders.
   Exceptions kept;
 };

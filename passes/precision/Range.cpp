@@ -155,17 +155,18 @@ FailureOr<Contents> contentsOf(ParamOp parameter) {
     return failure();
   float low = INFINITY;
   float high = -INFINITY;
-  bool areIntegers = true;
+  bool areIntegers = true, areFinite = true;
   for (size_t offset = 0; offset < bytes->size(); offset += sizeof(float)) {
     float value = 0;
     std::memcpy(&value, bytes->data() + offset, sizeof(float));
     areIntegers = areIntegers && value == std::trunc(value);
+    areFinite &= std::isfinite(value);
     if ((value < low || value > high) && std::isfinite(value)) [[unlikely]] {
       low = std::min(low, value);
       high = std::max(high, value);
     }
   }
-  return Contents{low <= high ? Range{low, high} : Range{0, 0}, areIntegers};
+  return Contents{low <= high ? Range{low, high} : Range{0, 0}, areIntegers, areFinite};
 }
 
 } // namespace kiln::precision

@@ -34,6 +34,7 @@ Size depthOf(mlir::Operation *contraction);
 struct Contents {
   Range range;
   bool areIntegers = false;
+  bool areFinite = true;
 };
 
 /// Reads an `f32` parameter. Of other dtypes, nothing is learned.

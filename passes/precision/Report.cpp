@@ -24,12 +24,13 @@ struct Share {
   }
 };
 
-/// The parameters that reach a low op.
-DenseSet<Attribute> narrowedParameters(const Plan &plan) {
+/// The parameters that reach a low op whose weights have `bits`, which is 0 for halves.
+DenseSet<Attribute> narrowedParameters(const Plan &plan, int bits) {
   SetVector<Value> weights;
   for (Operation *op : plan.low)
     for (OpOperand &operand : op->getOpOperands())
-      if (isNarrowable(operand) && plan.hazards.of(operand.get()).isFixed)
+      if (plan.bits.lookup(op) == bits && (bits != 0 || isNarrowable(operand)) &&
+          plan.hazards.of(operand.get()).isFixed)
         weights.insert(operand.get());
   DenseSet<Attribute> parameters;
   for (size_t next = 0; next < weights.size(); ++next) {
@@ -41,28 +42,42 @@ DenseSet<Attribute> narrowedParameters(const Plan &plan) {
   return parameters;
 }
 
-Share shareOfWeights(const Plan &plan, ModuleOp module) {
-  DenseSet<Attribute> narrowed = narrowedParameters(plan);
+bool isHalfAlready(Value value, const Format &format) {
+  return format.bits == 0 && dtypeOf(value) == format.half;
+}
+
+Share shareOfWeights(const Plan &plan, ModuleOp module, const Format &format) {
+  DenseSet<Attribute> narrowed = narrowedParameters(plan, format.bits);
   DenseSet<Attribute> seen;
   Share share;
   module.walk([&](ReadOp read) {
     if (isFloat(dtypeOf(read)) && seen.insert(read.getSymbolAttr()).second)
       share.add(read.getType().getNumElements(),
-                dtypeOf(read) == plan.settings.half || narrowed.contains(read.getSymbolAttr()));
+                isHalfAlready(read, format) || narrowed.contains(read.getSymbolAttr()));
   });
   return share;
 }
 
-Share shareOfFlops(const Plan &plan, ModuleOp module) {
+Share shareOfFlops(const Plan &plan, ModuleOp module, const Format &format) {
   auto isFixed = [&](Value value) { return plan.hazards.of(value).isFixed; };
   Share share;
   module.walk([&](Operation *op) {
     if (accumulates(op) && !isFixed(op->getResult(0)) &&
         llvm::any_of(op->getOperands().take_front(2), isFixed))
       share.add(contractionFlops(op).estimate(),
-                plan.low.contains(op) || dtypeOf(op->getOperand(0)) == plan.settings.half);
+                (plan.low.contains(op) && plan.bits.lookup(op) == format.bits) ||
+                    isHalfAlready(op->getOperand(0), format));
   });
   return share;
+}
+
+std::string describeShares(const Plan &plan, ModuleOp module, const Format &format) {
+  std::string name = format.name().str();
+  std::string text =
+      shareOfWeights(plan, module, format).str() + " of the weights are stored in " + name;
+  if (Share flops = shareOfFlops(plan, module, format); flops.whole > 0)
+    text += "; " + flops.str() + " of matmul and convolution FLOPs read " + name + " weights";
+  return text;
 }
 
 std::string listOf(const SetVector<StringRef> &names) {
@@ -76,11 +91,11 @@ std::string listOf(const SetVector<StringRef> &names) {
 } // namespace
 
 void report(const Plan &plan, ModuleOp module) {
-  StringRef half = nameOf(plan.settings.half);
+  Format format = plan.settings.format;
   InFlightDiagnostic remark = emitRemark(UnknownLoc::get(module.getContext()));
-  remark << shareOfWeights(plan, module).str() << " of the weights are stored in " << half;
-  if (Share flops = shareOfFlops(plan, module); flops.whole > 0)
-    remark << "; " << flops.str() << " of matmul and convolution FLOPs read " << half << " weights";
+  remark << describeShares(plan, module, format);
+  if (format.bits == 4 && llvm::is_contained(llvm::make_second_range(plan.bits), 8))
+    remark.attachNote() << describeShares(plan, module, {format.half, 8});
 
   llvm::MapVector<StringRef, SetVector<StringRef>> modulesByReason;
   for (const auto &[op, reason] : plan.kept) {

@@ -2,8 +2,11 @@
 
 #include "dialects/kiln/Signature.h"
 #include "passes/graph/Editing.h"
+#include "passes/graph/Rewrites.h"
 #include "passes/graph/Views.h"
 #include "passes/precision/Passes.h"
+#include "passes/precision/Report.h"
+#include "passes/precision/integers/Quantizer.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -15,10 +18,13 @@ namespace {
 /// Makes the half form of each `f32` value once, next to its definition.
 class Narrower {
 public:
-  explicit Narrower(const Plan &plan) : plan(plan), half(plan.settings.half) {}
+  explicit Narrower(const Plan &plan)
+      : plan(plan), half(plan.settings.format.half), quantizer(plan) {}
 
-  /// Builds the half form of `op`, and gives its result in the original dtype.
+  /// Builds the low form of `op`, and gives its result in the original dtype.
   Value lowCopyOf(Operation *op, OpBuilder &builder) {
+    if (plan.bits.contains(op))
+      return quantizer.copyOf(op, builder);
     Operation *copy = builder.clone(*op);
     for (OpOperand &operand : copy->getOpOperands())
       if (isNarrowable(operand))
@@ -32,6 +38,8 @@ public:
     narrowed[restored] = result;
     return restored;
   }
+
+  SampledRanges &sampledRanges() { return quantizer.ranges; }
 
   /// Has every user of `value` read its half form.
   void storeLow(Value value) {
@@ -52,11 +60,9 @@ public:
       narrowed[value] = convert(value);
     Value result = narrowed[value];
     for (Operation *view : llvm::reverse(views)) {
-      Operation *copy = OpBuilder(view).clone(*view);
-      copy->setOperand(0, result);
-      result = copy->getResult(0);
-      result.setType(tensorType(shapeOf(result), half, view->getContext()));
-      narrowed[view->getResult(0)] = result;
+      OpBuilder builder(view);
+      Graph graph(builder, view->getLoc());
+      result = narrowed[view->getResult(0)] = repeatView(graph, view, result);
     }
     return result;
   }
@@ -74,6 +80,7 @@ private:
 
   const Plan &plan;
   DType half;
+  Quantizer quantizer;
   DenseMap<Value, Value> narrowed;
 };
 
@@ -88,7 +95,7 @@ SmallVector<OpOperand *> narrowableOutputs(const Plan &plan, ModuleOp module) {
   return outputs;
 }
 
-/// Replaces each of `ops` by what `rebuild` makes, and then deals with the outputs.
+/// Replaces each of `ops` by what `rebuild` makes, deals with the outputs, and forms integer ops.
 void rewrite(const Plan &plan, ModuleOp module, Narrower &narrower, ArrayRef<Operation *> ops,
              function_ref<Value(Operation *)> rebuild) {
   SmallVector<OpOperand *> outputs;
@@ -103,19 +110,43 @@ void rewrite(const Plan &plan, ModuleOp module, Narrower &narrower, ArrayRef<Ope
                                      method.front().getTerminator()->getOperandTypes()));
     eraseUnusedOps(method);
   }
+  if (plan.settings.format.bits != 0) {
+    module.walk([](ConvOp op) { op->removeAttr(kRange); });
+    formIntegerOps(module);
+  }
 }
 
 } // namespace
 
 void apply(const Plan &plan, ModuleOp module) {
   Narrower narrower(plan);
-  for (Value value : plan.storedLow)
+  if (plan.settings.format.bits != 0)
+    narrower.sampledRanges().link(module);
+  else
+    for (Value value : plan.storedLow)
+      narrower.storeLow(value);
+  for (Value value : plan.waiting)
     narrower.storeLow(value);
   rewrite(plan, module, narrower, plan.low.getArrayRef(), [&](Operation *op) {
     OpBuilder builder(op);
     return narrower.lowCopyOf(op, builder);
   });
-  module->setAttr(kHalf, StringAttr::get(module.getContext(), nameOf(plan.settings.half)));
+  module->setAttr(kFormat, StringAttr::get(module.getContext(), plan.settings.format.name()));
+}
+
+LogicalResult narrow(ModuleOp module, const Settings &settings, bool reports) {
+  if (auto applied = module->getAttrOfType<StringAttr>(kFormat)) {
+    if (applied == settings.format.name())
+      return success();
+    return module.emitError() << "the model is in mixed " << applied.getValue() << " already";
+  }
+  FailureOr<Plan> plan = Plan::make(module, settings);
+  if (failed(plan))
+    return failure();
+  if (reports)
+    report(*plan, module);
+  apply(*plan, module);
+  return success();
 }
 
 void applyWithSwitches(const Plan &plan, ModuleOp module) {

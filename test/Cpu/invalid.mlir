@@ -43,7 +43,7 @@ func.func @f(%a: tensor<1x4x4x8xf32>) {
 
 !v = tensor<4xf32>
 func.func @f(%a: !v) {
-  // expected-error @below {{needs f32 images of rank 4}}
+  // expected-error @below {{needs f32 or half images of rank 4}}
   %0 = cpu.to_winograd %a tile 2 : (!v) -> tensor<1x16x8xf32>
   return
 }

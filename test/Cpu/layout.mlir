@@ -60,3 +60,16 @@ func.func @winograd(%x: !large) -> !large {
       : (!large, !filter) -> !large
   return %0 : !large
 }
+
+!v = tensor<4xf32>
+
+// CHECK-LABEL: @a_hard_sigmoid_multiplies
+// CHECK: kiln.map mul
+// CHECK-NEXT: kiln.map div %arg0
+func.func @a_hard_sigmoid_multiplies(%x: !v) -> (!v, !v) {
+  %six = kiln.constant 6.0 : f32 -> !v
+  %0 = kiln.map min %x, %six : (!v, !v) -> !v
+  %1 = kiln.map div %0, %six : (!v, !v) -> !v
+  %2 = kiln.map div %x, %six : (!v, !v) -> !v
+  return %1, %2 : !v, !v
+}

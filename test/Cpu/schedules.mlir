@@ -158,3 +158,12 @@ func.func @overlapping_windows_go_in_strips(%a: !a) -> !r {
   %1 = kiln.reduce max %0 dims [2] : (tensor<56x32x3xf32>) -> !r
   return %1 : !r
 }
+
+// -----
+
+// CHECK-LABEL: @planes_become_pixels_without_gathers
+// CHECK: exec.kernel @permute_{{.*}}(%arg0: tensor<3x99xf32>) {{.*}} #cpu.interleave<lanes = {{8|16}}>
+func.func @planes_become_pixels_without_gathers(%x: tensor<3x99xf32>) -> tensor<99x3xf32> {
+  %0 = kiln.permute %x [1, 0] : (tensor<3x99xf32>) -> tensor<99x3xf32>
+  return %0 : tensor<99x3xf32>
+}

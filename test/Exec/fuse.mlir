@@ -127,3 +127,23 @@ func.func @faults(%x: !m, %i: !i) -> !m {
   %1 = kiln.gather %x[%0] dims [-1, 1] : (!m, !i) -> !m
   return %1 : !m
 }
+
+// CHECK-LABEL: @what_must_be_stored_is_stored_narrow
+// CHECK-NEXT: exec.dispatch @softmax{{.*}} -> tensor<2x4xf16>
+// CHECK-NEXT: exec.dispatch @reduce
+func.func @what_must_be_stored_is_stored_narrow(%x: !m) -> tensor<1x4xf16> {
+  %0 = kiln.softmax %x : (!m) -> !m
+  %1 = kiln.cast %0 : (!m) -> tensor<2x4xf16>
+  %2 = kiln.reduce max %1 dims [0] : (tensor<2x4xf16>) -> tensor<1x4xf16>
+  return %2 : tensor<1x4xf16>
+}
+
+// CHECK-LABEL: @each_user_dequantizes_for_itself
+// CHECK-NEXT: exec.dispatch @softmax{{.*}}(%arg0, %arg1)
+// CHECK-NEXT: exec.dispatch @normalize{{.*}}(%arg0, %arg1)
+func.func @each_user_dequantizes_for_itself(%q: tensor<2x4xi8>, %s: !m) -> (!m, !m) {
+  %0 = kiln.dequantize %q, %s, %q : (tensor<2x4xi8>, !m, tensor<2x4xi8>) -> !m
+  %1 = kiln.softmax %0 : (!m) -> !m
+  %2 = kiln.normalize %0 epsilon 1.0e-5 : (!m) -> !m
+  return %1, %2 : !m, !m
+}

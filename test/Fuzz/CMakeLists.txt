@@ -21,9 +21,10 @@ kiln_fuzzer(kiln-fuzz-run-options FuzzRunOptions.cpp LINK KilnRuntimeCore
 if(KILN_BUILD_COMPILER OR KILN_SANITIZE MATCHES fuzzer)
   include(KilnFindMlir)
   kiln_fuzzer(kiln-fuzz-compile-options FuzzCompileOptions.cpp LINK MLIR LLVM KilnRuntimeCore
-    INSTRUMENT dialects/kiln/DType.cpp dialects/kiln/Size.cpp dialects/kiln/SizeFunctions.cpp
-               dialects/kiln/SizeText.cpp lib/Compiler/PrecisionFlags.cpp
-               lib/Import/ImportOptions.cpp lib/Import/InputShapes.cpp
-               lib/Support/CommandLine.cpp)
+    INSTRUMENT dialects/kiln/DType.cpp dialects/kiln/Size.cpp dialects/kiln/SizeAtoms.cpp
+               dialects/kiln/SizeFunctions.cpp dialects/kiln/SizeText.cpp
+               lib/Compiler/PrecisionFlags.cpp lib/Import/ImportOptions.cpp
+               lib/Import/InputShapes.cpp lib/Support/CommandLine.cpp
+               passes/precision/Settings.cpp)
   target_compile_definitions(kiln-fuzz-compile-options PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 endif()

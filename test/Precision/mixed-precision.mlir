@@ -64,3 +64,17 @@ func.func @other_dtypes_are_untouched(%d: tensor<4x4xf64>, %i: tensor<4x4xi32>)
   %1 = kiln.matmul %i, %i : (tensor<4x4xi32>, tensor<4x4xi32>) -> tensor<4x4xi32>
   return %0, %1 : tensor<4x4xf64>, tensor<4x4xi32>
 }
+
+!signal = tensor<4x4x1xf32>
+
+// BF16-LABEL: func @the_convolution_that_waits_is_rounded
+// BF16:         %[[FIRST:.*]] = kiln.conv
+// BF16-NEXT:    kiln.cast %[[FIRST]] {{.*}} -> tensor<4x4x1xbf16>
+// BF16:         %[[SECOND:.*]] = kiln.conv
+// BF16-NEXT:    kiln.map add %{{.*}}, %[[SECOND]]
+func.func @the_convolution_that_waits_is_rounded(%x: !signal, %y: !signal) -> !signal {
+  %0 = kiln.conv %x, %y strides [1] padding [0] dilations [1] groups 1 : (!signal, !signal) -> !signal
+  %1 = kiln.conv %y, %x strides [1] padding [0] dilations [1] groups 1 : (!signal, !signal) -> !signal
+  %2 = kiln.map add %0, %1 : (!signal, !signal) -> !signal
+  return %2 : !signal
+}

@@ -38,7 +38,7 @@ DTYPE_NAMES = {
 # Both rtol and atol. Other dtypes must be exact.
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 # Bounds on `scaled_error`.
-MIXED_TOLERANCES = {"fp16": 5e-3, "bf16": 3e-2}
+MIXED_TOLERANCES = {"fp16": 5e-3, "bf16": 3e-2, "int8": 3e-2, "int4": 0.15}
 
 
 def leaves(value, path=""):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import input_flags, record, run_tool
+from oracle import compile_program, input_flags, record, run_tool
 from torch import nn
 
 LLVM = Path(shutil.which("mlir-opt-22") or shutil.which("mlir-opt")).resolve().parents[1]
@@ -104,6 +104,14 @@ def with_main(text, x, expected):
     return text.replace("  func.func @forward", main + "func.func @forward")
 
 
+def difference(text, x, expected, folder):
+    (folder / "main.mlir").write_text(with_main(text, x, expected))
+    run_tool(LLVM / "bin/mlir-opt", folder / "main.mlir", *LOWERING, "-o", folder / "llvm.mlir")
+    support = next(LLVM.glob("lib/libmlir_c_runner_utils.so*"))
+    done = run_tool(LLVM / "bin/mlir-runner", folder / "llvm.mlir", f"--shared-libs={support}")
+    return float(done.stdout)
+
+
 @pytest.mark.parametrize(
     ("make", "script", "shape"),
     [
@@ -122,8 +130,15 @@ def test_stock_tools_get_pytorchs_result(make, script, shape, tmp_path):
     flags = input_flags((x,), [shape])
     text = run_tool("kiln-compile", tmp_path / "model.pt", *flags, "--emit=linalg").stdout
     with torch.no_grad():
-        (tmp_path / "main.mlir").write_text(with_main(text, x, program(x)))
-    run_tool(LLVM / "bin/mlir-opt", tmp_path / "main.mlir", *LOWERING, "-o", tmp_path / "llvm.mlir")
-    support = next(LLVM.glob("lib/libmlir_c_runner_utils.so*"))
-    done = run_tool(LLVM / "bin/mlir-runner", tmp_path / "llvm.mlir", f"--shared-libs={support}")
-    assert float(done.stdout) < 1e-4
+        assert difference(text, x, program(x), tmp_path) < 1e-4
+
+
+@pytest.mark.parametrize("precision", ["int8", "int4"])
+def test_stock_tools_get_kilns_result_in_integers(precision, tmp_path):
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(2, 16, 3, 4, 1), nn.Flatten(), nn.Linear(64, 16), nn.Flatten(0)]
+    x = torch.randn(2, 2, 8, 8)
+    compiled = compile_program(nn.Sequential(*layers), x, precision=precision)
+    flags = [*input_flags((x,)), f"--precision={precision}", "--emit=linalg"]
+    text = run_tool("kiln-compile", compiled.path.with_suffix(".pt"), *flags).stdout
+    assert difference(text, x, compiled(x), tmp_path) < 1e-4

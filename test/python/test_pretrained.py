@@ -160,6 +160,30 @@ def test_fp16(name, note):
     assert ratio <= 0.55
 
 
+@pytest.mark.parametrize(
+    ("name", "precision", "bound"),
+    [
+        (BERT, "bf16", 0.01),
+        (BERT, "int8", 0.05),
+        (BERT, "int4", 0.3),
+        (RESNET50, "bf16", 0.01),
+        (RESNET50, "int8", 0.05),
+    ],
+)
+def test_narrow_precisions(name, precision, bound, tmp_path, note):
+    torch.manual_seed(0)
+    model, inputs = load(name)
+    calibrates = name == RESNET50 and precision == "int8"
+    samples = [save_inputs([images()], tmp_path / str(i)) for i in range(8 * calibrates)]
+    flags = [f"--calibrate={path}" for path in samples]
+    compiled = compile_program(model, *inputs, precision=precision, flags=flags)
+    expected = model(*inputs)
+    error = (compiled(*inputs) - expected).norm() / expected.norm()
+    size = compiled.path.stat().st_size / sum(4 * each.numel() for each in model.parameters())
+    note(f"RMS error {error:.2%}; the artifact is {size:.2f} times the parameters")
+    assert error < bound
+
+
 def test_fp16_bert_keeps_its_top_predictions(note):
     model, _ = load(BERT)
     mask_token = hf.AutoTokenizer.from_pretrained(BERT).mask_token_id

@@ -1,8 +1,10 @@
 """Files from `torch.ao.quantization`, against PyTorch's own engines."""
 
+import re
+
 import pytest
 import torch
-from oracle import Case, check_all, compile_program, refuses
+from oracle import Case, check_all, compile_program, refuses, run_tool
 from torch import nn
 from torch.ao import quantization
 
@@ -72,6 +74,19 @@ def test_static_layers_are_within_a_step(qconfig, script, qnnpack):
         steps = (actual - expected).abs() / step
         assert steps.max() <= 1.01, branch
         assert (steps < 0.01).float().mean() >= 0.99, branch
+
+
+def test_weights_stay_bytes_and_are_multiplied_as_bytes(qnnpack, tmp_path):
+    layers = [nn.Conv2d(64, 256, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(256, 256, 3)]
+    x = torch.randn(1, 64, 8, 8)
+    float_model = between_stubs(*layers, nn.Flatten(), nn.Linear(1024, 512))
+    weights = sum(each.numel() for each in float_model.parameters())
+    compiled = compile_program(quantize_statically(float_model, PER_CHANNEL, x), x)
+    assert compiled.path.stat().st_size < 1.1 * weights
+    graph = tmp_path / "graph.mlir"
+    source = [compiled.path.with_suffix(".pt"), "--input=x:1,64,8,8"]
+    run_tool("kiln-compile", *source, "--emit=kiln", "-o", graph)
+    assert re.findall(r"kiln.(?:conv|matmul) .*x(\w+)>", graph.read_text()) == ["i32"] * 3
 
 
 @pytest.mark.skipif("x86" not in torch.backends.quantized.supported_engines, reason="needs x86")

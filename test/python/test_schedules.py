@@ -7,10 +7,19 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import Case, Compiled, assert_matches, compile_program, input_flags, join, run_tool
+from oracle import (
+    Case,
+    Compiled,
+    assert_matches,
+    check,
+    compile_program,
+    input_flags,
+    join,
+    run_tool,
+)
 from torch import nn
 
-LEVELS = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
+LEVELS = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "znver4": "avx512_bf16"}
 torch.manual_seed(0)
 randn = torch.randn
 
@@ -33,6 +42,11 @@ KINDS = {
     "named matmul": [rows_of(nn.Linear(48, 3), 48, 11, 1, 300)],
     "half matmul": [Case(nn.Linear(80, 35).half(), randn(19, 80).half())],
     "attention": [Case(attend, randn(1, 2, 19, 12), randn(1, 2, 67, 12), randn(19, 67))],
+    "bf16": [
+        Case(nn.Conv2d(3, 35, 3).bfloat16(), randn(1, 3, 5, 9).bfloat16()),
+        Case(attend, *(randn(s).bfloat16() for s in ([1, 2, 19, 38], [1, 2, 67, 38], [19, 67]))),
+    ],
+    "bytes": [Case(torch._int_mm, randn(29, 72).mul(40).char(), randn(72, 67).mul(40).char())],
     "reduce": [
         Case(lambda x: (x.sum(1), x.amax(0)), randn(37, 44)),
         Case(nn.Conv2d(10, 10, 3, padding=1, groups=10), randn(1, 10, 5, 11)),
@@ -41,6 +55,7 @@ KINDS = {
     "rows, loops and ordered": [
         Case(lambda x: (x.softmax(1), F.layer_norm(x, [52]), x.cumsum(1)), randn(3, 52)),
         Case(lambda x, y: (x.transpose(0, 1) + y).sin(), randn(5, 3, 6), randn(6)),
+        Case(lambda x: (x.T + 1, x.T > 0, x[:2].T.half()), randn(3, 37)),
         Case(lambda x: x.argsort(stable=True), randn(2, 75)),
         Case(lambda x, i: x.scatter(1, i, x), randn(2, 36), torch.randint(36, (2, 30))),
         rows_of(lambda x: (x.exp() + 1, x.softmax(0)), 7, 9, 1, 50),
@@ -100,10 +115,24 @@ def test_every_schedule(kind, target, tmp_path):
         assert_right(tmp_path / f"{turn}.kiln", KINDS[kind], str(chosen))
 
 
+@pytest.mark.parametrize(
+    ("dtype", "precision", "applies"),
+    [
+        (torch.float32, "fp16", True),
+        (torch.bfloat16, "original", True),
+        (torch.half, "original", False),
+    ],
+)
+def test_winograd_takes_halves_where_they_allow_for_it(dtype, precision, applies):
+    model, x = nn.Conv2d(70, 67, 3, padding=1).to(dtype), randn(1, 70, 18, 21).to(dtype)
+    flags = ["--trace-rewrites", "--cpu=x86-64-v2"]
+    assert ("applied winograd" in check(model, x, precision=precision, flags=flags).log) == applies
+
+
 @pytest.mark.usefixtures("no_grad")
 def test_one_cpu_runs_the_schedules_of_another(tmp_path):
     cases = KINDS["matmul"] + KINDS["half matmul"] + KINDS["attention"]
-    model = lay_out(tmp_path, cases, "x86-64-v4", runs_on="x86-64-v2")
+    model = lay_out(tmp_path, cases, "znver4", runs_on="x86-64-v2")
     assembly = run_tool("kiln-compile", model, "--emit=asm").stdout
     assert "tile_f32_8x" in assembly
     assert not re.search("[yz]mm", assembly)

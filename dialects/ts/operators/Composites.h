@@ -1,7 +1,7 @@
 // Steps that several families of operators share.
 #pragma once
 
-#include "dialects/ts/expansion/Tensor.h"
+#include "dialects/ts/expansion/Datum.h"
 
 namespace kiln::ts {
 
@@ -59,6 +59,9 @@ Tensor flagsAt(const Tensor &positions, const Size &count);
 Size greatestOf(const Tensor &counts, int64_t least = 0);
 /// How many halvings bring `count` down to zero.
 Size bitLength(const Size &count);
+
+/// A quantised layer's weight: a tensor of floats, or its integers, scales and zero points.
+Tensor packedWeight(const Datum &weight);
 
 /// Applies `step` for each index below `count`. It must keep the types of the tensors it carries.
 Tensors iterate(const Size &count, Tensors carried,

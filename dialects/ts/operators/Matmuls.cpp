@@ -79,6 +79,15 @@ Tensor groupedProduct(const Tensor &rows, const Tensor &matrices, const Optional
   return result.to(rows.dtype());
 }
 
+Tensor productOfBytes(const Tensor &lhs, const Tensor &rhs) {
+  requireRank(lhs, 2, "the first operand");
+  requireRank(rhs, 2, "the second operand");
+  if (!isByte(lhs.dtype()) || rhs.dtype() != DType::I8)
+    reject("expected i8 operands");
+  Tensor right = withShape(rhs, {lhs.size(1), rhs.size(1)}, "the second operand");
+  return graph().withWideSums(graph().matmul(lhs, right));
+}
+
 Tensor chain(const Tensors &matrices) {
   if (matrices.empty())
     reject("expected at least one matrix");
@@ -151,6 +160,7 @@ void defineMatmuls(OperatorTable &table) {
   table.defineDense("linear", [](Tensor input, Tensor weight, OptionalTensor bias) {
     return linear(input, weight, bias).to(input.dtype());
   });
+  table.defineDense("_int_mm", productOfBytes);
   table.defineDense("_grouped_mm", groupedProduct);
   table.define("outer ger", Promotion::Arithmetic,
                [](Operand a, Operand b) { return outerProduct(a, b); });

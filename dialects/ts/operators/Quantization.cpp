@@ -1,5 +1,5 @@
-// Quantised arithmetic, simulated in `f32`. The importer holds each quantised tensor as the real
-// numbers that it stands for, and expresses PyTorch's quantised operators with those defined here.
+// PyTorch's quantised operators. Each is the float operator, between `kiln.dequantize` and
+// `kiln.quantize`. Rewrites take matmuls and convolutions from there to integers.
 
 #include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
@@ -23,6 +23,11 @@ Tensor fakeQuantize(const Tensor &self, const Tensor &scale, const Tensor &zeroP
   return (steps(x, unit, zeroPoint.to(x.dtype()), least, most) * unit).to(self.dtype());
 }
 
+Tensor single(const Datum &x) {
+  return x.isNumber() ? x.scalar().to(DType::F32)
+                      : withShape(x.tensor().flatten(), {1}, "a parameter").squeeze(0);
+}
+
 /// Rounds `x` to 8 or 7 unsigned bits over its own range, which is widened to hold 0.
 Tensor quantizeDynamically(const Tensor &x, bool reducesRange) {
   constexpr double kLeastScale = 6.1e-5;
@@ -38,21 +43,27 @@ Tensor quantizeDynamically(const Tensor &x, bool reducesRange) {
   Tensor scale = maximum(exact, kLeastScale).to(DType::F32);
   // The zero point is added before rounding, in one fused step.
   Tensor shifted = x.to(DType::F64) * (1 / scale).to(DType::F64) + zeroPoint.to(DType::F64);
-  return (clamp(map(Function::Round, shifted.to(DType::F32)), 0, 255) - zeroPoint) * scale;
+  Tensor bytes =
+      graph().quantize(shifted.to(DType::F32), full({}, 1, DType::F32), full({}, 0, DType::U8));
+  return graph().dequantize(bytes, scale, zeroPoint.to(DType::U8));
 }
 
 /// Static activations are `quint8`.
 Tensor requantize(const Tensor &x, const Datum &scale, const Datum &zeroPoint) {
   if (scale.is(Datum::Kind::None) || zeroPoint.is(Datum::Kind::None))
     unsupported("a quantised result that has no scale of its own");
-  return call("fake_quantize_per_tensor_affine", x, scale, zeroPoint, 0, 255);
+  requireFloat(x);
+  Tensor step = single(scale).to(DType::F32), zero = single(zeroPoint).to(DType::U8);
+  return graph().dequantize(graph().quantize(x.to(DType::F32), step, zero), step, zero);
 }
 
 /// The weight, the bias, and for a convolution its options.
 std::vector<Datum> layerOf(const Datum &packed, size_t count) {
   if (packed.parts().size() != count)
     unsupported("packed parameters that the model makes as it runs");
-  return packed.parts().vec();
+  std::vector<Datum> layer = packed.parts().vec();
+  layer[0] = toDatum(packedWeight(layer[0]));
+  return layer;
 }
 
 Tensor applyLinear(const Tensor &x, const Datum &packed) {
@@ -138,16 +149,23 @@ void defineDynamicOperators(OperatorTable &table) {
 
 } // namespace
 
+Tensor packedWeight(const Datum &weight) {
+  if (weight.parts().size() != 3)
+    return weight.tensor();
+  Tensor integers = weight.parts()[0].tensor();
+  Tensor zeros = as<OptionalTensor>(weight.parts()[2]).value_or(full({}, 0, integers.dtype()));
+  requireSameDType(integers, zeros);
+  if (!isByte(integers.dtype()))
+    unsupported("packed weights of " + nameOf(integers.dtype()));
+  Tensor scales = weight.parts()[1].tensor().to(DType::F32).expand(integers.shape());
+  return graph().dequantize(integers, scales, zeros.expand(integers.shape()));
+}
+
 void defineQuantization(OperatorTable &table) {
   defineStaticOperators(table);
   defineDynamicOperators(table);
   table.defineDense("fake_quantize_per_tensor_affine{,.tensor_qparams}",
                     [](Tensor self, Datum scale, Datum zeroPoint, double least, double most) {
-                      auto single = [](const Datum &x) {
-                        return x.isNumber()
-                                   ? x.scalar().to(DType::F32)
-                                   : withShape(x.tensor().flatten(), {1}, "a parameter").squeeze(0);
-                      };
                       return fakeQuantize(self, single(scale), single(zeroPoint), least, most);
                     });
   table.defineDense(

@@ -132,12 +132,8 @@ struct Network {
     int64_t cells = layers * (bidirectional ? 2 : 1);
     if (std::ssize(parameters) == cells && parameters[index].parts().size() == 5) {
       llvm::ArrayRef<Datum> own = parameters[index].parts();
-      return {own[0].tensor(),
-              own[1].tensor(),
-              as<OptionalTensor>(own[2]),
-              as<OptionalTensor>(own[3]),
-              std::nullopt,
-              as<std::optional<bool>>(own[4])};
+      return {packedWeight(own[0]),       packedWeight(own[1]), as<OptionalTensor>(own[2]),
+              as<OptionalTensor>(own[3]), std::nullopt,         as<std::optional<bool>>(own[4])};
     }
     int64_t plain = hasBiases ? 4 : 2;
     bool projects = kind == CellKind::Lstm && std::ssize(parameters) == cells * (plain + 1);

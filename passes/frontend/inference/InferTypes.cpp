@@ -1,5 +1,6 @@
 #include "dialects/kiln/Signature.h"
 #include "dialects/ts/Limits.h"
+#include "dialects/ts/QuantizedTensors.h"
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
 #include "passes/frontend/inference/State.h"
@@ -202,6 +203,7 @@ struct InferTypesPass : impl::InferTypesPassBase<InferTypesPass> {
     for (func::FuncOp method : methods)
       if (failed(requireTypedInputs(method)))
         return signalPassFailure();
+    llvm::for_each(methods, followQuantizedTensors);
     try {
       if (!methods.empty() && failed(infer(module, methods, /*mayKeepLoops=*/true)))
         signalPassFailure();

@@ -208,9 +208,8 @@ Value Arithmetic::fold(Combiner combiner, DType dtype, Value vector) {
   if (width == 1)
     return vector;
   for (int64_t half = width / 2; half > 1; half /= 2) {
-    auto part = [&](int64_t start) -> Value {
-      return vector::ShuffleOp::create(emitter, vector, vector,
-                                       llvm::to_vector(llvm::seq(start, start + half)));
+    auto part = [&](int64_t start) {
+      return emitter.shuffle(vector, vector, half, [&](int64_t lane) { return start + lane; });
     };
     vector = apply(functionOf(combiner), dtype, {part(0), part(half)});
   }

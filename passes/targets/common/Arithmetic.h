@@ -10,16 +10,22 @@ class Arithmetic {
 public:
   using Value = mlir::Value;
 
-  /// Without `convertsF16`, `f16` is converted by integer code.
-  Arithmetic(Emitter &emitter, bool convertsF16) : emitter(emitter), convertsF16(convertsF16) {}
+  /// Without `convertsF16` or `roundsToBF16`, integer code does that.
+  Arithmetic(Emitter &emitter, bool convertsF16, bool roundsToBF16 = false)
+      : emitter(emitter), convertsF16(convertsF16), roundsToBF16(roundsToBF16) {}
 
   mlir::Type registerType(DType dtype) const;
   mlir::Type memoryType(DType dtype) const;
   Value load(DType dtype, Value base, const Size &offset, const Lanes &lanes = {});
   void store(DType dtype, Value value, Value base, const Size &offset, const Lanes &lanes = {});
+  /// Between an element in memory and in a register.
+  Value fromMemory(Value stored, DType dtype);
+  Value toMemory(Value value, DType dtype);
 
   Value constant(mlir::TypedAttr value, DType dtype);
   Value convert(Value value, DType from, DType to);
+  /// As `ElementBuilder::saturate`.
+  Value saturate(Value value, Value zero, DType dtype);
   /// Whether a finite `value` is beyond what `to` holds, given what it converts to.
   Value overflows(Value value, Value converted, DType from, DType to);
 
@@ -36,8 +42,7 @@ public:
   Number number(Value value) const { return {emitter, value}; }
 
 private:
-  Value fromMemory(Value stored, DType dtype);
-  Value toMemory(Value value, DType dtype);
+  Value widenHalf(const Number &bits, DType dtype);
   /// Rounds an `f32` to a half `dtype`. Other dtypes need nothing.
   Value round(Value value, DType dtype);
   Value floatToInteger(const Number &value, DType to);
@@ -49,7 +54,9 @@ private:
   Value callLibrary(Function function, DType dtype, mlir::ValueRange operands);
 
   Emitter &emitter;
-  bool convertsF16;
+  bool convertsF16, roundsToBF16;
+  /// The bits that halves were widened from, which spares rounding them again to store them.
+  llvm::DenseMap<std::pair<Value, DType>, Value> halfBits;
 };
 
 } // namespace kiln

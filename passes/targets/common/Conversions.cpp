@@ -57,24 +57,29 @@ Type Arithmetic::memoryType(DType dtype) const {
   return emitter.getIntegerType(8 * byteWidth(dtype));
 }
 
-Value Arithmetic::fromMemory(Value stored, DType dtype) {
-  Number bits = number(stored);
-  if (dtype == DType::Bool)
-    return !bits.equals(0);
+Value Arithmetic::widenHalf(const Number &bits, DType dtype) {
   if (dtype == DType::F16 && convertsF16)
     return bits.convert<BitcastOp>(emitter.getF16Type()).convert<ExtFOp>(emitter.getF32Type());
-  if (!isHalf(dtype))
-    return stored;
   Number wide = bits.convert<ExtUIOp>(emitter.getI32Type());
   return dtype == DType::F16 ? decodeF16(wide) : (wide << 16).asFloat32();
 }
 
+Value Arithmetic::fromMemory(Value stored, DType dtype) {
+  if (!isHalf(dtype))
+    return dtype == DType::Bool ? Value(!number(stored).equals(0)) : stored;
+  Value wide = widenHalf(number(stored), dtype);
+  halfBits[{wide, dtype}] = stored;
+  return wide;
+}
+
 Value Arithmetic::toMemory(Value value, DType dtype) {
+  if (Value bits = halfBits.lookup({value, dtype}))
+    return bits;
   Number x = number(value);
   if (dtype == DType::Bool)
     return x.convert<ExtUIOp>(emitter.getI8Type());
-  if (dtype == DType::F16 && convertsF16)
-    return x.convert<TruncFOp>(emitter.getF16Type()).bits();
+  if ((dtype == DType::F16 && convertsF16) || (dtype == DType::BF16 && roundsToBF16))
+    return x.convert<TruncFOp>(toType(dtype, emitter.getContext())).bits();
   if (!isHalf(dtype))
     return value;
   return (dtype == DType::F16 ? encodeF16(x) : encodeBF16(x))
@@ -130,6 +135,20 @@ Value Arithmetic::convert(Value value, DType from, DType to) {
   else if (fromBits < toBits)
     x = isUnsigned(from) ? x.convert<ExtUIOp>(type) : x.convert<ExtSIOp>(type);
   return round(x, to);
+}
+
+Value Arithmetic::saturate(Value value, Value zero, DType dtype) {
+  // Adding the shifter rounds to an integer and leaves it in the low bits.
+  constexpr double kShifter = 0x1.8p23;
+  double least = kShifter + (isUnsigned(dtype) ? 0 : INT8_MIN), most = least + UINT8_MAX;
+  Number offset = number(convert(zero, dtype, DType::F32));
+  // LLVM drops a subtraction of 0, but must keep an addition.
+  Number shifted = (number(value) + kShifter) - (offset.like(0) - offset);
+  Number raised = (shifted > least).select(shifted, shifted.like(least));
+  return (raised < most)
+      .select(raised, raised.like(most))
+      .bits()
+      .convert<TruncIOp>(emitter.getI8Type());
 }
 
 Value Arithmetic::overflows(Value value, Value converted, DType from, DType to) {

@@ -61,6 +61,12 @@ private:
   Value convert(Value element, DType from, DType to) override {
     return arithmetic.convert(element, from, to);
   }
+  Value scale(Value element, Value factor) override {
+    return arithmetic.number(element).timesLoosely(arithmetic.number(factor));
+  }
+  Value saturate(Value element, Value zero, DType dtype) override {
+    return arithmetic.saturate(element, zero, dtype);
+  }
   Value overflows(Value element, Value converted, DType from, DType to) override {
     return arithmetic.overflows(element, converted, from, to);
   }

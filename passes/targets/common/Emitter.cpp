@@ -55,6 +55,16 @@ Value Emitter::splat(Value value, int64_t width) {
   return vector::BroadcastOp::create(*this, withLanes(value.getType(), width), value);
 }
 
+Value Emitter::reinterpret(Value value, Type element) {
+  int64_t bits = widthOf(value) * getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+  return LLVM::BitcastOp::create(*this, withLanes(element, bits / element.getIntOrFloatBitWidth()),
+                                 value);
+}
+
+Value Emitter::shuffle(Value a, Value b, int64_t width, function_ref<int64_t(int64_t)> source) {
+  return vector::ShuffleOp::create(*this, a, b, llvm::map_to_vector(llvm::seq(width), source));
+}
+
 Emitter::Values Emitter::unify(ValueRange values) {
   int64_t width = 1;
   for (Value value : values)

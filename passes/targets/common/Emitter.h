@@ -69,6 +69,10 @@ public:
   static mlir::Type withLanes(mlir::Type type, int64_t width);
   static int64_t widthOf(Value value);
   Value splat(Value value, int64_t width);
+  /// The same bits, as elements of type `element`.
+  Value reinterpret(Value value, mlir::Type element);
+  /// Lanes of `a`, and from its width on, of `b`.
+  Value shuffle(Value a, Value b, int64_t width, llvm::function_ref<int64_t(int64_t)> source);
   /// Makes all of `values` vectors if one is.
   Values unify(mlir::ValueRange values);
   Value choose(Value condition, Value ifTrue, Value ifFalse);

@@ -51,13 +51,26 @@ void sinkRearrangements(func::FuncOp function) {
   });
 }
 
-Value lowerMatmul(Graph &graph, MatmulOp op, PrepareLhs prepareLhs) {
+Value lowerMatmul(Graph &graph, MatmulOp op) {
   Shape shape = shapeOf(op);
   Size batch = product(leading(shape, 2));
   Size depth = shapeOf(op.getLhs()).back();
-  Value lhs = graph.reshape(prepareLhs(graph, op.getLhs()), {batch, shape.end()[-2], 1, depth});
+  Value lhs = graph.reshape(op.getLhs(), {batch, shape.end()[-2], 1, depth});
   Value rhs = graph.reshape(graph.transpose(op.getRhs()), {batch, shape.back(), depth});
-  return graph.reshape(exec::RowMatmulOp::create(graph.builder, graph.location, lhs, rhs), shape);
+  return graph.reshape(
+      exec::RowMatmulOp::create(graph.builder, graph.location, lhs, rhs, dtypeOf(op)), shape);
+}
+
+template <typename Op>
+void replaceEach(func::FuncOp function, function_ref<Value(Graph &, Op)> rebuild) {
+  function.walk([&](Op op) {
+    OpBuilder builder(op);
+    Graph graph(builder, op.getLoc());
+    if (Value result = rebuild(graph, op); result != op.getResult()) {
+      op.replaceAllUsesWith(result);
+      op.erase();
+    }
+  });
 }
 
 } // namespace
@@ -73,17 +86,32 @@ LogicalResult adoptTarget(ModuleOp module, llvm::Expected<exec::Target> target, 
   return success();
 }
 
-void layOut(func::FuncOp function, LowerConv lowerConv, PrepareLhs prepareLhs) {
+void layOut(func::FuncOp function, LowerConv lowerConv, AdaptMatmul adapt) {
   lowerConvolutions(function, lowerConv);
-  function.walk([&](MatmulOp op) {
-    OpBuilder builder(op);
-    Graph graph(builder, op.getLoc());
-    op.replaceAllUsesWith(lowerMatmul(graph, op, prepareLhs));
-    op.erase();
-  });
+  replaceEach<MatmulOp>(function, lowerMatmul);
   tidyViews(function);
+  replaceEach<exec::RowMatmulOp>(function, adapt);
   sinkRearrangements(function);
   tidyViews(function);
+}
+
+Value castBeneathViews(Graph &graph, Value value, DType dtype) {
+  if (dtypeOf(value) == dtype)
+    return value;
+  return beneathViews(graph, value, [&](Value source) { return graph.cast(source, dtype); });
+}
+
+Value multiplyWidened(Graph &graph, exec::RowMatmulOp op) {
+  Value lhs = castBeneathViews(graph, op.getLhs(), dtypeOf(op));
+  return exec::RowMatmulOp::create(graph.builder, graph.location, lhs,
+                                   graph.cast(op.getRhs(), dtypeOf(op)), dtypeOf(op));
+}
+
+Value padToMultiple(Graph &graph, Value value, int64_t unit) {
+  Shape before(rankOf(value)), after = before;
+  Size length = shapeOf(value).back();
+  after.back() = ceilDiv(length, unit) * unit - length;
+  return graph.padWithZeros(value, before, after);
 }
 
 Shape channelsLastShape(ConvOp op) {
@@ -120,7 +148,7 @@ Value multiplyWindows(Graph &graph, ConvOp op, Value windows, Value filter, bool
     lhs = graph.permute(graph.reshape(windows, {pixels, taps, groups, channels}), {2, 0, 1, 3});
   }
   Value rhs = graph.reshape(filter, {groups, floorDiv(filters[0], groups), taps * channels});
-  Value products = exec::RowMatmulOp::create(graph.builder, graph.location, lhs, rhs);
+  Value products = exec::RowMatmulOp::create(graph.builder, graph.location, lhs, rhs, dtypeOf(op));
   return graph.reshape(graph.permute(products, {1, 0, 2}), result);
 }
 

@@ -12,12 +12,19 @@ namespace kiln {
 mlir::LogicalResult adoptTarget(mlir::ModuleOp module, llvm::Expected<exec::Target> target,
                                 llvm::StringRef pass);
 
-/// Changes a matmul's left operand, or gives it back as it is.
-using PrepareLhs = llvm::function_ref<mlir::Value(Graph &, mlir::Value)>;
+/// Gives the op's result from operands that the target's kernels take, or the op's own.
+using AdaptMatmul = llvm::function_ref<mlir::Value(Graph &, exec::RowMatmulOp)>;
 
 /// Lowers every convolution and matmul, and moves the elementwise work that follows an anchor ahead
 /// of its views, where it can be fused.
-void layOut(mlir::func::FuncOp function, LowerConv lowerConv, PrepareLhs prepareLhs);
+void layOut(mlir::func::FuncOp function, LowerConv lowerConv, AdaptMatmul adapt);
+
+/// The cast joins the kernel that makes the tensor beneath the views.
+mlir::Value castBeneathViews(Graph &graph, mlir::Value value, DType dtype);
+/// The op's result from operands that have the dtype of its sums.
+mlir::Value multiplyWidened(Graph &graph, exec::RowMatmulOp op);
+/// Adds zeros to the last dimension, up to a multiple of `unit`.
+mlir::Value padToMultiple(Graph &graph, mlir::Value value, int64_t unit);
 
 /// The shape of the op's result, channels-last.
 Shape channelsLastShape(ConvOp op);

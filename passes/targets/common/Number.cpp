@@ -19,6 +19,11 @@ Number compare(Emitter &emitter, const Number &a, const Number &b, CmpFPredicate
   return {emitter, CmpIOp::create(emitter, forIntegers, both[0], both[1])};
 }
 
+bool isLoose(Value value) {
+  auto product = value.getDefiningOp<MulFOp>();
+  return product && product.getFastmath() == FastMathFlags::contract;
+}
+
 } // namespace
 
 bool Number::isFloat() const { return isa<FloatType>(getElementTypeOrSelf(value)); }
@@ -45,6 +50,12 @@ Number Number::mulAdd(const Number &factor, const Number &addend) const {
   return isFloat() ? apply<LLVM::FMulAddOp>(factor, addend) : *this * factor + addend;
 }
 
+Number Number::timesLoosely(const Number &factor) const {
+  Number product = *this * factor;
+  product.value.getDefiningOp<MulFOp>().setFastmath(FastMathFlags::contract);
+  return product;
+}
+
 Number Number::select(const Number &ifTrue, const Number &ifFalse) const {
   return {*emitter, emitter->choose(value, ifTrue, ifFalse)};
 }
@@ -58,7 +69,13 @@ Number Number::operator-() const { return isFloat() ? apply<NegFOp>() : like(0) 
 Number Number::operator!() const { return *this ^ like(-1); }
 
 Number Number::operator+(const Number &other) const {
-  return isFloat() ? apply<AddFOp>(other) : apply<AddIOp>(other);
+  if (!isFloat())
+    return apply<AddIOp>(other);
+  Number sum = apply<AddFOp>(other);
+  // Only a product that has this flag too is fused.
+  sum.value.getDefiningOp<AddFOp>().setFastmath(
+      isLoose(value) || isLoose(other) ? FastMathFlags::contract : FastMathFlags::none);
+  return sum;
 }
 
 Number Number::operator-(const Number &other) const {

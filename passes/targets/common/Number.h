@@ -22,6 +22,8 @@ public:
   Number abs() const;
   /// `*this * factor + addend`, rounded once where the target can.
   Number mulAdd(const Number &factor, const Number &addend) const;
+  /// A product of floats that an addition may take as `mulAdd` would.
+  Number timesLoosely(const Number &factor) const;
   /// For a condition.
   Number select(const Number &ifTrue, const Number &ifFalse) const;
   /// A float NaN stays NaN.

@@ -45,6 +45,8 @@ public:
   Value zero(DType) override { return nullptr; }
   Value apply(Function, DType, ArrayRef<Value>) override { return nullptr; }
   Value convert(Value, DType, DType) override { return nullptr; }
+  Value scale(Value, Value) override { return nullptr; }
+  Value saturate(Value, Value, DType) override { return nullptr; }
   Value overflows(Value, Value, DType, DType) override { return nullptr; }
   void fault(Operation *, Value, ArrayRef<Value>) override {}
 

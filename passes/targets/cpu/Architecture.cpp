@@ -27,17 +27,20 @@ llvm::Expected<TargetAttr> targetNamed(StringRef name, MLIRContext *context) {
   return llvm::createStringError("unknown CPU '" + name + "': use native" + examples);
 }
 
-std::string Microkernel::name() const {
-  std::string tile = (nameOf(dtype) + "_" + Twine(rows) + "x" + Twine(columns)).str();
-  return depth == 1 ? tile : tile + "x" + std::to_string(depth);
-}
-
-SmallVector<const Microkernel *> microkernelsFor(DType dtype, TargetAttr target) {
+SmallVector<const Microkernel *> microkernelsFor(DType lhs, DType rhs, DType sums,
+                                                 TargetAttr target) {
   SmallVector<const Microkernel *> usable;
   for (const Microkernel &each : architectureOf(target).microkernels(target))
-    if (each.dtype == dtype && (each.feature.empty() || target.has(each.feature)))
+    if (each.product.takes(lhs, rhs, sums) && (each.feature.empty() || target.has(each.feature)))
       usable.push_back(&each);
   return usable;
+}
+
+int64_t largestGroup(DType lhs, DType rhs, DType sums, TargetAttr target) {
+  int64_t largest = 0;
+  for (const Microkernel *each : microkernelsFor(lhs, rhs, sums, target))
+    largest = std::max(largest, each->product.group);
+  return largest;
 }
 
 const Microkernel &microkernelNamed(StringRef name, TargetAttr target) {
@@ -46,7 +49,9 @@ const Microkernel &microkernelNamed(StringRef name, TargetAttr target) {
 }
 
 Arithmetic arithmeticFor(Emitter &emitter, TargetAttr target) {
-  return {emitter, architectureOf(target).convertsF16(target.runsOn())};
+  const Architecture &architecture = architectureOf(target);
+  return {emitter, architecture.convertsF16(target.runsOn()),
+          architecture.roundsToBF16(target.runsOn())};
 }
 
 } // namespace kiln::cpu

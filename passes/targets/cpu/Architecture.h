@@ -5,6 +5,8 @@
 #include "passes/targets/cpu/Dialect.h"
 #include "passes/targets/cpu/Microkernel.h"
 
+#include "llvm/ADT/StringSet.h"
+
 namespace kiln::cpu {
 
 /// A family of CPUs. Each has a folder, and adds itself to `Architectures`.
@@ -22,10 +24,13 @@ public:
   /// Names to offer in place of an unknown one.
   virtual llvm::StringRef exampleNames() const = 0;
   virtual bool usesFeature(llvm::StringRef feature) const = 0;
+  /// `target` without the features that only microkernels use, but for those in `used`.
+  virtual TargetAttr requiring(TargetAttr target, const llvm::StringSet<> &used) const = 0;
 
   /// The table of the target's widest instruction set.
   virtual llvm::ArrayRef<Microkernel> microkernels(TargetAttr target) const = 0;
   virtual bool convertsF16(TargetAttr target) const = 0;
+  virtual bool roundsToBF16(TargetAttr target) const = 0;
 
   /// What LLVM needs to make machine code.
   virtual void initializeLlvm() const = 0;
@@ -38,8 +43,11 @@ using Architectures = Registry<Architecture>;
 const Architecture *findArchitecture(llvm::StringRef name);
 const Architecture &architectureOf(TargetAttr target);
 
-/// Those that the target can run for sums of `dtype`.
-llvm::SmallVector<const Microkernel *> microkernelsFor(DType dtype, TargetAttr target);
+/// Those that the target can run for these dtypes.
+llvm::SmallVector<const Microkernel *> microkernelsFor(DType lhs, DType rhs, DType sums,
+                                                       TargetAttr target);
+/// The most products that one of them adds up in a lane. 0 if there is none.
+int64_t largestGroup(DType lhs, DType rhs, DType sums, TargetAttr target);
 /// `name` is from a legal schedule.
 const Microkernel &microkernelNamed(llvm::StringRef name, TargetAttr target);
 

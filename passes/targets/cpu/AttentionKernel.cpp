@@ -7,7 +7,7 @@
 #include "passes/targets/cpu/Row.h"
 #include "passes/targets/cpu/Tiles.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
@@ -21,12 +21,17 @@ Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
   Size queries = shapeOf(op).end()[-2], features = shapeOf(op).back();
   Size length = shapeOf(op.getKey()).end()[-2], depth = shapeOf(op.getKey()).back();
   // The kernel packs its own panels, in whole vectors of columns.
-  auto usable = llvm::filter_to_vector(microkernelsFor(dtypeOf(op), target), [&](auto *each) {
-    return each->sumsPerVector() == target.lanes(each->dtype);
-  });
+  DType operands = dtypeOf(op.getKey());
+  auto usable = llvm::filter_to_vector(
+      microkernelsFor(operands, operands, dtypeOf(op), target), [&](auto *each) {
+        return each->sumsPerVector() == target.lanes(dtypeOf(op)) &&
+               mod(depth, each->stride()) == 0;
+      });
   Candidates candidates;
   for (const Microkernel *keys : usable)
     for (const Microkernel *values : usable) {
+      if (keys->product.group != values->product.group)
+        continue;
       double cycles = cyclesPerRow(*keys, length, depth) + cyclesPerRow(*values, features, length);
       auto add = [&](int64_t tiles, double price) {
         candidates.push_back(
@@ -45,24 +50,23 @@ Emitter::Values transpose(Emitter &emitter, Emitter::Values vectors) {
   int64_t n = std::ssize(vectors);
   for (int64_t done = 1; done < n; done *= 2) {
     Emitter::Values next;
-    for (int64_t i = 0; i < n; ++i) {
-      auto mask = llvm::map_to_vector(
-          llvm::seq(n), [&](int64_t lane) { return i % 2 * n / 2 + lane / 2 + lane % 2 * n; });
-      next.push_back(
-          vector::ShuffleOp::create(emitter, vectors[i / 2], vectors[i / 2 + n / 2], mask));
-    }
+    for (int64_t i = 0; i < n; ++i)
+      next.push_back(emitter.shuffle(vectors[i / 2], vectors[i / 2 + n / 2], n, [&](int64_t lane) {
+        return i % 2 * n / 2 + lane / 2 + lane % 2 * n;
+      }));
     vectors = next;
   }
   return vectors;
 }
 
-/// A matrix in scratch memory, as panels of `width` columns.
+/// A matrix in scratch memory, as panels of `width` columns. Where the microkernel takes pairs of
+/// halves, a pair is moved about as one `f32`, and two rows of the matrix are one here.
 struct Panels {
   Value memory;
   const Microkernel *microkernel;
   int64_t width;
   Size count;
-  /// The rows that the products use, and the rows allocated.
+  /// The matrix's rows, in whole groups, and the rows allocated.
   Size depth;
   Size pitch;
 };
@@ -76,14 +80,16 @@ public:
         depth(shapeOf(op.getKey()).back()), length(shapeOf(op.getKey()).end()[-2]),
         features(shapeOf(op).back()), keys(allocatePanels(schedule.getKeys(), depth, length)),
         values(allocatePanels(schedule.getValues(), length, features)),
-        tiling(queries, std::min(keys.microkernel->rows, values.microkernel->rows)) {}
+        tiling(queries, std::min(keys.microkernel->rows, values.microkernel->rows)),
+        operandType(keys.microkernel->product.left), group(keys.microkernel->product.group) {}
 
   void emit() {
     Size blocks = ceilDiv(tiling.count, schedule.getTiles());
     Index at = task.spreadOver(appended(leading(shapeOf(op), 2), blocks));
     head = leading(at);
-    queryRows = allocateRows(depth);
+    queryRows = allocateRows(floorDiv(depth, group));
     scores = allocateRows(keys.count * keys.width);
+    weights = group == 1 ? scores : allocateRows(floorDiv(scores.pitch, group));
     results = allocateRows(values.count * values.width);
     factors = allocateRows(1);
     addresses = task.allocate(tiling.tallest * 8);
@@ -110,12 +116,13 @@ private:
     const Microkernel &microkernel = microkernelNamed(microkernelName, task.target);
     int64_t width = microkernel.columns;
     Size count = ceilDiv(columns, width);
-    Size pitch = ceilDiv(rows, lanes) * lanes;
+    Size groups = ceilDiv(rows, microkernel.stride());
+    Size pitch = ceilDiv(groups, lanes) * lanes;
     return {task.allocate(count * pitch * width * byteWidth(dtype)),
             &microkernel,
             width,
             count,
-            rows,
+            groups * microkernel.stride(),
             pitch};
   }
 
@@ -137,31 +144,45 @@ private:
 
   /// The padding repeats the last key. Its scores are never read.
   void packKeys() {
-    emitter.loop(keys.count * (keys.width / lanes), [&](const Size &group) {
+    emitter.loop(keys.count * (keys.width / lanes), [&](const Size &vector) {
       auto rows = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
-        return emitter.name(min(group * lanes + i, length - 1), length);
+        return emitter.name(min(vector * lanes + i, length - 1), length);
       });
-      emitter.vectorLoop(depth, lanes, [&](const Size &column, const Lanes &part) {
+      emitter.vectorLoop(depth, lanes * group, [&](const Size &column, const Lanes &part) {
         ElementEmitter elements(task, part);
         Emitter::Values block = llvm::map_to_vector(rows, [&](const Size &row) {
-          return emitter.splat(elements.at(op.getKey(), appended(head, {row, column})), lanes);
+          Value key = elements.at(op.getKey(), appended(head, {row, column}));
+          return emitter.reinterpret(
+              emitter.splat(arithmetic.toMemory(key, operandType), part.width),
+              arithmetic.registerType(dtype));
         });
-        for (auto [i, vector] : llvm::enumerate(transpose(emitter, block)))
-          storeInPanel(keys, part.start + i, group * lanes, vector);
+        for (auto [i, ofKeys] : llvm::enumerate(transpose(emitter, block)))
+          storeInPanel(keys, floorDiv(part.start, group) + i, vector * lanes, ofKeys);
       });
     });
   }
 
+  /// Row `row` of the values' panels.
+  Value valuesAt(const Size &row, const Size &column, const Lanes &part) {
+    ElementEmitter elements(task, part);
+    Value first = elements.at(op.getValue(), appended(head, {row * group, column}));
+    if (group == 1)
+      return first;
+    // A `bf16` is the high half of its `f32`.
+    Value second = elements.atOrZero(op.getValue(), appended(head, {row * group + 1, column}));
+    Number low = (arithmetic.number(first).bits() >> 16) & 0xffff;
+    return (low | arithmetic.number(second).bits()).asFloat32();
+  }
+
   void packValues() {
-    emitter.loop(length, [&](const Size &row) {
+    emitter.loop(ceilDiv(length, group), [&](const Size &row) {
       // Stale memory in the padding could hold subnormal numbers, which are slow to multiply.
       Size used = ceilDiv(features, lanes);
       emitter.loop(values.count * (values.width / lanes) - used, [&](const Size &i) {
         storeInPanel(values, row, (used + i) * lanes, emitter.zero(arithmetic.registerType(dtype)));
       });
       emitter.vectorLoop(features, lanes, [&](const Size &column, const Lanes &part) {
-        Value vector = ElementEmitter(task, part).at(op.getValue(), appended(head, {row, column}));
-        storeInPanel(values, row, part.start, vector);
+        storeInPanel(values, row, part.start, valuesAt(row, column, part));
       });
     });
   }
@@ -169,7 +190,7 @@ private:
   void multiply(const Rows &left, const Panels &right, const Rows &product, const Size &height) {
     for (int64_t i = 0; i < tiling.tallest; ++i)
       emitter.store(rowOf(left, i), addresses, i);
-    TileKind kind{right.microkernel, dtype, dtype};
+    TileKind kind{right.microkernel, operandType, operandType};
     kind.unroll = unrollFor(right.depth, *right.microkernel);
     emitter.loop(right.count, [&](const Size &panel) {
       Size columnBytes = panel * right.width * byteWidth(dtype);
@@ -189,12 +210,12 @@ private:
     forEachQuery([&](const Size &i, const Index &query) {
       emitter.vectorLoop(depth, lanes, [&](const Size &column, const Lanes &part) {
         Value vector = ElementEmitter(task, part).at(op.getQuery(), appended(query, column));
-        arithmetic.store(dtype, vector, rowOf(queryRows, i), column, part);
+        arithmetic.store(operandType, vector, rowOf(queryRows, i), column, part);
       });
     });
     multiply(queryRows, keys, scores, height);
     forEachQuery([&](const Size &i, const Index &query) { weigh(i, query); });
-    multiply(scores, values, results, height);
+    multiply(weights, values, results, height);
     forEachQuery([&](const Size &i, const Index &query) {
       Number factor = arithmetic.number(arithmetic.load(dtype, factors.memory, i));
       emitter.vectorLoop(features, lanes, [&](const Size &column, const Lanes &part) {
@@ -213,6 +234,18 @@ private:
       });
     });
     arithmetic.store(dtype, rows::exponentiate(row, op.getSafe()), factors.memory, i);
+    if (group > 1)
+      narrowWeights(memory, rowOf(weights, i));
+  }
+
+  /// Ties may round up, and NaN need not be kept, since the row's factor has it.
+  void narrowWeights(Value from, Value to) {
+    Type bits = arithmetic.memoryType(operandType);
+    emitter.vectorLoop(length, lanes, [&](const Size &key, const Lanes &part) {
+      Number weight = arithmetic.number(arithmetic.load(dtype, from, key, part));
+      emitter.store(((weight.bits() + 0x8000) >> 16).convert<arith::TruncIOp>(bits), to, key, part);
+    });
+    emitter.when(mod(length, group), [&] { emitter.store(emitter.zero(bits), to, length); });
   }
 
   Task &task;
@@ -225,9 +258,12 @@ private:
   Size queries, depth, length, features;
   Panels keys, values;
   RowTiling tiling;
+  /// What both microkernels take.
+  DType operandType;
+  int64_t group;
 
   Index head;
-  Rows queryRows, scores, results, factors;
+  Rows queryRows, scores, weights, results, factors;
   Value addresses, runs;
 };
 

@@ -71,7 +71,7 @@ exec::PackingAttr TargetAttr::packing(Attribute schedule) const {
   if (!matmul)
     return nullptr;
   const Microkernel &microkernel = microkernelNamed(matmul.getMicrokernel(), *this);
-  return exec::PackingAttr::get(getContext(), microkernel.columns, microkernel.depth);
+  return exec::PackingAttr::get(getContext(), microkernel.columns, microkernel.stride());
 }
 
 } // namespace kiln::cpu

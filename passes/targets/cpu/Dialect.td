@@ -46,6 +46,11 @@ def Cpu_LoopsAttr : Cpu_Attr<"Loops"> {
   let parameters = (ins "int64_t":$merged, "int64_t":$lanes);
 }
 
+def Cpu_InterleaveAttr : Cpu_Attr<"Interleave"> {
+  let summary = "For such a kernel with a short last dimension: vectors run along the one before";
+  let parameters = (ins "int64_t":$lanes);
+}
+
 def Cpu_VectorsAttr : Cpu_Attr<"Vectors"> {
   let summary = "For a kernel whose anchor leaves only the width of its vectors open";
   let parameters = (ins "int64_t":$lanes);
@@ -64,11 +69,12 @@ def Cpu_MatmulAttr : Cpu_Attr<"Matmul"> {
   let summary = "A task multiplies a block of tiles by a group of `panels`";
   let description = [{
     The depth is taken in slabs of at most `depth_block` elements, `unroll` steps to an iteration.
-    A block has up to `most_tiles` tiles, and down to `least_tiles` if tasks are few.
+    A block has up to `most_tiles` tiles, and down to `least_tiles` if tasks are few. From
+    `halved_from` rows on, unless that is 0, the blocks are even in number.
   }];
   let parameters = (ins StringRefParameter<>:$microkernel, "int64_t":$depth_block,
                         "int64_t":$unroll, "int64_t":$panels, "int64_t":$most_tiles,
-                        "int64_t":$least_tiles);
+                        "int64_t":$least_tiles, "int64_t":$halved_from);
 }
 
 def Cpu_AttentionAttr : Cpu_Attr<"Attention"> {

@@ -15,6 +15,7 @@ const KernelKind *kindOf(const Kernel &kernel) {
       {ReduceOp::getOperationName(), &kReduce},
       {SoftmaxOp::getOperationName(), &kRows},
       {NormalizeOp::getOperationName(), &kRows},
+      {QuantizeRowsOp::getOperationName(), &kQuantizeRows},
       {ScanOp::getOperationName(), &kScan},
       {ArgsortOp::getOperationName(), &kSort},
       {ScatterOp::getOperationName(), &kScatter},

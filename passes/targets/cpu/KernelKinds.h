@@ -16,8 +16,8 @@ struct KernelKind {
 /// Null for an anchor that the CPU does not have.
 const KernelKind *kindOf(const Kernel &kernel);
 
-extern const KernelKind kLoops, kMatmul, kAttention, kReduce, kRows, kScan, kSort, kScatter,
-    kToWinograd, kFromWinograd;
+extern const KernelKind kLoops, kMatmul, kAttention, kReduce, kRows, kQuantizeRows, kScan, kSort,
+    kScatter, kToWinograd, kFromWinograd;
 
 /// The best width for vectors along a dimension of `extent` elements.
 int64_t lanesFor(const Size &extent, TargetAttr target);

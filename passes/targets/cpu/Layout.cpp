@@ -1,6 +1,7 @@
 #include "passes/targets/common/Layout.h"
 
-#include "passes/graph/Views.h"
+#include "dialects/kiln/Rewrite.h"
+#include "passes/targets/cpu/MatmulOperands.h"
 #include "passes/targets/cpu/Passes.h"
 #include "passes/targets/cpu/Winograd.h"
 
@@ -13,47 +14,54 @@ namespace kiln {
 
 namespace {
 
-/// Widens a half tensor beneath its views, so that the cast joins the kernel that makes it.
-Value widen(Graph &graph, Value value) {
-  DType dtype = widened(dtypeOf(value));
-  if (dtype == dtypeOf(value))
-    return value;
-  SmallVector<Operation *> views;
-  for (; isView(value); value = views.back()->getOperand(0))
-    views.push_back(value.getDefiningOp());
-  value = graph.cast(value, dtype);
-  for (Operation *view : llvm::reverse(views)) {
-    Operation *copy = graph.builder.clone(*view);
-    copy->setOperand(0, value);
-    value = copy->getResult(0);
-    value.setType(graph.type(shapeOf(value), dtype));
-  }
-  return value;
+/// `clamp(x, 0, 6) / 6`, the hard sigmoid, spends most of its time dividing. The product is within
+/// a unit in the last place, and still gives exactly 1 for 6.
+void multiplyByReciprocal(MapOp op) {
+  MapOp limited = mapOf(op, Function::Div) ? mapOf(op.getInputs()[0], Function::Min) : nullptr;
+  constexpr double kLimit = 6;
+  if (!limited || dtypeOf(op) != DType::F32 || floatConstantOf(op.getInputs()[1]) != kLimit ||
+      floatConstantOf(limited.getInputs()[1]) != kLimit)
+    return;
+  OpBuilder builder(op);
+  op.setFunction(Function::Mul);
+  op->setOperand(1, Graph(builder, op.getLoc()).constant(1 / kLimit, shapeOf(op), DType::F32));
 }
 
 struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
   using Base::Base;
 
-  Value lowerConv(Graph &graph, ConvOp op, Value input) {
-    auto target = cast<cpu::TargetAttr>(exec::targetOf(getOperation()));
+  Value lowerConv(cpu::TargetAttr target, Graph &graph, ConvOp op, Value input) {
     if (auto tile = winograd ? cpu::chooseWinogradTile(op, target) : std::nullopt) {
       if (trace)
         emitRemark(op.getLoc()) << "applied " << cpu::kWinograd;
       return cpu::convolveByWinograd(graph, op, input, *tile);
     }
-    Value windows = windowsOf(graph, op, widen(graph, input));
     if (isDepthwise(op))
-      return convolveDepthwise(graph, op, windows);
-    return multiplyWindows(graph, op, windows, channelsLastFilter(graph, op),
-                           /*joinsTaps=*/op.getGroups() == 1 && op.getDilations().back() == 1);
+      return convolveDepthwise(graph, op,
+                               windowsOf(graph, op, castBeneathViews(graph, input, dtypeOf(op))));
+    Value filter = channelsLastFilter(graph, op);
+    bool joinsTaps = op.getGroups() == 1 && op.getDilations().back() == 1;
+    Size run = shapeOf(filter).back() * (joinsTaps ? shapeOf(filter).end()[-2] : 1);
+    // Padding the channels is a smaller copy than padding the windows.
+    if (int64_t unit = cpu::runMultiple(op, target);
+        op.getGroups() == 1 && run.isConstant() && mod(run, unit) != 0) {
+      input = padToMultiple(graph, input, unit);
+      filter = padToMultiple(graph, filter, unit);
+    }
+    return multiplyWindows(graph, op, windowsOf(graph, op, input), filter, joinsTaps);
   }
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (failed(adoptTarget(module, cpu::targetNamed(cpu, &getContext()), getArgument())))
       return signalPassFailure();
-    for (func::FuncOp function : module.getOps<func::FuncOp>())
-      layOut(function, std::bind_front(&CpuLayoutPass::lowerConv, this), widen);
+    auto target = cast<cpu::TargetAttr>(exec::targetOf(module));
+    for (func::FuncOp function : module.getOps<func::FuncOp>()) {
+      function.walk(multiplyByReciprocal);
+      layOut(function, std::bind_front(&CpuLayoutPass::lowerConv, this, target),
+             [&](Graph &graph, auto op) { return cpu::adaptMatmul(graph, op, target); });
+      cpu::widenQuantizedRows(function);
+    }
   }
 };
 

@@ -1,9 +1,11 @@
 // A task multiplies a block of rows by a group of panels. The weights are taken in slabs that fit
 // the cache: a group of shallow panels, or a share of a deep one. Each slab is prefetched while the
-// one before is in use, so that weights stream from memory behind the arithmetic.
+// one before is in use, so that weights stream from memory behind the arithmetic. A slab of nibbles
+// is first expanded in scratch memory.
 
 #include "passes/graph/Views.h"
 #include "passes/targets/cpu/KernelKinds.h"
+#include "passes/targets/cpu/Nibbles.h"
 #include "passes/targets/cpu/Tiles.h"
 
 using namespace mlir;
@@ -23,7 +25,7 @@ public:
              .lhsType = dtypeOf(op.getLhs()),
              .panelType = dtypeOf(op.getRhs()),
              .unroll = schedule.getUnroll()},
-        stride(kind.unroll * microkernel.depth), tiling(lhs[1], microkernel.rows),
+        stride(kind.unroll * microkernel.stride()), tiling(lhs[1], microkernel.rows),
         panelRowBytes(width * byteWidth(kind.panelType)) {
     cutIntoSlabs();
     cutIntoTasks();
@@ -44,6 +46,8 @@ public:
     runs = task.allocate(runsPerSlab * 8);
     // With one slab, a tile is finished before the next begins, so they share their memory.
     sums = task.allocate((slabs == 1 ? tiling.tallest : mostRows) * sumsPitch() * byteWidth(dtype));
+    if (op.expansion())
+      expanded = task.allocate(groupSize * runsPerSlab * pieceLength * panelRowBytes);
 
     emitter.loop(slabs, [&](const Size &slab) { multiplySlab(slab); });
   }
@@ -55,7 +59,8 @@ private:
   void cutIntoSlabs() {
     const Size &run = lhs[3];
     pieces = max(ceilDiv(run, schedule.getDepthBlock()), 1);
-    pieceLength = ceilDiv(ceilDiv(run, pieces), stride) * stride;
+    int64_t unit = op.expansion() ? ExpandNibblesOp::kBlock : stride;
+    pieceLength = ceilDiv(ceilDiv(run, pieces), unit) * unit;
     runsPerSlab = max(min(floorDiv(schedule.getDepthBlock(), max(run, 1)), lhs[2]), 1);
     runGroups = max(ceilDiv(lhs[2], runsPerSlab), 1);
     slabs = runGroups * pieces;
@@ -66,6 +71,8 @@ private:
     blocks = max(ceilDiv(tiling.count, schedule.getMostTiles()),
                  min(ceilDiv(kWantedTasks, max(lhs[0] * groups, 1)),
                      floorDiv(tiling.count, schedule.getLeastTiles())));
+    if (schedule.getHalvedFrom() > 0)
+      blocks += mod(blocks, 2) * lessOrEqual(schedule.getHalvedFrom(), lhs[1]);
   }
 
   Size lhsOffset(const Index &index) { return traceViews(op.getLhs(), index).offset; }
@@ -84,11 +91,10 @@ private:
       emitter.store(emitter.evaluate(offset), runs, i);
     });
     Size panelRow = (batch * panelCount + firstPanel) * depth + firstRun * lhs[3] + firstStep;
-    Value weights =
-        emitter.advance(task.memoryOf(skipViews(op.getRhs())), panelRow * panelRowBytes);
+    Size steps = operands.runCount * operands.runLength;
+    Value weights = locateSlab(panelRow, panels * steps);
 
     // The next slab follows this one in memory. Each tile prefetches its share of it.
-    Size steps = operands.runCount * operands.runLength;
     operands.upcomingStep = emitter.name(ceilDiv(panelRowBytes * stride, tiles));
     Size share = floorDiv(steps, stride) * operands.upcomingStep;
     emitter.loop(tiles, [&](const Size &tile) {
@@ -106,6 +112,17 @@ private:
       });
       emitter.when(equal(slab, slabs - 1), [&] { finishRows(start, height, tileSums); });
     });
+  }
+
+  /// The memory of `count` rows of panels, from row `first` on.
+  Value locateSlab(const Size &first, const Size &count) {
+    Value stored = task.memoryOf(skipViews(op.storedRhs().get()));
+    if (!expanded)
+      return emitter.advance(stored, first * panelRowBytes);
+    expandPanels(emitter, microkernel,
+                 emitter.advance(stored, ExpandNibblesOp::storedLength(first) * panelRowBytes),
+                 expanded, floorDiv(count, ExpandNibblesOp::kBlock));
+    return expanded;
   }
 
   void forEachRow(const Size &start, const Size &height,
@@ -142,6 +159,8 @@ private:
       task.tiles.call(emitter, kind, height, heights, operands);
     };
     SmallVector<int64_t> heights = tiling.heights();
+    if (expanded)
+      return task.tiles.call(emitter, kind, height, heights, operands);
     if (std::optional<int64_t> fewest = floorDiv(tiling.count, blocks).constant())
       return callSharedBy(*fewest, heights);
     // So many tiles are all nearly as tall as can be.
@@ -174,6 +193,8 @@ private:
   // This task's.
   Size batch, firstPanel, panels, firstTile, tiles;
   Value rows, runs, sums;
+  /// Null unless the weights are nibbles.
+  Value expanded;
 };
 
 } // namespace

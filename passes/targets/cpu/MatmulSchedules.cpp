@@ -11,8 +11,13 @@ namespace {
 
 /// A shorter task is not worth handing out. A step is one row of a panel against one tile.
 constexpr int64_t kLeastSteps = 1024;
+constexpr int64_t kNearBytes = int64_t{20} * 1024;
+/// Threads that share out the rows each keep to their own from kernel to kernel, and so pass less
+/// between their caches. But each reads all the weights, which fewer rows than this cannot hide.
+constexpr int64_t kHalvedFrom = 32;
 /// What a price gains by straying from the blocking that the rules below give.
 constexpr double kStrayed = 1.03;
+constexpr double kWidenedInPairs = 0.95;
 
 /// Whether `[B, M, T, R]` can be read through views from the memory of `source`: each run of `R` is
 /// contiguous there, and run `t` is the same distance from the start of every row.
@@ -27,10 +32,11 @@ bool isReadableAsRuns(Value lhs, Value source) {
 }
 
 bool readsArguments(exec::RowMatmulOp op) {
-  auto unpack = op.getRhs().getDefiningOp<exec::UnpackOp>();
+  Value rhs = op.storedRhs().get();
+  auto unpack = rhs.getDefiningOp<exec::UnpackOp>();
   Value source = skipViews(op.getLhs());
-  return isa<BlockArgument>(unpack ? unpack.getInput() : op.getRhs()) &&
-         isa<BlockArgument>(source) && isReadableAsRuns(op.getLhs(), source);
+  return isa<BlockArgument>(unpack ? unpack.getInput() : rhs) && isa<BlockArgument>(source) &&
+         isReadableAsRuns(op.getLhs(), source);
 }
 
 int64_t guess(const Size &size) { return std::max<int64_t>(size.estimate(), 1); }
@@ -38,17 +44,20 @@ int64_t guess(const Size &size) { return std::max<int64_t>(size.estimate(), 1); 
 class Blocking {
 public:
   Blocking(exec::RowMatmulOp op, const Microkernel &microkernel, TargetAttr target)
-      : microkernel(microkernel), context(target.getContext()), lhs(shapeOf(op.getLhs())),
-        depth(lhs[2] * lhs[3]), panels(ceilDiv(shapeOf(op).back(), microkernel.columns)),
+      : microkernel(microkernel), context(target.getContext()), isExpanded(op.expansion()),
+        lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]),
+        steps(std::max<int64_t>(guess(depth) / microkernel.product.group, 1)),
+        panels(ceilDiv(shapeOf(op).back(), microkernel.columns)),
         tiles(ceilDiv(lhs[1], microkernel.rows)),
         // Such weights can be used again cheaply, so their blocks are short and the rows stay in
         // cache too. Other weights should be read as few times as possible.
         staysInCache(guess(panels) * guess(depth) * microkernel.columns *
                          byteWidth(dtypeOf(op.getRhs())) <=
                      target.getCacheBytes() / 2),
-        mostTiles(staysInCache ? std::max<int64_t>(8, kLeastSteps / guess(depth) / guess(panels))
-                               : 48),
-        slab(target.getCacheBytes() / 8 / (microkernel.columns * byteWidth(microkernel.dtype))) {}
+        mostTiles(staysInCache ? std::max<int64_t>(8, kLeastSteps / steps / guess(panels)) : 48),
+        // Nibbles that are expanded for one tile should not leave the first-level cache.
+        slab((isExpanded && tiles == 1 ? kNearBytes : target.getCacheBytes() / 8) /
+             (microkernel.columns * byteWidth(microkernel.product.right))) {}
 
   MatmulAttr preferred() const { return with(slab, mostTiles, groupSize(slab)); }
 
@@ -66,23 +75,27 @@ private:
     if (!panels.isConstant() || !depth.isConstant() || guess(depth) > depthBlock)
       return 1;
     int64_t forThreads = guess(panels) * guess(lhs[0] * ceilDiv(tiles, mostTiles)) / kWantedTasks;
-    int64_t forWork = kLeastSteps / guess(depth) / std::min(guess(tiles), mostTiles);
+    int64_t forWork = kLeastSteps / steps / std::min(guess(tiles), mostTiles);
     int64_t most = std::clamp<int64_t>(std::max(forThreads, forWork), 1, depthBlock / guess(depth));
     return llvm::divideCeilSigned(guess(panels), llvm::divideCeilSigned(guess(panels), most));
   }
 
   MatmulAttr with(int64_t depthBlock, int64_t most, int64_t group) const {
-    int64_t least = std::max<int64_t>(kLeastSteps / guess(depth) / group, staysInCache ? 2 : 6);
+    int64_t least = std::max<int64_t>(kLeastSteps / steps / group, staysInCache ? 2 : 6);
     return MatmulAttr::get(
         context, microkernel.name(),
         std::max<int64_t>(std::min(depthBlock, depth.constant().value_or(depthBlock)), 1),
-        unrollFor(lhs[3], microkernel), group, most, least);
+        unrollFor(lhs[3], microkernel), group, most, least,
+        lhs[0] == 1 && !isExpanded ? kHalvedFrom : 0);
   }
 
   const Microkernel &microkernel;
   MLIRContext *context;
+  bool isExpanded;
   Shape lhs;
-  Size depth, panels, tiles;
+  Size depth;
+  int64_t steps;
+  Size panels, tiles;
   bool staysInCache;
   int64_t mostTiles, slab;
 };
@@ -95,11 +108,14 @@ Candidates matmulSchedules(const Kernel &kernel, TargetAttr target) {
   if (!readsArguments(op))
     return candidates;
   Shape rhs = shapeOf(op.getRhs());
-  for (const Microkernel *microkernel : microkernelsFor(dtypeOf(op), target)) {
-    if (mod(shapeOf(op.getLhs()).back(), microkernel->depth) != 0)
+  for (const Microkernel *microkernel :
+       microkernelsFor(dtypeOf(op.getLhs()), dtypeOf(op.getRhs()), dtypeOf(op), target)) {
+    if (mod(shapeOf(op.getLhs()).back(), microkernel->stride()) != 0)
       continue;
     Blocking blocking(op, *microkernel, target);
     double cycles = cyclesPerRow(*microkernel, rhs[1], rhs[2]);
+    if (widensInPairs(*microkernel, dtypeOf(op.getRhs())))
+      cycles *= kWidenedInPairs;
     candidates.push_back({blocking.preferred(), priceOf(cycles)});
     for (MatmulAttr other : blocking.others())
       candidates.push_back({other, priceOf(cycles * kStrayed)});
@@ -108,8 +124,10 @@ Candidates matmulSchedules(const Kernel &kernel, TargetAttr target) {
 }
 
 OpOperand &matmulUseInMemory(OpOperand &operand) {
+  if (operand.getOperandNumber() == 1)
+    return cast<exec::RowMatmulOp>(operand.getOwner()).storedRhs();
   SmallVector<OpOperand *> uses{&operand};
-  while (operand.getOperandNumber() == 0 && isView(uses.back()->get()))
+  while (isView(uses.back()->get()))
     uses.push_back(&uses.back()->get().getDefiningOp()->getOpOperand(0));
   // The furthest that serves: a copy of an image is far smaller than one of its windows.
   while (!isReadableAsRuns(operand.get(), uses.back()->get()))

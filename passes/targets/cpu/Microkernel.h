@@ -1,16 +1,32 @@
 #pragma once
 
-#include "passes/targets/common/Number.h"
+#include "passes/targets/common/Arithmetic.h"
 
 namespace kiln::cpu {
+
+/// The instructions that multiply two vectors and add the products to a third.
+struct Product {
+  /// The operands as they are loaded, and the sums.
+  DType left, right, sums;
+  /// How many neighbouring products a lane adds up. With 1, operands are in their registers' form,
+  /// and a half may stand for an `f32`. With more, they are as in memory.
+  int64_t group;
+  mlir::Value (*step)(Emitter &, mlir::Value left, mlir::Value right, mlir::Value sums);
+  /// The most steps to an iteration.
+  int64_t unroll = 4;
+
+  bool takes(DType lhs, DType rhs, DType result) const;
+  /// What `step` gives for groups, in instructions that every CPU has.
+  mlir::Value portableStep(Arithmetic &arithmetic, Emitter &emitter, mlir::Value lhs,
+                           mlir::Value rhs, mlir::Value before) const;
+};
 
 /// A row of an instruction set's table: a tile of sums that stays in registers, and the step that
 /// adds to it. Tiles.cpp writes the loops around that step.
 struct Microkernel {
-  /// Of the operands, once they are loaded, and of the sums.
-  DType dtype;
+  Product product;
   int64_t rows, columns;
-  /// The elements of a row that one step takes. With 1, a vector has a sum for each of `lanes`
+  /// The groups of a row that one step takes. With 1, a vector has a sum for each of `lanes`
   /// columns. With `lanes`, it has parts of one sum, which are added up at the end.
   int64_t depth;
   int64_t lanes;
@@ -18,10 +34,11 @@ struct Microkernel {
   double rate;
   /// What it needs beyond its table's instruction set, or nothing.
   llvm::StringRef feature;
-  Number (*step)(const Number &left, const Number &right, const Number &sums);
 
-  /// Such as `f32_6x16`, or `f32_8x1x8` with a depth.
+  /// Such as `f32_6x16`, `u8i8_6x64`, or `f32_8x1x8` with a depth.
   std::string name() const;
+  /// The elements of a row that one step takes.
+  int64_t stride() const { return depth * product.group; }
   /// The vectors of sums in a row of the tile.
   int64_t vectors() const { return columns * depth / lanes; }
   /// The finished sums that each of them gives.

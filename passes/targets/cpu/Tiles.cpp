@@ -12,7 +12,10 @@ class TileLoop {
 public:
   TileLoop(Emitter &emitter, const TileKind &kind, TargetAttr target, ValueRange arguments)
       : emitter(emitter), arithmetic(arithmeticFor(emitter, target)), kind(kind),
-        microkernel(*kind.microkernel), vectors(microkernel.vectors()) {
+        microkernel(*kind.microkernel), product(microkernel.product),
+        vectors(microkernel.vectors()), splitsPairs(widensInPairs(microkernel, kind.panelType)),
+        isPortable(product.group > 1 && !microkernel.feature.empty() &&
+                   !target.runsOn().has(microkernel.feature)) {
     auto size = [&](int position) { return emitter.define(arguments[position], INT64_MAX); };
     operands = {arguments[0], arguments[1], size(2), size(3),      arguments[4],
                 arguments[5], size(6),      size(7), arguments[8], size(9)};
@@ -21,12 +24,12 @@ public:
   }
 
   void emit() {
-    DType dtype = microkernel.dtype;
+    DType dtype = product.sums;
     Type sumType = Emitter::withLanes(arithmetic.registerType(dtype), microkernel.lanes);
     Emitter::Values state(kind.height * vectors, emitter.zero(sumType));
     // The two moving addresses ride behind the sums.
     state.append({operands.panel, operands.upcoming});
-    int64_t stride = kind.unroll * microkernel.depth;
+    int64_t stride = kind.unroll * microkernel.stride();
     state = emitter.loop(operands.runCount, state, [&](const Size &run, ValueRange outer) {
       Value start = emitter.load(emitter.getI64Type(), operands.runs, run);
       emitter.bind("$run", start);
@@ -35,6 +38,8 @@ public:
       });
     });
     state.pop_back_n(2);
+    if (splitsPairs)
+      joinPairs(state);
     int64_t width = microkernel.sumsPerVector();
     if (width == 1)
       for (Value &parts : state)
@@ -61,26 +66,66 @@ private:
     return arithmetic.number(arithmetic.load(dtype, base, run.position, run.lanes));
   }
 
+  /// `groups` groups of an operand, as the step takes them.
+  Value loadOperand(DType dtype, Value base, const Size &start, int64_t groups) {
+    if (product.group == 1)
+      return load(dtype, base, start, groups);
+    Type element = arithmetic.memoryType(dtype);
+    Run run = runFrom(start, groups * product.group);
+    Value loaded = emitter.load(element, base, run.position, run.lanes);
+    if (groups > 1)
+      return loaded;
+    Value group =
+        emitter.reinterpret(loaded, emitter.getIntegerType(8 * byteWidth(dtype) * product.group));
+    return emitter.reinterpret(emitter.splat(group, microkernel.lanes), element);
+  }
+
+  Emitter::Values loadPanelRow(Value panel, int64_t start) {
+    int64_t lanes = microkernel.lanes;
+    Emitter::Values row;
+    for (int64_t vector = 0; vector < vectors; vector += splitsPairs ? 2 : 1) {
+      Size first = start + vector * lanes * product.group;
+      if (!splitsPairs) {
+        row.push_back(loadOperand(kind.panelType, panel, first, lanes));
+        continue;
+      }
+      Number pairs = load(DType::I32, panel, floorDiv(first, 2), lanes);
+      row.append({(pairs << 16).asFloat32(), (pairs & -0x10000).asFloat32()});
+    }
+    return row;
+  }
+
+  /// From sums of the even and of the odd columns to those of neighbouring ones.
+  void joinPairs(MutableArrayRef<Value> sums) {
+    int64_t lanes = microkernel.lanes;
+    for (size_t i = 0; i < sums.size(); i += 2) {
+      Value even = sums[i], odd = sums[i + 1];
+      for (int64_t half : {0, 1})
+        sums[i + half] = emitter.shuffle(even, odd, lanes, [&](int64_t lane) {
+          return (half * lanes + lane) / 2 + lane % 2 * lanes;
+        });
+    }
+  }
+
   Emitter::Values iterate(const Size &first, Emitter::Values state) {
     Value &panel = state.end()[-2];
     Value &upcoming = state.back();
-    int64_t lanes = microkernel.lanes, depth = microkernel.depth;
+    int64_t perVector = microkernel.lanes * product.group;
     for (int64_t step = 0; step < kind.unroll; ++step) {
       for (int64_t line = step; line < kind.prefetches; line += kind.unroll)
-        LLVM::Prefetch::create(emitter, emitter.advance(upcoming, line * kCacheLineBytes),
-                               /*rw=*/0, /*hint=*/2, /*cache=*/1);
-      auto right = llvm::map_to_vector(llvm::seq(vectors), [&](int64_t vector) {
-        return load(kind.panelType, panel, (step * vectors + vector) * lanes, lanes);
-      });
+        prefetch(emitter, emitter.advance(upcoming, line * kCacheLineBytes));
+      Emitter::Values right = loadPanelRow(panel, step * vectors * perVector);
       for (auto [row, address] : llvm::enumerate(rows)) {
-        Number left = load(kind.lhsType, address, first + step * depth, depth);
+        Value left = loadOperand(kind.lhsType, address, first + step * microkernel.stride(),
+                                 microkernel.depth);
         for (auto [vector, factor] : llvm::enumerate(right)) {
           Value &sum = state[row * vectors + vector];
-          sum = microkernel.step(left, factor, arithmetic.number(sum));
+          sum = isPortable ? product.portableStep(arithmetic, emitter, left, factor, sum)
+                           : product.step(emitter, left, factor, sum);
         }
       }
     }
-    panel = emitter.advance(panel, kind.unroll * vectors * lanes * byteWidth(kind.panelType));
+    panel = emitter.advance(panel, kind.unroll * vectors * perVector * byteWidth(kind.panelType));
     upcoming = emitter.advance(upcoming, operands.upcomingStep);
     return state;
   }
@@ -89,7 +134,9 @@ private:
   Arithmetic arithmetic;
   TileKind kind;
   const Microkernel &microkernel;
+  const Product &product;
   int64_t vectors;
+  bool splitsPairs, isPortable;
   TileOperands operands;
   Emitter::Values rows;
 };
@@ -103,8 +150,17 @@ SmallVector<int64_t> RowTiling::heights() const {
                                              ceilDiv(rows, count).constantTerm()));
 }
 
+bool widensInPairs(const Microkernel &microkernel, DType panelType) {
+  return panelType == DType::BF16 && microkernel.stride() == 1 && microkernel.vectors() % 2 == 0;
+}
+
+void prefetch(Emitter &emitter, Value address) {
+  LLVM::Prefetch::create(emitter, address, /*rw=*/0, /*hint=*/2, /*cache=*/1);
+}
+
 int64_t unrollFor(const Size &unit, const Microkernel &microkernel) {
-  return mod(unit, 4 * microkernel.depth) == 0 ? 4 : 1;
+  int64_t most = microkernel.product.unroll;
+  return mod(unit, most * microkernel.stride()) == 0 ? most : 1;
 }
 
 double cyclesPerRow(const Microkernel &microkernel, const Size &columns, const Size &depth) {
@@ -145,7 +201,7 @@ func::FuncOp TileLibrary::define(const TileKind &kind, TypeRange argumentTypes) 
   std::string name =
       llvm::formatv("tile_{0}_rows{1}_unroll{2}_prefetch{3}", kind.microkernel->name(), kind.height,
                     kind.unroll, kind.prefetches);
-  if (kind.panelType != kind.microkernel->dtype)
+  if (kind.panelType != kind.microkernel->product.right)
     name += llvm::formatv("_{0}_by_{1}", nameOf(kind.lhsType), nameOf(kind.panelType));
   function = func::FuncOp::create(emitter, name, emitter.getFunctionType(argumentTypes, {}));
   function.setPrivate();

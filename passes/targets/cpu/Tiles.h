@@ -76,6 +76,13 @@ private:
   std::map<TileKind, mlir::func::FuncOp> defined;
 };
 
+/// Whether a panel of `bf16` widens by one instruction to a vector, and not two: a load then gives
+/// the even columns and the odd ones.
+bool widensInPairs(const Microkernel &microkernel, DType panelType);
+
+/// Asks for a line to be brought to the second-level cache.
+void prefetch(Emitter &emitter, mlir::Value address);
+
 /// Steps per iteration for runs whose lengths are all multiples of `unit`.
 int64_t unrollFor(const Size &unit, const Microkernel &microkernel);
 

@@ -1,5 +1,6 @@
 #include "passes/targets/cuda/Dialect.h"
 
+#include "passes/targets/cpu/Architecture.h"
 #include "passes/targets/cuda/DirectReads.h"
 #include "passes/targets/cuda/KernelKinds.h"
 
@@ -62,7 +63,8 @@ llvm::Expected<TargetAttr> targetNamed(StringRef architecture, bool allowsTF32, 
   if (!cpu)
     return cpu.takeError();
   return TargetAttr::get(context, capability, allowsTF32, isSimulated,
-                         isSimulated ? *cpu : cast<cpu::TargetAttr>(cpu->host()));
+                         isSimulated ? cpu::architectureOf(*cpu).requiring(*cpu, {})
+                                     : cast<cpu::TargetAttr>(cpu->host()));
 }
 
 LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t capability,

@@ -1,7 +1,7 @@
 #include "passes/targets/common/Layout.h"
 
 #include "passes/graph/Rewrites.h"
-#include "passes/targets/common/EachElement.h"
+#include "passes/targets/common/Scores.h"
 #include "passes/targets/cuda/KernelKinds.h"
 #include "passes/targets/cuda/Passes.h"
 #include "passes/targets/cuda/Siblings.h"
@@ -18,21 +18,27 @@ namespace {
 /// An image's few channels are padded to this many, so that a pixel can be copied in one piece.
 constexpr int64_t kChannelMultiple = 4;
 
-Value padChannels(Graph &graph, Value channelsLast) {
-  Shape before(rankOf(channelsLast)), after = before;
-  after.back() = mod(-shapeOf(channelsLast).back(), kChannelMultiple);
-  return graph.padWithZeros(channelsLast, before, after);
-}
-
 Value lowerConv(Graph &graph, ConvOp op, Value input) {
   if (isDepthwise(op))
     return convolveDepthwise(graph, op, graph.cast(windowsOf(graph, op, input), dtypeOf(op)));
   Value filter = channelsLastFilter(graph, op);
   if (op.getGroups() == 1 && shapeOf(input).back().isConstant()) {
-    input = padChannels(graph, input);
-    filter = padChannels(graph, filter);
+    input = padToMultiple(graph, input, kChannelMultiple);
+    filter = padToMultiple(graph, filter, kChannelMultiple);
   }
   return multiplyWindows(graph, op, windowsOf(graph, op, input), filter, /*joinsTaps=*/false);
+}
+
+Value adaptMatmul(Graph &graph, exec::RowMatmulOp op) {
+  return isByte(dtypeOf(op.getRhs())) && !isByte(dtypeOf(op)) ? multiplyWidened(graph, op)
+                                                              : Value(op);
+}
+
+LogicalResult refuseQuantizedRows(ModuleOp module) {
+  WalkResult walk = module.walk([](QuantizeRowsOp op) -> WalkResult {
+    return op.emitError("the GPU has no kernels for int8 or int4: use fp16 or bf16");
+  });
+  return failure(walk.wasInterrupted());
 }
 
 Value attendInParts(Graph &graph, AttentionOp op) {
@@ -56,11 +62,12 @@ struct CudaLayoutPass : impl::CudaLayoutPassBase<CudaLayoutPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (failed(adoptTarget(module, cuda::targetNamed(arch, tf32, simulator, &getContext()),
-                           getArgument())))
+                           getArgument())) ||
+        failed(refuseQuantizedRows(module)))
       return signalPassFailure();
     for (func::FuncOp function : module.getOps<func::FuncOp>()) {
       function.walk(layOutAttention);
-      layOut(function, lowerConv, [](Graph &, Value lhs) { return lhs; });
+      layOut(function, lowerConv, adaptMatmul);
       cuda::joinSiblings(function);
       tidyViews(function);
     }

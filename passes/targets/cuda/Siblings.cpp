@@ -67,7 +67,8 @@ void join(ArrayRef<Chain> chains) {
   };
 
   Value rhs = concatEach(1, [&](auto &chain) { return recompute(graph, chain[0]->getOperand(1)); });
-  Value joined = exec::RowMatmulOp::create(builder, graph.location, first[0]->getOperand(0), rhs);
+  Value joined = exec::RowMatmulOp::create(builder, graph.location, first[0]->getOperand(0), rhs,
+                                           dtypeOf(first[0]->getResult(0)));
   Shape shape = shapeOf(joined);
 
   for (size_t step = 1; step < first.size(); ++step) {

@@ -8,7 +8,7 @@
 
 namespace kiln::linalg {
 
-/// Replaces softmax, normalisation and attention by the simpler core ops that they stand for.
+/// Replaces softmax, normalisation, attention and quantization by simpler core ops.
 void expandComposites(mlir::func::FuncOp function);
 
 /// Replaces the two ops of `math` that `--convert-math-to-libm` fails on.

@@ -8,11 +8,14 @@ import tempfile
 from pathlib import Path
 
 cpu, microkernel = sys.argv[1:]
-dtype = microkernel.split("_")[0]
+name = microkernel.split("_")[0]
+# The layout widens bytes where the CPU multiplies words.
+bytes_ = ("ui8", "i8", "i32")
+lhs, rhs, sums = {"u8i8": bytes_, "i16i8": bytes_}.get(name, (name, name, "f32"))
 GRAPH = f"""
-!x = tensor<96x256x{dtype}>
-!w = tensor<256x192x{dtype}>
-!y = tensor<96x192x{dtype}>
+!x = tensor<96x256x{lhs}>
+!w = tensor<256x192x{rhs}>
+!y = tensor<96x192x{sums}>
 func.func @forward(%x: !x, %w: !w) -> !y {{
   %0 = kiln.matmul %x, %w : (!x, !w) -> !y
   return %0 : !y

@@ -3,9 +3,15 @@
 // tile has over 8 rows, since each row's address takes a general register.
 //
 // Rates are the peak, less a fifth of a multiply-add for each load. The panel's loads come from
-// further away than the rows', and count double.
+// further away than the rows', and count double. For bytes and halves, 6x64 has measured a
+// little better than that gives.
 
 #include "passes/targets/cpu/x86/Microkernels.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
 
 namespace kiln::cpu::x86 {
 namespace {
@@ -13,17 +19,52 @@ namespace {
 using enum DType;
 using Table = std::vector<Microkernel>;
 
-Number multiplyAdd(const Number &left, const Number &right, const Number &sums) {
-  return left.mulAdd(right, sums);
+int64_t bitsOf(Value sums) { return 32 * Emitter::widthOf(sums); }
+
+Value intrinsic(Emitter &emitter, const Twine &name, Type result, ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(emitter, result, emitter.getStringAttr("llvm.x86." + name),
+                                       operands)
+      .getResult(0);
 }
+
+Value multiplyAdd(Emitter &emitter, Value left, Value right, Value sums) {
+  return Number(emitter, left).mulAdd({emitter, right}, {emitter, sums});
+}
+
+/// `pmaddubsw` would take bytes as they are, but saturates at 16 bits. This is exact.
+Value pmaddwd(Emitter &emitter, Value left, Value right, Value sums) {
+  StringRef name = bitsOf(sums) == 128   ? "sse2.pmadd.wd"
+                   : bitsOf(sums) == 256 ? "avx2.pmadd.wd"
+                                         : "avx512.pmaddw.d.512";
+  Value words = Number(emitter, right).convert<arith::ExtSIOp>(emitter.getI16Type());
+  return arith::AddIOp::create(emitter, sums,
+                               intrinsic(emitter, name, sums.getType(), {left, words}));
+}
+
+Value vpdpbusd(Emitter &emitter, Value left, Value right, Value sums) {
+  return intrinsic(emitter, "avx512.vpdpbusd." + Twine(bitsOf(sums)), sums.getType(),
+                   {sums, left, right});
+}
+
+Value vdpbf16ps(Emitter &emitter, Value left, Value right, Value sums) {
+  Type half = emitter.getBF16Type();
+  return intrinsic(emitter, "avx512bf16.dpbf16ps.512", sums.getType(),
+                   {sums, emitter.reinterpret(left, half), emitter.reinterpret(right, half)});
+}
+
+constexpr Product kFloats{F32, F32, F32, 1, multiplyAdd};
+/// LLVM would regroup the additions of several steps, and run out of registers.
+constexpr Product kWords{I16, I8, I32, 2, pmaddwd, /*unroll=*/1};
+constexpr Product kBytes{U8, I8, I32, 4, vpdpbusd};
+constexpr Product kHalves{BF16, BF16, F32, 2, vdpbf16ps};
 
 /// The rarer dtypes borrow the tiles of `f32`, register for register.
 Table withOtherDTypes(Table table) {
   for (Microkernel row : Table(table))
-    if (row.dtype == F32 && row.depth == 1)
+    if (row.product.left == F32 && row.depth == 1)
       for (DType dtype : {F64, I64, I32, I16, I8, U8}) {
         Microkernel &copy = table.emplace_back(row);
-        copy.dtype = dtype;
+        copy.product = {dtype, dtype, dtype, 1, multiplyAdd};
         if (byteWidth(dtype) == 8) {
           copy.columns /= 2;
           copy.lanes /= 2;
@@ -35,34 +76,53 @@ Table withOtherDTypes(Table table) {
 
 } // namespace
 
-// Columns: dtype; rows, columns and depth of the tile; lanes; rate; further feature; step.
+// Columns: product; rows, columns and depth of the tile; lanes; rate; further feature.
 
 llvm::ArrayRef<Microkernel> sse2Microkernels() {
   static const Table table = withOtherDTypes({
-      {F32, 3, 12, 1, 4, 3.30, "", multiplyAdd},
-      {F32, 6, 8, 1, 4, 3.41, "", multiplyAdd},
-      {F32, 8, 4, 1, 4, 3.19, "", multiplyAdd},
+      {kFloats, 3, 12, 1, 4, 3.30, ""},
+      {kFloats, 6, 8, 1, 4, 3.41, ""},
+      {kFloats, 8, 4, 1, 4, 3.19, ""},
+      {kWords, 5, 8, 1, 4, 6.78, ""},
+      {kWords, 8, 4, 1, 4, 6.38, ""},
   });
   return table;
 }
 
 llvm::ArrayRef<Microkernel> avxMicrokernels() {
   static const Table table = withOtherDTypes({
-      {F32, 4, 24, 1, 8, 13.598, "fma", multiplyAdd},
-      {F32, 6, 16, 1, 8, 13.636, "", multiplyAdd},
-      {F32, 8, 8, 1, 8, 12.749, "", multiplyAdd},
-      {F32, 8, 1, 8, 8, 9.0, "", multiplyAdd},
+      {kFloats, 4, 24, 1, 8, 13.598, "fma"},
+      {kFloats, 6, 16, 1, 8, 13.636, ""},
+      {kFloats, 8, 8, 1, 8, 12.749, ""},
+      {kFloats, 8, 1, 8, 8, 9.0, ""},
+      {kWords, 5, 8, 1, 4, 6.78, ""},
+      {kWords, 6, 16, 1, 8, 27.27, "avx2"},
+      {kWords, 8, 8, 1, 8, 25.50, "avx2"},
+      {kBytes, 6, 16, 1, 8, 54.54, "avxvnni"},
+      {kBytes, 8, 8, 1, 8, 51.00, "avxvnni"},
   });
   return table;
 }
 
 llvm::ArrayRef<Microkernel> avx512Microkernels() {
   static const Table table = withOtherDTypes({
-      {F32, 6, 64, 1, 16, 28.487, "", multiplyAdd},
-      {F32, 8, 48, 1, 16, 28.529, "", multiplyAdd},
-      {F32, 8, 32, 1, 16, 27.706, "", multiplyAdd},
-      {F32, 8, 16, 1, 16, 25.498, "", multiplyAdd},
-      {F32, 8, 1, 16, 16, 18.0, "", multiplyAdd},
+      {kFloats, 6, 64, 1, 16, 28.487, ""},
+      {kFloats, 8, 48, 1, 16, 28.529, ""},
+      {kFloats, 8, 32, 1, 16, 27.706, ""},
+      {kFloats, 8, 16, 1, 16, 25.498, ""},
+      {kFloats, 8, 1, 16, 16, 18.0, ""},
+      {kWords, 6, 64, 1, 16, 37.98, "avx512bw"},
+      {kWords, 8, 48, 1, 16, 38.04, "avx512bw"},
+      {kWords, 8, 32, 1, 16, 36.94, "avx512bw"},
+      {kWords, 8, 16, 1, 16, 34.00, "avx512bw"},
+      {kBytes, 6, 64, 1, 16, 114.5, "avx512vnni"},
+      {kBytes, 8, 48, 1, 16, 114.12, "avx512vnni"},
+      {kBytes, 8, 32, 1, 16, 110.82, "avx512vnni"},
+      {kBytes, 8, 16, 1, 16, 101.99, "avx512vnni"},
+      {kHalves, 6, 64, 1, 16, 57.25, "avx512bf16"},
+      {kHalves, 8, 48, 1, 16, 57.06, "avx512bf16"},
+      {kHalves, 8, 32, 1, 16, 55.41, "avx512bf16"},
+      {kHalves, 8, 16, 1, 16, 51.00, "avx512bf16"},
   });
   return table;
 }

@@ -1,6 +1,7 @@
 #include "passes/targets/cpu/Architecture.h"
 #include "passes/targets/cpu/x86/Microkernels.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
@@ -19,6 +20,8 @@ using FeatureSet = llvm::StringMap<bool>;
 constexpr StringLiteral kFeatures[] = {
     "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt",  "avx",      "avx2",     "fma",      "f16c",
     "bmi",  "bmi2",  "lzcnt",  "movbe",  "avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd"};
+/// LLVM never chooses these by itself, so code needs one only if a microkernel does.
+constexpr StringLiteral kMicrokernelFeatures[] = {"avxvnni", "avx512vnni", "avx512bf16"};
 constexpr StringLiteral kLevels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
 
 FeatureSet featuresOf(StringRef cpu) {
@@ -32,11 +35,28 @@ FeatureSet featuresOf(StringRef cpu) {
   return features;
 }
 
-SmallVector<StringRef> usedAmong(const FeatureSet &features) {
+SmallVector<StringRef> among(ArrayRef<StringLiteral> wanted, const FeatureSet &features) {
   // A Xeon Phi's AVX-512 has no bytes, words or short vectors.
-  return llvm::filter_to_vector(SmallVector<StringRef>(ArrayRef(kFeatures)), [&](StringRef name) {
+  return llvm::filter_to_vector(SmallVector<StringRef>(wanted), [&](StringRef name) {
     return features.lookup(name) && (!name.starts_with("avx512") || features.lookup("avx512vl"));
   });
+}
+
+/// A level's name, such as `x86-64-v4+avx512vnni`, tells more people where the code runs.
+std::string nameFor(StringRef cpu, const FeatureSet &features) {
+  for (StringRef level : kLevels)
+    if (among(kFeatures, featuresOf(level)) == among(kFeatures, features)) {
+      SmallVector<StringRef> parts{level};
+      parts.append(among(kMicrokernelFeatures, features));
+      return llvm::join(parts, "+");
+    }
+  return cpu.str();
+}
+
+ArrayAttr listOf(const FeatureSet &features, MLIRContext *context) {
+  SmallVector<StringRef> names = among(kFeatures, features);
+  names.append(among(kMicrokernelFeatures, features));
+  return Builder(context).getStrArrayAttr(names);
 }
 
 class X86 final : public Architecture {
@@ -62,7 +82,19 @@ public:
   }
 
   bool usesFeature(StringRef feature) const override {
-    return llvm::is_contained(kFeatures, feature);
+    return llvm::is_contained(kFeatures, feature) ||
+           llvm::is_contained(kMicrokernelFeatures, feature);
+  }
+
+  TargetAttr requiring(TargetAttr target, const llvm::StringSet<> &used) const override {
+    FeatureSet kept;
+    for (StringRef feature : target.getFeatures().getAsValueRange<StringAttr>())
+      kept[feature] = used.contains(feature) || llvm::is_contained(kFeatures, feature);
+    MLIRContext *context = target.getContext();
+    return TargetAttr::get(context, name(), nameFor(target.getName(), kept), target.getTuning(),
+                           listOf(kept, context), target.getVectorBytes(),
+                           target.getVectorRegisters(), target.getCacheBytes(),
+                           target.getEmulatedOn());
   }
 
   ArrayRef<Microkernel> microkernels(TargetAttr target) const override {
@@ -72,6 +104,10 @@ public:
   }
 
   bool convertsF16(TargetAttr target) const override { return target.has("f16c"); }
+
+  /// This takes subnormal numbers for 0. So does the product, and only code that has that keeps the
+  /// feature.
+  bool roundsToBF16(TargetAttr target) const override { return target.has("avx512bf16"); }
 
   void initializeLlvm() const override {
     LLVMInitializeX86TargetInfo();
@@ -85,17 +121,13 @@ public:
 
 private:
   TargetAttr withFeatures(StringRef cpu, const FeatureSet &all, MLIRContext *context) const {
-    SmallVector<StringRef> features = usedAmong(all);
-    // A level's name tells more people where the code runs.
-    const auto *level = llvm::find_if(
-        kLevels, [&](StringRef each) { return usedAmong(featuresOf(each)) == features; });
+    SmallVector<StringRef> features = among(kFeatures, all);
     bool isWidest = llvm::is_contained(features, "avx512f");
     int64_t vectorBytes = isWidest ? 64 : llvm::is_contained(features, "avx") ? 32 : 16;
     int64_t cacheKibibytes = isWidest ? 1024 : llvm::is_contained(features, "avx2") ? 512 : 256;
-    return TargetAttr::get(context, name(), level == std::end(kLevels) ? cpu : StringRef(*level),
-                           llvm::is_contained(kLevels, cpu) ? "generic" : cpu,
-                           Builder(context).getStrArrayAttr(features), vectorBytes,
-                           isWidest ? 32 : 16, cacheKibibytes * 1024, nullptr);
+    return TargetAttr::get(context, name(), nameFor(cpu, all),
+                           llvm::is_contained(kLevels, cpu) ? "generic" : cpu, listOf(all, context),
+                           vectorBytes, isWidest ? 32 : 16, cacheKibibytes * 1024, nullptr);
   }
 };
 

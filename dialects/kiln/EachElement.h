@@ -1,11 +1,10 @@
 #pragma once
 
 #include "dialects/kiln/Graph.h"
-#include "passes/targets/common/RowArithmetic.h"
 
 namespace kiln {
 
-/// A whole tensor, with the operators that RowArithmetic.h uses on one element.
+/// A whole tensor, with operators that build the elementwise ops.
 struct EachElement {
   EachElement map(Function function, mlir::ValueRange operands) const {
     return {graph, graph->map(function, operands)};
@@ -17,6 +16,8 @@ struct EachElement {
   EachElement select(const EachElement &a, const EachElement &b) const {
     return map(Function::Select, {value, a.value, b.value});
   }
+  EachElement min(const EachElement &b) const { return map(Function::Min, {value, b.value}); }
+  EachElement max(const EachElement &b) const { return map(Function::Max, {value, b.value}); }
   EachElement operator+(const EachElement &b) const { return map(Function::Add, {value, b.value}); }
   EachElement operator-(const EachElement &b) const { return map(Function::Sub, {value, b.value}); }
   EachElement operator*(const EachElement &b) const { return map(Function::Mul, {value, b.value}); }
@@ -25,11 +26,5 @@ struct EachElement {
   Graph *graph;
   mlir::Value value;
 };
-
-/// Builds what an attention takes the softmax of.
-inline EachElement buildScores(Graph &graph, AttentionOp op) {
-  EachElement products{&graph, graph.matmul(op.getQuery(), graph.transpose(op.getKey()))};
-  return rows::score<EachElement>(op, products, [&] { return EachElement{&graph, op.getBias()}; });
-}
 
 } // namespace kiln
