@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from bench import chart, report, tools, workloads
-from bench.measure import Options, measure
+from bench.measure import MAX_ERRORS, Options, measure
 from bench.runtimes import KILN_VARIANTS, ONNX_PEERS, PEERS, QUICK_PEERS
 from bench.worker import BenchError
 
@@ -33,6 +33,12 @@ def make_parser() -> argparse.ArgumentParser:
         default=",".join(["kiln", *QUICK_PEERS]),
         help=f"`all` for every peer, or a list from {', '.join([*KILN_VARIANTS, *PEERS])}; "
         "times are relative to the first (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--precision",
+        choices=list(MAX_ERRORS),
+        default="original",
+        help="for Kiln; each peer takes the fastest that it has, down to this (default: original)",
     )
     cores = len(os.sched_getaffinity(0))
     parser.add_argument("--threads", type=positive, default=cores, help="(default: %(default)s)")
@@ -68,7 +74,13 @@ def main() -> int:
         parser.error(str(error))
     flags = shlex.split(args.kiln_flags)
     options = Options(
-        runtimes, args.threads, args.rounds, args.round_seconds, flags, args.footprint
+        runtimes,
+        args.threads,
+        args.rounds,
+        args.round_seconds,
+        flags,
+        args.footprint,
+        args.precision,
     )
 
     status = 0
@@ -76,7 +88,7 @@ def main() -> int:
     for workload in chosen:
         try:
             if args.export_only:
-                tools.export(workload, with_onnx=not ONNX_PEERS.isdisjoint(runtimes))
+                tools.export(workload, not ONNX_PEERS.isdisjoint(runtimes), args.precision)
                 print(workload.folder)
                 continue
             results.append(result := measure(workload, options))

@@ -3,16 +3,16 @@
 import sys
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
 from bench import tools
-from bench.runtimes import KILN_VARIANTS, ONNX_PEERS, KilnVariant, peer_settings
+from bench.runtimes import KILN_VARIANTS, ONNX_PEERS, peer_settings
 from bench.worker import BenchError, Worker
 from bench.workloads import Workload
 
-MAX_ERRORS = {"original": 1e-3, "fp16": 1e-2, "bf16": 1e-1}
+MAX_ERRORS = {"original": 1e-3, "fp16": 1e-2, "bf16": 1e-1, "int8": 0.3, "int4": 0.6}
 AUDITION_ROUNDS = 3
 START_UP_ROUNDS = 3
 
@@ -25,6 +25,11 @@ class Options:
     round_seconds: float
     kiln_flags: list[str]
     footprint: bool
+    precision: str
+
+    def precision_of(self, runtime: str) -> str:
+        variant = KILN_VARIANTS.get(runtime)
+        return (variant and variant.precision) or self.precision
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,9 @@ def _start_fastest(
     runtime: str, settings: list[str], workload: Workload, options: Options, stack: ExitStack
 ) -> list[Worker]:
     """One worker, or none for a peer that cannot run the model in any setting."""
-    bound = MAX_ERRORS[KILN_VARIANTS.get(runtime, KilnVariant()).precision]
+    # A peer's narrow settings compete whatever their error, which the report gives.
+    is_bounded = runtime in KILN_VARIANTS or options.precision == "original"
+    bound = MAX_ERRORS[options.precision_of(runtime)] if is_bounded else sys.float_info.max
     workers = []
     for setting in settings:
         try:
@@ -101,7 +108,7 @@ def _first_runs(workload: Workload, artifact: Path, threads: int) -> tuple[tools
 
 
 def measure(workload: Workload, options: Options) -> Result:
-    facts = tools.export(workload, with_onnx=not ONNX_PEERS.isdisjoint(options.runtimes))
+    facts = tools.export(workload, not ONNX_PEERS.isdisjoint(options.runtimes), options.precision)
     result = Result(workload, facts["flops"])
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -109,6 +116,7 @@ def measure(workload: Workload, options: Options) -> Result:
         for runtime in options.runtimes:
             if variant := KILN_VARIANTS.get(runtime):
                 artifact = scratch / f"{runtime}.kiln"
+                variant = replace(variant, precision=options.precision_of(runtime))
                 compiling = tools.compile_variant(
                     workload, variant, facts["named_shapes"], options.kiln_flags, artifact
                 )
@@ -121,7 +129,7 @@ def measure(workload: Workload, options: Options) -> Result:
                     )
                 settings = [str(artifact)]
             else:
-                settings = peer_settings(runtime, workload)
+                settings = peer_settings(runtime, workload, options.precision)
             workers += _start_fastest(runtime, settings, workload, options, stack)
 
         peaks = [tools.fma_peak(options.threads) for _ in range(2)]

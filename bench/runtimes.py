@@ -14,36 +14,55 @@ Runner = Callable[[], Any]
 
 @dataclass(frozen=True)
 class KilnVariant:
-    precision: str = "original"
+    # None stands for the precision of the whole run.
+    precision: str | None = None
     named_sizes: bool = False
     one_thread: bool = False
+    calibrates: bool = True
 
 
 KILN_VARIANTS = {
     "kiln": KilnVariant(),
+    "kiln-fp32": KilnVariant(precision="original"),
     "kiln-fp16": KilnVariant(precision="fp16"),
     "kiln-bf16": KilnVariant(precision="bf16"),
+    "kiln-int8": KilnVariant(precision="int8"),
+    "kiln-int8-no-data": KilnVariant(precision="int8", calibrates=False),
+    "kiln-int4": KilnVariant(precision="int4"),
     "kiln-named": KilnVariant(named_sizes=True),
     "kiln-1-thread": KilnVariant(one_thread=True),
 }
+# For each precision, the ones whose quantized files a peer may use.
+INTEGER_FORMS = {"int8": ["int8"], "int4": ["int8", "int4"]}
 QUICK_PEERS = ["eager", "torchscript", "onnxruntime", "openvino"]
 # These two take minutes to compile a model.
 PEERS = [*QUICK_PEERS, "inductor", "iree"]
 ONNX_PEERS = {"onnxruntime", "openvino", "iree"}
 
 
-def peer_settings(peer: str, workload: Workload) -> list[str]:
-    """The ways to run a peer, of which the benchmark keeps the fastest."""
+def peer_settings(peer: str, workload: Workload, precision: str) -> list[str]:
+    """The ways to run a peer, of which the benchmark keeps the fastest. fp32 is always one."""
+
+    def files(ending: str) -> list[str]:
+        folders = [".", *INTEGER_FORMS.get(precision, [])]
+        paths = [path for name in folders for path in (workload.folder / name).glob(f"*{ending}")]
+        return sorted(str(path.relative_to(workload.folder).with_suffix("")) for path in paths)
+
+    allows_bf16 = precision not in ("original", "fp16")
     if peer == "onnxruntime":
-        return sorted(path.stem for path in workload.folder.glob("*.onnx"))
+        return files(".onnx")
     if peer == "openvino":
-        return ["from_onnx", "from_pytorch"]
+        models = ["from_onnx", "from_pytorch", *files(".xml")]
+        return [*models, *(f"{model}+bf16" for model in models if allows_bf16)]
     if peer == "iree":
         return ["data_tiling"]
     if peer == "inductor":
         return ["freezing"]
     layouts = ["contiguous", "channels_last"] if workload.takes_images else ["contiguous"]
-    return layouts if peer == "eager" else [*layouts, "optimize_for_inference"]
+    if peer != "eager":
+        return [*layouts, "optimize_for_inference"]
+    is_quantizable = precision in INTEGER_FORMS and not workload.takes_images
+    return [*layouts, *[f"{layouts[-1]}+bf16"] * allows_bf16, *["dynamic_int8"] * is_quantizable]
 
 
 def _load_kiln(artifact: str, workload: Workload, threads: int) -> Runner:
@@ -56,6 +75,7 @@ def _load_kiln(artifact: str, workload: Workload, threads: int) -> Runner:
 
 def _load_torch(runtime: str, setting: str, workload: Workload, threads: int) -> Runner:
     import torch
+    from torch.utils._pytree import tree_map
 
     from bench import networks
 
@@ -67,18 +87,34 @@ def _load_torch(runtime: str, setting: str, workload: Workload, threads: int) ->
     else:
         module = networks.build(workload).module
     inputs = [torch.from_numpy(array) for array in workload.arrays("inputs").values()]
-    if setting == "channels_last":
+    if setting.startswith("channels_last"):
         module = module.to(memory_format=torch.channels_last)
         inputs = [tensor.to(memory_format=torch.channels_last) for tensor in inputs]
     if runtime == "torchscript":
         module = torch.jit.freeze(module)
     if setting == "optimize_for_inference":
         module = torch.jit.optimize_for_inference(module)
+    if setting == "dynamic_int8":
+        module = torch.ao.quantization.quantize_dynamic(module)  # type: ignore[no-untyped-call]
+    if setting.endswith("+bf16"):
+        half = module.bfloat16()
+        inputs = [tensor.bfloat16() if tensor.is_floating_point() else tensor for tensor in inputs]
+        module = lambda *given: tree_map(torch.Tensor.float, half(*given))  # noqa: E731
     if runtime == "inductor":
         # Freezing also picks the layout of convolutions, and packs weights.
         module = torch.compile(module, dynamic=False, options={"freezing": True})
         return torch.no_grad()(lambda: module(*inputs))
     return torch.inference_mode()(lambda: module(*inputs))
+
+
+def onnx_feed(session: Any, workload: Workload) -> dict[str, Any]:
+    inputs = workload.arrays("inputs")
+    feed = {}
+    for wanted in session.get_inputs():
+        # The transformer optimizer narrows token ids and masks.
+        array = inputs[wanted.name]
+        feed[wanted.name] = array.astype("int32") if wanted.type == "tensor(int32)" else array
+    return feed
 
 
 def _load_onnxruntime(graph: str, workload: Workload, threads: int) -> Runner:
@@ -90,34 +126,39 @@ def _load_onnxruntime(graph: str, workload: Workload, threads: int) -> Runner:
     options.log_severity_level = 3
     path = workload.folder / f"{graph}.onnx"
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    inputs = workload.arrays("inputs")
-    feed = {}
-    for wanted in session.get_inputs():
-        # The transformer optimizer narrows token ids and masks.
-        array = inputs[wanted.name]
-        feed[wanted.name] = array.astype("int32") if wanted.type == "tensor(int32)" else array
+    feed = onnx_feed(session, workload)
     return lambda: session.run(None, feed)
 
 
-def _load_openvino(source: str, workload: Workload, threads: int) -> Runner:
+def import_openvino() -> Any:
     # Without its telemetry package, OpenVINO reports nothing to anyone.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
-    inputs = list(workload.arrays("inputs").values())
-    if source == "from_onnx":
-        model = openvino.Core().read_model(workload.folder / "plain.onnx")
-    else:
-        import torch
+    return openvino
 
-        warnings.simplefilter("ignore")
-        module = torch.jit.load(workload.folder / "model.pt").eval()
-        examples = [torch.from_numpy(array) for array in inputs]
-        shapes = [array.shape for array in inputs]
-        model = openvino.convert_model(module, example_input=examples, input=shapes)
+
+def openvino_model(source: str, workload: Workload) -> Any:
+    openvino = import_openvino()
+    if source != "from_pytorch":
+        file = "plain.onnx" if source == "from_onnx" else f"{source}.xml"
+        return openvino.Core().read_model(workload.folder / file)
+    import torch
+
+    warnings.simplefilter("ignore")
+    module = torch.jit.load(workload.folder / "model.pt").eval()
+    examples = [torch.from_numpy(array) for array in workload.arrays("inputs").values()]
+    shapes = [tuple(example.shape) for example in examples]
+    return openvino.convert_model(module, example_input=examples, input=shapes)
+
+
+def _load_openvino(setting: str, workload: Workload, threads: int) -> Runner:
+    source, _, floats = setting.partition("+")
+    openvino, model = import_openvino(), openvino_model(source, workload)
+    inputs = list(workload.arrays("inputs").values())
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": floats or "f32",
         "INFERENCE_NUM_THREADS": threads,
     }
     request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.runtimes import KilnVariant
+from bench.runtimes import INTEGER_FORMS, KilnVariant
 from bench.worker import BenchError
 from bench.workloads import Workload, export_recipe
 
@@ -36,10 +36,11 @@ def run(*command: str | Path) -> Cost:
     return Cost(seconds, int(kilobytes) * 1024)
 
 
-def export(workload: Workload, with_onnx: bool) -> Any:
+def export(workload: Workload, with_onnx: bool, precision: str = "original") -> Any:
     """Exports what the cache lacks, and returns the facts that the exporter noted."""
     folder, recipe = workload.folder, export_recipe()
-    parts = ["reference", "onnx"] if with_onnx else ["reference"]
+    quantized = INTEGER_FORMS.get(precision, [])
+    parts = ["reference", "onnx", *quantized] if with_onnx else ["reference"]
     stamps = {part: folder / f"{part}.stamp" for part in parts}
     stale = [part for part in parts if not _holds(stamps[part], recipe)]
     if stale:
@@ -47,8 +48,11 @@ def export(workload: Workload, with_onnx: bool) -> Any:
         if "reference" in stale:
             shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True, exist_ok=True)
-        run(sys.executable, "-m", "bench.export", str(workload), *stale)
+        if plain := [part for part in stale if part not in quantized]:
+            run(sys.executable, "-m", "bench.export", str(workload), *plain)
         for part in stale:
+            if part in quantized:
+                run(sys.executable, "-m", "bench.quantize", str(workload), part)
             stamps[part].write_text(recipe)
     return json.loads((folder / "facts.json").read_text())
 
@@ -66,6 +70,8 @@ def compile_variant(
         command.append(f"--input={name}:{shape}:{DTYPE_NAMES[array.dtype.name]}")
     if variant.precision != "original":
         command.append(f"--precision={variant.precision}")
+    if variant.precision in INTEGER_FORMS and variant.calibrates and workload.takes_images:
+        command.append(f"--calibrate={workload.folder / 'inputs.safetensors'}")
     return run(*command, "-o", to)
 
 
