@@ -95,7 +95,7 @@ def _load_torch(runtime: str, setting: str, workload: Workload, threads: int) ->
     if setting == "optimize_for_inference":
         module = torch.jit.optimize_for_inference(module)
     if setting == "dynamic_int8":
-        module = torch.ao.quantization.quantize_dynamic(module)  # type: ignore[no-untyped-call]
+        module = torch.ao.quantization.quantize_dynamic(module)
     if setting.endswith("+bf16"):
         half = module.bfloat16()
         inputs = [tensor.bfloat16() if tensor.is_floating_point() else tensor for tensor in inputs]

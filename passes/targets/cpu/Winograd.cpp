@@ -34,7 +34,8 @@ std::optional<int64_t> chooseWinogradTile(ConvOp op, TargetAttr target) {
     return std::nullopt;
   // Times are in multiply-adds of one element.
   auto lanes = static_cast<double>(target.lanes(DType::F32));
-  double timePerWeight = 0.3 * lanes * static_cast<double>(byteWidth(dtypeOf(op.getFilter())));
+  // Half weights cost less, but with more of them transformed an artifact would not be halved.
+  double timePerWeight = 1.2 * lanes;
   double timePerTransformed = 3 * lanes;
   auto estimate = [](const Size &size) { return static_cast<double>(size.estimate(kTypicalSide)); };
   Shape result = shapeOf(op);
