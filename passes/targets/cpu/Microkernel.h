@@ -12,8 +12,6 @@ struct Product {
   /// and a half may stand for an `f32`. With more, they are as in memory.
   int64_t group;
   mlir::Value (*step)(Emitter &, mlir::Value left, mlir::Value right, mlir::Value sums);
-  /// The most steps to an iteration.
-  int64_t unroll = 4;
 
   bool takes(DType lhs, DType rhs, DType result) const;
   /// What `step` gives for groups, in instructions that every CPU has.

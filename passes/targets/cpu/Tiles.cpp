@@ -159,8 +159,7 @@ void prefetch(Emitter &emitter, Value address) {
 }
 
 int64_t unrollFor(const Size &unit, const Microkernel &microkernel) {
-  int64_t most = microkernel.product.unroll;
-  return mod(unit, most * microkernel.stride()) == 0 ? most : 1;
+  return mod(unit, 4 * microkernel.stride()) == 0 ? 4 : 1;
 }
 
 double cyclesPerRow(const Microkernel &microkernel, const Size &columns, const Size &depth) {

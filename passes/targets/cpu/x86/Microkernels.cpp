@@ -22,7 +22,7 @@ using Table = std::vector<Microkernel>;
 int64_t bitsOf(Value sums) { return 32 * Emitter::widthOf(sums); }
 
 Value intrinsic(Emitter &emitter, const Twine &name, Type result, ValueRange operands) {
-  return LLVM::CallIntrinsicOp::create(emitter, result, emitter.getStringAttr("llvm.x86." + name),
+  return LLVM::CallIntrinsicOp::create(emitter, result, emitter.getStringAttr("llvm." + name),
                                        operands)
       .getResult(0);
 }
@@ -37,24 +37,25 @@ Value pmaddwd(Emitter &emitter, Value left, Value right, Value sums) {
                    : bitsOf(sums) == 256 ? "avx2.pmadd.wd"
                                          : "avx512.pmaddw.d.512";
   Value words = Number(emitter, right).convert<arith::ExtSIOp>(emitter.getI16Type());
-  return arith::AddIOp::create(emitter, sums,
-                               intrinsic(emitter, name, sums.getType(), {left, words}));
+  Number products(emitter, intrinsic(emitter, "x86." + name, sums.getType(), {left, words}));
+  // Without the fence, LLVM regroups the additions of several steps, and runs out of registers.
+  Value floats = (Number(emitter, sums) + products).asFloat32();
+  return Number(emitter, intrinsic(emitter, "arithmetic.fence", floats.getType(), floats)).bits();
 }
 
 Value vpdpbusd(Emitter &emitter, Value left, Value right, Value sums) {
-  return intrinsic(emitter, "avx512.vpdpbusd." + Twine(bitsOf(sums)), sums.getType(),
+  return intrinsic(emitter, "x86.avx512.vpdpbusd." + Twine(bitsOf(sums)), sums.getType(),
                    {sums, left, right});
 }
 
 Value vdpbf16ps(Emitter &emitter, Value left, Value right, Value sums) {
   Type half = emitter.getBF16Type();
-  return intrinsic(emitter, "avx512bf16.dpbf16ps.512", sums.getType(),
+  return intrinsic(emitter, "x86.avx512bf16.dpbf16ps.512", sums.getType(),
                    {sums, emitter.reinterpret(left, half), emitter.reinterpret(right, half)});
 }
 
 constexpr Product kFloats{F32, F32, F32, 1, multiplyAdd};
-/// LLVM would regroup the additions of several steps, and run out of registers.
-constexpr Product kWords{I16, I8, I32, 2, pmaddwd, /*unroll=*/1};
+constexpr Product kWords{I16, I8, I32, 2, pmaddwd};
 constexpr Product kBytes{U8, I8, I32, 4, vpdpbusd};
 constexpr Product kHalves{BF16, BF16, F32, 2, vdpbf16ps};
 
