@@ -77,11 +77,6 @@ llvm::Expected<CompileOptions> CompileFlags::read(bool isVerifying) const {
     return error;
   if (llvm::Error error = readTarget(options))
     return error;
-  if (const auto &settings = options.precision.settings;
-      settings && settings->format.bits != 0 && backendNamed(options.target.backend).isForGpu())
-    return createStringError("--target " + options.target.backend +
-                             " has no kernels for --precision " + settings->format.name() +
-                             ": use fp16 or bf16");
   if (isVerifying && emit != Emit::Artifact)
     return createStringError("--verify runs an artifact, so it cannot go with --emit");
   if ((emit == Emit::Kiln || emit == Emit::Linalg) &&

@@ -67,6 +67,9 @@ func.func @other_dtypes_are_untouched(%d: tensor<4x4xf64>, %i: tensor<4x4xi32>)
 
 !signal = tensor<4x4x1xf32>
 
+// CHECK-LABEL: func @the_convolution_that_waits_is_rounded
+// CHECK:         kiln.conv
+// CHECK-NEXT:    kiln.conv
 // BF16-LABEL: func @the_convolution_that_waits_is_rounded
 // BF16:         %[[FIRST:.*]] = kiln.conv
 // BF16-NEXT:    kiln.cast %[[FIRST]] {{.*}} -> tensor<4x4x1xbf16>

@@ -280,3 +280,28 @@ def test_products_of_bytes(target):
     rows = [(left[:1], right), (left[:0], right)]
     case = Case(torch._int_mm, left, right, shapes=["n,35", None], also=rows)
     check_all({"_int_mm": case}, flags=[f"--target={target}"])
+
+
+def test_methods_share_their_weights(tmp_path):
+    class Two(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(512, 512)
+
+        def forward(self, x):
+            return self.layer(x)
+
+        @torch.jit.export
+        def twice(self, x):
+            return self.layer(self.layer(x))
+
+    model, x = Two(), randn(3, 512)
+    flags = ["--method=forward", "--input=x:3,512", "--method=twice", "--input=x:3,512"]
+    compiled = quantized(model, x, script=True, flags=flags)
+    assert compiled.path.stat().st_size < 0.35 * 4 * 512 * 512
+    assert rms_error(compiled.model.twice(x), model.twice(x)) < INT8
+
+
+def test_a_gpu_refuses_integers():
+    message = "--target cuda-sim has no kernels for --precision int8"
+    refuses(message, nn.Linear(64, 64), randn(64), precision="int8", flags=["--target=cuda-sim"])
