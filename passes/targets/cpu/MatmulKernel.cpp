@@ -32,7 +32,10 @@ public:
   }
 
   void emit() {
-    Index at = task.spreadOver({lhs[0], blocks, groups});
+    bool isHalved = schedule.getHalvedFrom() > 0;
+    Index at = task.spreadOver({isHalved ? blocks : lhs[0], isHalved ? lhs[0] : blocks, groups});
+    if (isHalved)
+      std::swap(at[0], at[1]);
     batch = at[0];
     firstPanel = at[2] * groupSize;
     panels = mod(panelCount, groupSize) == 0

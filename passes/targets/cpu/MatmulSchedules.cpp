@@ -43,8 +43,8 @@ int64_t guess(const Size &size) { return std::max<int64_t>(size.estimate(), 1); 
 
 class Blocking {
 public:
-  Blocking(exec::RowMatmulOp op, const Microkernel &microkernel, TargetAttr target)
-      : microkernel(microkernel), context(target.getContext()), isExpanded(op.expansion()),
+  Blocking(exec::RowMatmulOp op, bool hasRowsOutermost, const Microkernel &microkernel, TargetAttr target)
+      : microkernel(microkernel), context(target.getContext()), hasRowsOutermost(hasRowsOutermost), isExpanded(op.expansion()),
         lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]),
         steps(std::max<int64_t>(guess(depth) / microkernel.product.group, 1)),
         panels(ceilDiv(shapeOf(op).back(), microkernel.columns)),
@@ -86,12 +86,12 @@ private:
         context, microkernel.name(),
         std::max<int64_t>(std::min(depthBlock, depth.constant().value_or(depthBlock)), 1),
         unrollFor(lhs[3], microkernel), group, most, least,
-        lhs[0] == 1 && !isExpanded ? kHalvedFrom : 0);
+        hasRowsOutermost && !isExpanded ? kHalvedFrom : 0);
   }
 
   const Microkernel &microkernel;
   MLIRContext *context;
-  bool isExpanded;
+  bool hasRowsOutermost, isExpanded;
   Shape lhs;
   Size depth;
   int64_t steps;
@@ -108,11 +108,13 @@ Candidates matmulSchedules(const Kernel &kernel, TargetAttr target) {
   if (!readsArguments(op))
     return candidates;
   Shape rhs = shapeOf(op.getRhs());
+  // As in Winograd's products, and in a grouped convolution.
+  bool hasRowsOutermost = rhs[0] == 1 || kernel.results[0].layout[0] == 1;
   for (const Microkernel *microkernel :
        microkernelsFor(dtypeOf(op.getLhs()), dtypeOf(op.getRhs()), dtypeOf(op), target)) {
     if (mod(shapeOf(op.getLhs()).back(), microkernel->stride()) != 0)
       continue;
-    Blocking blocking(op, *microkernel, target);
+    Blocking blocking(op, hasRowsOutermost, *microkernel, target);
     double cycles = cyclesPerRow(*microkernel, rhs[1], rhs[2]);
     if (widensInPairs(*microkernel, dtypeOf(op.getRhs())))
       cycles *= kWidenedInPairs;
