@@ -43,9 +43,10 @@ int64_t guess(const Size &size) { return std::max<int64_t>(size.estimate(), 1); 
 
 class Blocking {
 public:
-  Blocking(exec::RowMatmulOp op, bool hasRowsOutermost, const Microkernel &microkernel, TargetAttr target)
-      : microkernel(microkernel), context(target.getContext()), hasRowsOutermost(hasRowsOutermost), isExpanded(op.expansion()),
-        lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]),
+  Blocking(exec::RowMatmulOp op, bool hasRowsOutermost, const Microkernel &microkernel,
+           TargetAttr target)
+      : microkernel(microkernel), context(target.getContext()), hasRowsOutermost(hasRowsOutermost),
+        isExpanded(op.expansion()), lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]),
         steps(std::max<int64_t>(guess(depth) / microkernel.product.group, 1)),
         panels(ceilDiv(shapeOf(op).back(), microkernel.columns)),
         tiles(ceilDiv(lhs[1], microkernel.rows)),
