@@ -32,10 +32,7 @@ public:
   }
 
   void emit() {
-    bool isHalved = schedule.getHalvedFrom() > 0;
-    Index at = task.spreadOver({isHalved ? blocks : lhs[0], isHalved ? lhs[0] : blocks, groups});
-    if (isHalved)
-      std::swap(at[0], at[1]);
+    Index at = task.spreadOver({lhs[0], blocks, groups});
     batch = at[0];
     firstPanel = at[2] * groupSize;
     panels = mod(panelCount, groupSize) == 0

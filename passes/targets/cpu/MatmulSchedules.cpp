@@ -43,10 +43,9 @@ int64_t guess(const Size &size) { return std::max<int64_t>(size.estimate(), 1); 
 
 class Blocking {
 public:
-  Blocking(exec::RowMatmulOp op, bool hasRowsOutermost, const Microkernel &microkernel,
-           TargetAttr target)
-      : microkernel(microkernel), context(target.getContext()), hasRowsOutermost(hasRowsOutermost),
-        isExpanded(op.expansion()), lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]),
+  Blocking(exec::RowMatmulOp op, const Microkernel &microkernel, TargetAttr target)
+      : microkernel(microkernel), context(target.getContext()), isExpanded(op.expansion()),
+        lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]),
         steps(std::max<int64_t>(guess(depth) / microkernel.product.group, 1)),
         panels(ceilDiv(shapeOf(op).back(), microkernel.columns)),
         tiles(ceilDiv(lhs[1], microkernel.rows)),
@@ -87,12 +86,12 @@ private:
         context, microkernel.name(),
         std::max<int64_t>(std::min(depthBlock, depth.constant().value_or(depthBlock)), 1),
         unrollFor(lhs[3], microkernel), group, most, least,
-        hasRowsOutermost && !isExpanded ? kHalvedFrom : 0);
+        lhs[0] == 1 && !isExpanded ? kHalvedFrom : 0);
   }
 
   const Microkernel &microkernel;
   MLIRContext *context;
-  bool hasRowsOutermost, isExpanded;
+  bool isExpanded;
   Shape lhs;
   Size depth;
   int64_t steps;
@@ -109,13 +108,11 @@ Candidates matmulSchedules(const Kernel &kernel, TargetAttr target) {
   if (!readsArguments(op))
     return candidates;
   Shape rhs = shapeOf(op.getRhs());
-  // As in Winograd's products, and in a grouped convolution.
-  bool hasRowsOutermost = rhs[0] == 1 || kernel.results[0].layout[0] == 1;
   for (const Microkernel *microkernel :
        microkernelsFor(dtypeOf(op.getLhs()), dtypeOf(op.getRhs()), dtypeOf(op), target)) {
     if (mod(shapeOf(op.getLhs()).back(), microkernel->stride()) != 0)
       continue;
-    Blocking blocking(op, hasRowsOutermost, *microkernel, target);
+    Blocking blocking(op, *microkernel, target);
     double cycles = cyclesPerRow(*microkernel, rhs[1], rhs[2]);
     if (widensInPairs(*microkernel, dtypeOf(op.getRhs())))
       cycles *= kWidenedInPairs;
