@@ -35,8 +35,9 @@ public:
 
   std::string describeHardware(exec::Target target) const override {
     auto gpu = cast<cuda::TargetAttr>(target);
-    return isSimulated ? backendOf(gpu.getCpu()).describeHardware(gpu.getCpu())
-                       : "NVIDIA GPU of " + gpu.architecture() + " or later";
+    return isSimulated
+               ? backendOf(gpu.getCpu()).describeHardware(gpu.getCpu())
+               : "NVIDIA GPU of " + gpu.architecture() + (gpu.getExact() ? "" : " or later");
   }
 
   void addLayout(OpPassManager &passes, const TargetOptions &options,

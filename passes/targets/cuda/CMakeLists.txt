@@ -5,9 +5,11 @@ kiln_tablegen(KilnCudaDialectTables Dialect.td
   Attributes.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=cuda")
 
 kiln_library(KilnCuda
-  SOURCES AttentionKernel.cpp Codegen.cpp Dialect.cpp DirectReads.cpp Instructions.cpp
-          KernelKinds.cpp Layout.cpp LoopKernel.cpp MatmulKernel.cpp OrderedKernels.cpp Passes.cpp
-          ReduceKernel.cpp RowKernels.cpp SharedTile.cpp Siblings.cpp ThreadBlock.cpp ToNvvm.cpp
-          WarpProduct.cpp
+  SOURCES Codegen.cpp Dialect.cpp DirectReads.cpp Instructions.cpp KernelKinds.cpp Layout.cpp
+          Passes.cpp Siblings.cpp ThreadBlock.cpp ToNvvm.cpp
+          # Products
+          AttentionKernel.cpp MatmulKernel.cpp SharedTile.cpp WarpProduct.cpp
+          # The other kernels
+          LoopKernel.cpp OrderedKernels.cpp ReduceKernel.cpp RowKernels.cpp
   LINK KilnCpu
   DEPENDS KilnCudaTables KilnCudaDialectTables)

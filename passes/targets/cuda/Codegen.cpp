@@ -150,7 +150,7 @@ struct CudaCodegenPass : impl::CudaCodegenPassBase<CudaCodegenPass> {
       return failure();
     if (tf32) {
       target = cuda::TargetAttr::get(&getContext(), target.getCapability(), /*tf32=*/true,
-                                     target.getSimulated(), target.getCpu());
+                                     target.getSimulated(), target.getCpu(), target.getExact());
       module->setAttr(exec::kTarget, target);
     }
 

@@ -19,20 +19,34 @@ namespace {
 
 struct Generation {
   int64_t capability, ptxVersion, multiprocessors;
+  bool isExact = false;
+  /// Code that is not exact may meet any later GPU, of which some have only this much.
+  int64_t sharedKiB = 99;
 };
 
 constexpr Generation kGenerations[] = {{80, 81, 108},  {86, 81, 82},   {87, 81, 16},
-                                       {89, 81, 128},  {90, 81, 132},  {100, 86, 148},
-                                       {103, 88, 148}, {120, 87, 170}, {121, 88, 48}};
+                                       {89, 81, 128},  {90, 81, 132},  {90, 81, 132, true, 227},
+                                       {100, 86, 148}, {103, 88, 148}, {120, 87, 170},
+                                       {121, 88, 48}};
 
-const Generation *generationOf(int64_t capability) {
-  const auto *found = std::ranges::find(kGenerations, capability, &Generation::capability);
+const Generation *generationOf(int64_t capability, bool isExact) {
+  const auto *found = llvm::find_if(kGenerations, [&](const Generation &each) {
+    return each.capability == capability && each.isExact == isExact;
+  });
   return found == std::end(kGenerations) ? nullptr : found;
+}
+
+const Generation &generationOf(TargetAttr target) {
+  return *generationOf(target.getCapability(), target.getExact());
+}
+
+std::string nameOf(int64_t capability, bool isExact) {
+  return "sm_" + std::to_string(capability) + (isExact ? "a" : "");
 }
 
 std::string unknownArchitecture(const Twine &name) {
   auto names = llvm::map_range(
-      kGenerations, [](const Generation &each) { return "sm_" + std::to_string(each.capability); });
+      kGenerations, [](const Generation &each) { return nameOf(each.capability, each.isExact); });
   return ("Kiln has no GPU architecture '" + name + "': choose one of " + llvm::join(names, ", "))
       .str();
 }
@@ -54,8 +68,9 @@ llvm::Expected<TargetAttr> targetNamed(StringRef architecture, bool allowsTF32, 
   llvm::erase_if(typed, [](char c) { return c == '_' || c == '.'; });
   StringRef digits = typed;
   digits.consume_front("sm");
+  bool isExact = digits.consume_back("a");
   int64_t capability = 0;
-  if (digits.getAsInteger(10, capability) || !generationOf(capability))
+  if (digits.getAsInteger(10, capability) || !generationOf(capability, isExact))
     return llvm::createStringError(unknownArchitecture(architecture));
   bool isSimulated = !simulator.empty();
   llvm::Expected<cpu::TargetAttr> cpu =
@@ -64,20 +79,21 @@ llvm::Expected<TargetAttr> targetNamed(StringRef architecture, bool allowsTF32, 
     return cpu.takeError();
   return TargetAttr::get(context, capability, allowsTF32, isSimulated,
                          isSimulated ? cpu::architectureOf(*cpu).requiring(*cpu, {})
-                                     : cast<cpu::TargetAttr>(cpu->host()));
+                                     : cast<cpu::TargetAttr>(cpu->host()),
+                         isExact);
 }
 
 LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t capability,
-                                 bool, bool, cpu::TargetAttr) {
-  if (generationOf(capability))
+                                 bool, bool, cpu::TargetAttr, bool isExact) {
+  if (generationOf(capability, isExact))
     return success();
-  return emitError() << unknownArchitecture("sm_" + Twine(capability));
+  return emitError() << unknownArchitecture(nameOf(capability, isExact));
 }
 
-int64_t TargetAttr::ptxVersion() const { return generationOf(getCapability())->ptxVersion; }
-int64_t TargetAttr::multiprocessors() const {
-  return generationOf(getCapability())->multiprocessors;
-}
+std::string TargetAttr::architecture() const { return nameOf(getCapability(), getExact()); }
+int64_t TargetAttr::ptxVersion() const { return generationOf(*this).ptxVersion; }
+int64_t TargetAttr::multiprocessors() const { return generationOf(*this).multiprocessors; }
+int64_t TargetAttr::mostSharedBytes() const { return generationOf(*this).sharedKiB * 1024; }
 
 exec::Target TargetAttr::host() const { return getCpu().host(); }
 

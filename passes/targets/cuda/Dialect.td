@@ -17,20 +17,27 @@ class Cuda_Attr<string name, list<Trait> traits = []> : AttrDef<Cuda_Dialect, na
 def Cuda_TargetAttr : Cuda_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target>]> {
   let summary = "What schedules and machine code need to know of a GPU";
   let description = [{
-    Code runs on the architecture of that `capability`, and on every later one. With `tf32`, `f32`
-    matmuls and convolutions round their operands for the tensor cores. `cpu` runs the host
-    programs, and if the GPU is `simulated`, the kernels too.
+    Code runs on the architecture of that `capability`, and unless it is `exact`, on every later
+    one. With `tf32`, `f32` matmuls and convolutions round their operands for the tensor cores.
+    `cpu` runs the host programs, and if the GPU is `simulated`, the kernels too.
   }];
   let parameters = (ins "int64_t":$capability, "bool":$tf32, "bool":$simulated,
-                        "::kiln::cpu::TargetAttr":$cpu);
+                        "::kiln::cpu::TargetAttr":$cpu,
+                        DefaultValuedParameter<"bool", "false">:$exact);
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    /// Such as `sm_80`.
-    std::string architecture() const { return "sm_" + std::to_string(getCapability()); }
+    /// Such as `sm_80` or `sm_90a`.
+    std::string architecture() const;
     /// The version of PTX to write, times ten.
     int64_t ptxVersion() const;
     /// Of a large GPU of the architecture: the blocks that it takes to occupy it.
     int64_t multiprocessors() const;
+    /// The shared memory that a block may have, wherever the code runs.
+    int64_t mostSharedBytes() const;
+    /// Whether blocks may form clusters, and a kernel start before the one ahead of it ends.
+    bool hasClusters() const { return getCapability() >= 90; }
+    /// Whether four warps can multiply as one, with `wgmma`.
+    bool hasWarpgroups() const { return getExact(); }
   }];
 }
 
@@ -61,6 +68,10 @@ def Cuda_ScatterAttr : Cuda_Attr<"Scatter"> {
 
 def Cuda_MatmulAttr : Cuda_Attr<"Matmul"> {
   let summary = "A block makes one `tile`, or one of `large` in a call that has enough of those";
+  let description = [{
+    A tile is named as in `64x96w/4:3`: rows and columns; `w` if it uses `wgmma`; if blocks share
+    the depth, how many; and the slabs that shared memory holds at once.
+  }];
   let parameters = (ins StringRefParameter<>:$tile, StringRefParameter<"", "\"\"">:$large);
 }
 
