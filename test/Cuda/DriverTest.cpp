@@ -48,7 +48,7 @@ static void testStrictness(const Program &program) {
   EXPECT(launch(1u << 31, kernel.threads, 0) == kInvalidValue);
   EXPECT(launch(1, 2048, 0) == kInvalidValue);
   EXPECT(launch(1, kernel.threads, kDefaultSharedBytes + 1) == kInvalidValue);
-  EXPECT(driver.cuFuncSetAttribute.attempt(kernel.function, kMaxDynamicSharedBytes, 100 * 1024) ==
+  EXPECT(driver.cuFuncSetAttribute.attempt(kernel.function, kMaxDynamicSharedBytes, 228 * 1024) ==
          kInvalidValue);
   EXPECT(launch(1, kernel.threads, 0) == kSuccess);
   EXPECT(driver.cuStreamSynchronize.attempt(stream.get()) == kLaunchFailed);

@@ -17,6 +17,8 @@ constexpr bool isSameParameter() {
     return std::is_pointer_v<Theirs> && std::is_class_v<std::remove_pointer_t<Theirs>>;
   else if constexpr (std::is_same_v<Ours, Handle *> && !std::is_same_v<Ours, Theirs>)
     return isSameParameter<Handle, std::remove_pointer_t<Theirs>>();
+  else if constexpr (std::is_same_v<Ours, const LaunchConfig *>)
+    return std::is_same_v<Theirs, const CUlaunchConfig *>;
   else
     return std::is_same_v<Ours, Theirs> || (std::is_enum_v<Theirs> && std::is_same_v<Ours, int>);
 }
@@ -57,6 +59,17 @@ CHECK_VALUE(kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BY
 CHECK_VALUE(kBlockingStream, CU_STREAM_DEFAULT);
 CHECK_VALUE(kNonBlockingStream, CU_STREAM_NON_BLOCKING);
 CHECK_VALUE(kCaptureThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+CHECK_VALUE(kProgrammaticSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+
+#define CHECK_FIELD(Ours, ours, Theirs, theirs)                                                    \
+  static_assert(sizeof(Ours) == sizeof(Theirs) && offsetof(Ours, ours) == offsetof(Theirs, theirs))
+CHECK_FIELD(LaunchAttribute, value, CUlaunchAttribute,
+            value.programmaticStreamSerializationAllowed);
+CHECK_FIELD(LaunchConfig, block, CUlaunchConfig, blockDimX);
+CHECK_FIELD(LaunchConfig, sharedBytes, CUlaunchConfig, sharedMemBytes);
+CHECK_FIELD(LaunchConfig, stream, CUlaunchConfig, hStream);
+CHECK_FIELD(LaunchConfig, attributes, CUlaunchConfig, attrs);
+CHECK_FIELD(LaunchConfig, attributeCount, CUlaunchConfig, numAttrs);
 
 } // namespace kiln::runtime::cuda
 #endif

@@ -16,6 +16,7 @@ Device::Device(const Driver &driver) : driver(driver) {
   } catch (const Error &error) {
     throw Error(Cause::Unsupported, "the CUDA driver does not start: ", error.what());
   }
+  driver.cuDriverGetVersion(&driverVersion);
   driver.cuDeviceGet(&ordinal, 0);
   char text[256] = {};
   driver.cuDeviceGetName(text, sizeof text - 1, ordinal);

@@ -62,6 +62,8 @@ public:
   std::string name;
   /// Such as 86, for `sm_86`.
   int capability = 0;
+  /// The newest CUDA that the driver supports, such as 12030 for 12.3.
+  int driverVersion = 0;
 
 private:
   int ordinal = 0;

@@ -34,11 +34,29 @@ inline constexpr int kMaxDynamicSharedBytes = 8;
 inline constexpr int kDefaultSharedBytes = 48 * 1024;
 inline constexpr unsigned kBlockingStream = 0, kNonBlockingStream = 1;
 inline constexpr int kCaptureThreadLocal = 1;
+/// The attribute of a launch that lets it start before the kernel in front of it has ended.
+inline constexpr int kProgrammaticSerialization = 6;
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value;
+  /// The value is one member of a union.
+  char rest[60] = {};
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3];
+  unsigned sharedBytes;
+  Handle stream;
+  LaunchAttribute *attributes;
+  unsigned attributeCount;
+};
 
 /// Each function's name, the suffix of its exported symbol, and its parameters.
 #define KILN_CUDA_FUNCTIONS(X)                                                                     \
   X(cuGetErrorString, , Result, const char **)                                                     \
   X(cuInit, , unsigned)                                                                            \
+  X(cuDriverGetVersion, , int *)                                                                   \
   X(cuDeviceGet, , int *, int)                                                                     \
   X(cuDeviceGetName, , char *, int, int)                                                           \
   X(cuDeviceGetAttribute, , int *, int, int)                                                       \
@@ -56,6 +74,7 @@ inline constexpr int kCaptureThreadLocal = 1;
   X(cuMemsetD8Async, , Address, unsigned char, size_t, Handle)                                     \
   X(cuLaunchKernel, , Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
     unsigned, Handle, void **, void **)                                                            \
+  X(cuLaunchKernelEx, , const LaunchConfig *, Handle, void **, void **)                            \
   X(cuStreamCreate, , Handle *, unsigned)                                                          \
   X(cuStreamDestroy, _v2, Handle)                                                                  \
   X(cuStreamSynchronize, , Handle)                                                                 \

@@ -10,6 +10,10 @@ namespace kiln::runtime::cuda {
 Program::Program(const Artifact &artifact)
     : device(artifact.manifest->target == "cuda-sim" ? Driver::simulated() : Driver::installed()) {
   const manifest::GpuT &gpu = *artifact.manifest->gpu;
+  if (gpu.exact && device.capability != gpu.capability && artifact.manifest->target != "cuda-sim")
+    throw Error(Cause::Unsupported, "the GPU ", quote(device.name), " is sm_", device.capability,
+                ", and the model uses instructions that only sm_", gpu.capability,
+                " has; compile it again with this GPU's --gpu-arch");
   if (device.capability < gpu.capability)
     throw Error(Cause::Unsupported, "the GPU ", quote(device.name), " is too old: it is sm_",
                 device.capability, ", and the model was compiled for sm_", gpu.capability,
@@ -43,7 +47,8 @@ void Program::loadKernels(const manifest::GpuT &gpu) {
     driver.cuModuleGetFunction(&function, handle, kernel->name.c_str());
     if (kernel->shared_bytes > kDefaultSharedBytes)
       driver.cuFuncSetAttribute(function, kMaxDynamicSharedBytes, int(kernel->shared_bytes));
-    kernels.push_back({function, kernel->parameters, kernel->threads, kernel->shared_bytes});
+    kernels.push_back(
+        {function, kernel->parameters, kernel->threads, kernel->shared_bytes, kernel->overlaps});
   }
 }
 

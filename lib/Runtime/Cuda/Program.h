@@ -15,6 +15,7 @@ public:
   struct Kernel {
     Handle function;
     unsigned parameters, threads, sharedBytes;
+    bool overlaps;
   };
 
   const Device device;

@@ -11,6 +11,8 @@ static constexpr size_t kFewestInGraph = 3;
 /// Bounds the memory that a long loop takes.
 static constexpr size_t kMostInBatch = 4096;
 static constexpr size_t kMostSeen = 16;
+/// Older drivers cannot capture a launch that overlaps the one before it.
+static constexpr int kFirstToCaptureOverlaps = 12030;
 
 /// A blocking stream waits for the default stream, on which a caller's device inputs may be made.
 Queue::Queue(const Program &program)
@@ -109,10 +111,13 @@ void Queue::submit() {
 }
 
 void Queue::issue(const Batch &words, Handle target) {
+  bool canOverlap = target == stream.get() || device.driverVersion >= kFirstToCaptureOverlaps;
+  bool followsKernel = false;
   for (const uint64_t *word = words.data(); word != words.data() + words.size();) {
     if (word[0] == kCopy) {
       driver.cuMemcpyAsync(word[1], word[2], word[3], target);
       word += 4;
+      followsKernel = false;
       continue;
     }
     const Program::Kernel &kernel = program.kernels[*word++];
@@ -120,8 +125,15 @@ void Queue::issue(const Batch &words, Handle target) {
     parameters.clear();
     for (unsigned i = 0; i < kernel.parameters; ++i)
       parameters.push_back(const_cast<uint64_t *>(word++));
-    driver.cuLaunchKernel(kernel.function, blocks, 1, 1, kernel.threads, 1, 1, kernel.sharedBytes,
-                          target, parameters.data(), nullptr);
+    if (std::exchange(followsKernel, true) && kernel.overlaps && canOverlap) {
+      LaunchAttribute early{kProgrammaticSerialization, 1};
+      LaunchConfig config{
+          {blocks, 1, 1}, {kernel.threads, 1, 1}, kernel.sharedBytes, target, &early, 1};
+      driver.cuLaunchKernelEx(&config, kernel.function, parameters.data(), nullptr);
+    } else {
+      driver.cuLaunchKernel(kernel.function, blocks, 1, 1, kernel.threads, 1, 1, kernel.sharedBytes,
+                            target, parameters.data(), nullptr);
+    }
   }
 }
 

@@ -80,6 +80,8 @@ public:
     isInitialized = true;
   }
 
+  void cuDriverGetVersion(int *version) { *version = 13000; }
+
   void cuDeviceGet(int *device, int ordinal) {
     requireDevice(ordinal);
     *device = ordinal;
@@ -212,6 +214,16 @@ public:
         throw Refusal{kLaunchFailed, "kernel " + launched.name + ", " + error.what()};
       }
     });
+  }
+
+  void cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **parameters,
+                        void **extra) {
+    for (const LaunchAttribute &attribute : std::span(config->attributes, config->attributeCount))
+      require(attribute.id == kProgrammaticSerialization, kInvalidValue,
+              "the attribute is not simulated");
+    cuLaunchKernel(function, config->grid[0], config->grid[1], config->grid[2], config->block[0],
+                   config->block[1], config->block[2], config->sharedBytes, config->stream,
+                   parameters, extra);
   }
 
   void cuStreamCreate(Handle *stream, unsigned flags) {
