@@ -1,11 +1,11 @@
-"""BERT-base and ResNet-50 in plain PyTorch, with weights and inputs that follow from a seed."""
+"""BERT-base, ResNet-50 and a decoder in plain PyTorch, with weights and inputs from a seed."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, relu, scaled_dot_product_attention
+from torch.nn.functional import gelu, relu, scaled_dot_product_attention, silu
 
 Inputs = dict[str, Tensor]
 VOCABULARY = 30522
@@ -79,22 +79,76 @@ def resnet(width: int, depths: tuple[int, ...]) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000))
 
 
-def text(length: int) -> Inputs:
+class DecoderLayer(nn.Module):
+    """Llama's, for one new token. Three heads share each head of the cache."""
+
+    def __init__(self, heads: int, past: int) -> None:
+        super().__init__()
+        width = 64 * heads
+        self.query, self.mix = (nn.Linear(width, width, bias=False) for _ in range(2))
+        self.key, self.value = (nn.Linear(width, width // 3, bias=False) for _ in range(2))
+        self.gate, self.up = (nn.Linear(width, width * 8 // 3, bias=False) for _ in range(2))
+        self.down = nn.Linear(width * 8 // 3, width, bias=False)
+        self.first_norm, self.second_norm = (nn.RMSNorm(width, 1e-5) for _ in range(2))
+        # As parameters, the bundle can leave them out.
+        self.keys, self.values = (
+            nn.Parameter(torch.randn(1, heads // 3, past, 64)) for _ in range(2)
+        )
+
+    def forward(self, x: Tensor, angles: Tensor) -> Any:
+        def rotated(heads: Tensor) -> Tensor:
+            low, high = heads.chunk(2, -1)
+            return heads * angles.cos() + torch.cat([-high, low], -1) * angles.sin()
+
+        normed = self.first_norm(x)
+        query, key, value = (
+            project(normed).unflatten(-1, (-1, 64)).transpose(1, 2)
+            for project in (self.query, self.key, self.value)
+        )
+        key, value = torch.cat([self.keys, rotated(key)], 2), torch.cat([self.values, value], 2)
+        attended = scaled_dot_product_attention(rotated(query), key, value, enable_gqa=True)
+        x = x + self.mix(attended.transpose(1, 2).flatten(2))
+        normed = self.second_norm(x)
+        return x + self.down(silu(self.gate(normed)) * self.up(normed))
+
+
+class Decoder(nn.Module):
+    def __init__(self, heads: int, layers: int, past: int) -> None:
+        super().__init__()
+        self.words, self.norm = nn.Embedding(VOCABULARY, 64 * heads), nn.RMSNorm(64 * heads, 1e-5)
+        self.layers = nn.ModuleList(DecoderLayer(heads, past) for _ in range(layers))
+
+    def forward(self, ids: Tensor, angles: Tensor) -> Any:
+        x = self.words(ids)
+        for layer in self.layers:
+            x = layer(x, angles)
+        return self.norm(x) @ self.words.weight.T
+
+
+def text(batch: int, length: int) -> Inputs:
     return {
-        "ids": torch.randint(VOCABULARY, (1, length)),
-        "mask": torch.arange(length)[None] < length - 3,
+        "ids": torch.randint(VOCABULARY, (batch, length)),
+        "mask": torch.arange(length) < length - 3 * torch.arange(1, batch + 1)[:, None],
     }
 
 
-def image(side: int) -> Inputs:
-    return {"input": torch.randn(1, 3, side, side)}
+def token() -> Inputs:
+    return {"ids": torch.randint(VOCABULARY, (1, 1)), "angles": torch.randn(32).repeat(2)}
+
+
+def images(batch: int, side: int) -> Inputs:
+    return {"input": torch.randn(batch, 3, side, side)}
 
 
 MODELS: dict[str, Callable[[], tuple[nn.Module, Inputs]]] = {
-    "bert-base": lambda: (Bert(768, 12), text(128)),
-    "resnet50": lambda: (resnet(64, (3, 4, 6, 3)), image(224)),
-    "bert-tiny": lambda: (Bert(64, 1), text(12)),
-    "resnet-tiny": lambda: (resnet(8, (1, 1)), image(24)),
+    "bert-base": lambda: (Bert(768, 12), text(1, 128)),
+    "bert-8x512": lambda: (Bert(768, 12), text(8, 512)),
+    "resnet50": lambda: (resnet(64, (3, 4, 6, 3)), images(1, 224)),
+    "resnet50-32": lambda: (resnet(64, (3, 4, 6, 3)), images(32, 224)),
+    "decoder": lambda: (Decoder(9, 30, 1023), token()),
+    "bert-tiny": lambda: (Bert(64, 1), text(1, 12)),
+    "resnet-tiny": lambda: (resnet(8, (1, 1)), images(1, 24)),
+    "decoder-tiny": lambda: (Decoder(3, 1, 9), token()),
 }
 
 

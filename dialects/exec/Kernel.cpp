@@ -9,7 +9,7 @@ namespace kiln::exec {
 Kernel::Kernel(KernelOp op) : op(op) {
   for (Operation &each : op.front())
     if (each.hasTrait<trait::Anchor>())
-      anchor = &each;
+      stagedNorm = dyn_cast_if_present<NormalizeOp>(std::exchange(anchor, &each));
   for (Value value : op.front().getTerminator()->getOperands()) {
     // A lone copy runs in the order of its result, so that its stores are contiguous.
     auto permute = value.getDefiningOp<PermuteOp>();
@@ -63,6 +63,11 @@ Size Kernel::bytes() const {
     total += elements * byteWidth(dtypeOf(argument));
   }
   return total;
+}
+
+bool hasRowsOf(NormalizeOp norm, OpOperand &staged) {
+  auto matmul = dyn_cast<RowMatmulOp>(staged.getOwner());
+  return matmul && shapeOf(norm).back() == shapeOf(matmul.getRhs()).back();
 }
 
 static UnpackOp unpackingIn(const Kernel &kernel) {

@@ -45,8 +45,14 @@ struct Kernel {
   KernelOp op;
   /// Null in a kernel of inlinable ops alone.
   mlir::Operation *anchor = nullptr;
+  /// One that the anchor's staged operand is made from, or null.
+  NormalizeOp stagedNorm;
   llvm::SmallVector<Result, 1> results;
 };
+
+/// Whether `norm` has the rows of `staged`, an operand that the target stages, and so can be in its
+/// kernel if only elementwise ops and reshapes lie between them.
+bool hasRowsOf(NormalizeOp norm, mlir::OpOperand &staged);
 
 /// The kernel's legal schedules, cheapest first. Once its operand is packed, only those that read
 /// that packing are left.

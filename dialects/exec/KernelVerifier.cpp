@@ -24,6 +24,22 @@ bool onlyFeedsEpilogue(const Kernel &kernel) {
   return true;
 }
 
+bool onlyFeedsStagedOperand(const Kernel &kernel) {
+  Target target = targetOf(kernel.op);
+  OpOperand &staged = kernel.anchor->getOpOperand(0);
+  if (!target || !target.stages(staged) || !hasRowsOf(kernel.stagedNorm, staged))
+    return false;
+  SetVector<Operation *> followers;
+  followers.insert(kernel.stagedNorm);
+  for (size_t next = 0; next < followers.size(); ++next)
+    for (OpOperand &use : followers[next]->getUses())
+      if (use.getOwner()->hasTrait<trait::Elementwise>() || isa<ReshapeOp>(use.getOwner()))
+        followers.insert(use.getOwner());
+      else if (&use != &staged)
+        return false;
+  return true;
+}
+
 LogicalResult verifyAnchor(const Kernel &kernel) {
   Value anchor = kernel.anchor->getResult(0);
   return Constraints(kernel.op)
@@ -51,7 +67,7 @@ LogicalResult KernelOp::verifyRegions() {
   auto isAnchor = [](Operation &op) { return op.hasTrait<trait::Anchor>(); };
   constraints.need(llvm::all_of(getArgumentTypes(), isCoreTensor), "tensors as its arguments")
       .need(isa<ReturnOp>(front().back()), "to end in exec.return")
-      .need(llvm::count_if(front(), isAnchor) <= 1, "at most one anchor");
+      .need(llvm::count_if(front(), isAnchor) <= 2, "at most one anchor");
   for (Operation &op : front().without_terminator())
     constraints.need(isa<InlinableOpInterface>(op) || isAnchor(op),
                      "only an anchor and inlinable ops, not " + op.getName().getStringRef());
@@ -65,6 +81,9 @@ LogicalResult KernelOp::verifyRegions() {
     constraints.need(llvm::is_contained(sizes, Size::symbol(name)),
                      "'" + name + "' among its 'sizes'");
   Kernel kernel(*this);
+  constraints.need(llvm::count_if(front(), isAnchor) <= 1 ||
+                       (kernel.stagedNorm && onlyFeedsStagedOperand(kernel)),
+                   "at most one anchor");
   for (const Kernel::Result &result : kernel.results)
     constraints.need(shapeOf(result.value) == shapeOf(kernel.results[0].value) ||
                          (kernel.anchor && kernel.anchor->getNumResults() > 1),

@@ -19,10 +19,12 @@ void Lifetimes::alias(Value value, Value source) {
 }
 
 void Lifetimes::visit(Operation *op) {
+  auto dispatch = dyn_cast<DispatchOp>(op);
+  DispatchOp follower = dispatch ? followerOf(dispatch, symbols) : nullptr;
   for (Value operand : op->getOperands())
     for (Value owner : owners.lookup(operand)) {
       // What a loop reads from outside must last for every iteration.
-      Operation *reader = op;
+      Operation *reader = follower ? follower : op;
       for (auto loop = op->getParentOfType<WhileOp>();
            loop && !loop->isAncestor(owner.getDefiningOp());
            loop = loop->getParentOfType<WhileOp>())
@@ -30,9 +32,9 @@ void Lifetimes::visit(Operation *op) {
       ends[owner] = std::max(ends[owner], times[reader]);
     }
   for (OpResult result : op->getResults()) {
-    if (isa<DispatchOp>(op)) {
+    if (dispatch) {
       owners[result] = {result};
-      ends[result] = times[op];
+      ends[result] = times[follower ? follower : op];
     }
     // A loop copies what it carries, so its result is no memory of its body's.
     if (isa<ReshapeOp, WhileOp>(op))
@@ -41,6 +43,25 @@ void Lifetimes::visit(Operation *op) {
       for (Region &branch : op->getRegions())
         alias(result, branch.front().getTerminator()->getOperand(result.getResultNumber()));
   }
+}
+
+DispatchOp followerOf(DispatchOp dispatch, SymbolTableCollection &symbols) {
+  if (Target target = targetOf(dispatch->getParentOfType<ProgramOp>());
+      !target || !target.joinsRows())
+    return nullptr;
+  Operation *next = dispatch->getNextNode();
+  while (isa_and_present<ReshapeOp, ReadOp>(next))
+    next = next->getNextNode();
+  auto follower = dyn_cast_if_present<DispatchOp>(next);
+  auto has = [&](DispatchOp op, auto isWanted) {
+    auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(op, op.getKernelAttr());
+    return kernel && llvm::any_of(kernel.getBody().getOps(), isWanted);
+  };
+  auto isMatmul = llvm::IsaPred<RowMatmulOp>;
+  return follower && !follower.getFaults() && has(dispatch, isMatmul) && !has(follower, isMatmul) &&
+                 has(follower, llvm::IsaPred<SoftmaxOp, NormalizeOp>)
+             ? follower
+             : nullptr;
 }
 
 Value skipReshapes(Value value) {

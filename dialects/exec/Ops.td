@@ -66,7 +66,8 @@ def Exec_KernelOp : Exec_FunctionOp<"kernel"> {
   let description = [{
     A kernel has at most one *anchor*, which sets its loops. The rest are inlinable ops, and those
     that follow the anchor are elementwise. There may be any number of results. They have one
-    shape, but for a last `kiln.permute` of each, unless they are an anchor's own.
+    shape, but for a last `kiln.permute` of each, unless they are an anchor's own. Where the target
+    stages a matmul's left operand, a `kiln.normalize` of its rows may come before the anchor.
 
     `sizes` are the named sizes that the kernel uses. `schedule` is one of those that the target
     lists for it. `ties` has, for each result, the operand whose memory it takes, or -1. Such a

@@ -16,6 +16,12 @@ def Exec_Target : AttrInterface<"Target"> {
         Where an anchor reads `operand` straight from memory: the use, at or beyond its views and
         padding, that must be a stored tensor. Null where it computes the operand's elements.
       }], "::mlir::OpOperand *", "useInMemory", (ins "::mlir::OpOperand &":$operand)>,
+    InterfaceMethod<[{
+        Whether `operand` is so small that each block of an anchor's kernel computes all of it, once,
+        to spare a launch.
+      }], "bool", "stages", (ins "::mlir::OpOperand &":$operand), "", "return false;">,
+    InterfaceMethod<"Whether a matmul's launch may also do a softmax or a normalisation after it.",
+      "bool", "joinsRows", (ins), "", "return false;">,
     InterfaceMethod<"Every legal schedule of a kernel.",
       "::kiln::exec::Candidates", "schedules", (ins "const ::kiln::exec::Kernel &":$kernel)>,
     InterfaceMethod<"How a legal schedule wants a matmul's right operand. Null for as it lies.",

@@ -47,7 +47,7 @@ enum {
 };
 
 /* Dense, row-major and aligned for its elements. For a model on a GPU, the data of an input, or
- * from an output allocator, may be the device's. */
+ * from an output allocator, may be the device's: if aligned to 16 bytes, it is used in place. */
 typedef struct kiln_tensor {
   void *data;
   const int64_t *shape;
@@ -63,6 +63,11 @@ typedef struct kiln_model kiln_model;
  * `threads` may be 0 for as many as the process is allowed, and the path "-" is standard input or
  * output. */
 kiln_status kiln_model_load(const char *path, int32_t threads, kiln_model **model);
+
+/* The same for a model that was compiled for a GPU, with the number of the visible GPU to run on.
+ * `kiln_model_load` takes number 0. A model that is bound from this one uses the same GPU. */
+kiln_status kiln_model_load_on_device(const char *path, int32_t device, int32_t threads,
+                                      kiln_model **model);
 
 /* Makes a model with other weights, and leaves `model` as it is. `names` are `state_dict` names;
  * `prefix`, or NULL, is what the model's names have in front of them. Any floating dtype serves

@@ -165,11 +165,6 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
   if (exec::targetOf(module) || exec::isFused(module))
     return failed(checkCanResume(module, options)) ? failure()
                                                    : compileLaidOut(module, options, path);
-  if (const auto &settings = options.precision.settings;
-      settings && settings->format.bits != 0 && backendNamed(options.target.backend).isForGpu())
-    return emitError(UnknownLoc::get(module.getContext()))
-           << "--target " << options.target.backend << " has no kernels for --precision "
-           << settings->format.name() << ": use fp16 or bf16";
   if (failed(runPasses(module, [&](OpPassManager &passes) {
         buildFrontendPipeline(passes);
         passes.addPass(createSimplifyPass(options.rewrites));

@@ -9,6 +9,7 @@ namespace kiln::abi {
 /// The alignment of the arena, of scratch memory, of reserved buffers and of weights. Inputs and
 /// outputs need only the alignment of their elements.
 inline constexpr int64_t kAlignment = 64;
+inline constexpr int64_t kGpuAlignment = 16;
 
 /// One call of an entry point. Opaque to generated code.
 struct Call;
@@ -27,10 +28,13 @@ using Kernel = void (*)(const void *arguments, int64_t task, void *scratch, Faul
 /// A kernel on a GPU takes the words of its `arguments`, then scratch memory that the whole grid
 /// shares, then its `Fault`.
 inline constexpr int64_t kAddedGpuParameters = 2;
+/// A kernel that `counts` gets so many 32-bit zeros as its scratch memory, and leaves them zero.
+inline constexpr int64_t kGpuCounters = 8192;
 
 /// What generated code may ask of the runtime. A function that fails records why and returns null
 /// or non-zero; the entry point then returns non-zero at once. Zero bytes get a non-null pointer.
-/// In code for a GPU, every tensor is in the GPU's memory and aligned to `kAlignment`.
+/// In code for a GPU, every tensor is in the GPU's memory. Its inputs and outputs are aligned
+/// to `kGpuAlignment`, and the rest to `kAlignment`.
 struct HostTable {
   /// The arena, grown to `bytes` if it is smaller. Asked for at most once in a call.
   void *(*arena)(Call *, int64_t bytes);

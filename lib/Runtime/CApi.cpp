@@ -19,7 +19,8 @@ static_assert(KILN_INVALID_ARGUMENT == int(Cause::InvalidArgument) &&
               KILN_OUT_OF_MEMORY == int(Cause::OutOfMemory));
 
 struct kiln_model {
-  explicit kiln_model(Artifact artifact) : model(std::move(artifact)), info(model.manifest()) {}
+  kiln_model(Artifact artifact, std::optional<int> device)
+      : model(std::move(artifact), device), info(model.manifest()) {}
 
   Model model;
   ModelInfo info;
@@ -95,6 +96,13 @@ std::vector<NamedTensor> toStateDict(std::span<const char *const> names,
   return stateDict;
 }
 
+kiln_status load(const char *path, std::optional<int> device, int32_t threads, kiln_model **model) {
+  return guard([&] {
+    nonNull(model, "model");
+    *model = new kiln_model(Artifact::load(nonNull(path, "path"), threads), device);
+  });
+}
+
 /// `warns` is whether to report the parameters that `flags` allows to be missing.
 kiln_status bind(const kiln_model *model, const char *const *names, const kiln_tensor *tensors,
                  size_t count, const char *prefix, uint32_t flags, bool warns, int32_t threads,
@@ -115,7 +123,8 @@ kiln_status bind(const kiln_model *model, const char *const *names, const kiln_t
                                          .ignoreUnknown = "KILN_BIND_ALLOW_UNKNOWN"}));
     if (!check.missing.empty() && !(flags & KILN_BIND_ALLOW_MISSING))
       throw Error(Cause::InvalidArgument, check.describeMissing());
-    auto made = std::make_unique<kiln_model>(bindWeights(artifact, stateDict, renaming, threads));
+    auto made = std::make_unique<kiln_model>(bindWeights(artifact, stateDict, renaming, threads),
+                                             model->model.device());
     if (!check.missing.empty() && warns)
       std::fprintf(stderr, "kiln_model_bind: warning: %s; the old values stay\n",
                    check.describeMissing().c_str());
@@ -129,15 +138,25 @@ const kiln::manifest::ManifestT &kiln::runtime::manifestOf(const kiln_model &mod
   return model.model.manifest();
 }
 
+void kiln::runtime::setStream(kiln_context &context, void *stream) {
+  context.context.setStream(stream);
+}
+
+const kiln_tensor &kiln::runtime::outputOf(const kiln_context &context, size_t index) {
+  return context.context.output(index);
+}
+
 const char *kiln_last_error(void) { return lastError.c_str(); }
 
 const char *kiln_version(void) { return KILN_VERSION; }
 
 kiln_status kiln_model_load(const char *path, int32_t threads, kiln_model **model) {
-  return guard([&] {
-    nonNull(model, "model");
-    *model = new kiln_model(Artifact::load(nonNull(path, "path"), threads));
-  });
+  return load(path, std::nullopt, threads, model);
+}
+
+kiln_status kiln_model_load_on_device(const char *path, int32_t device, int32_t threads,
+                                      kiln_model **model) {
+  return load(path, device, threads, model);
 }
 
 kiln_status kiln_model_bind(const kiln_model *model, const char *const *names,

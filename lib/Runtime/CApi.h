@@ -8,4 +8,10 @@ namespace kiln::runtime {
 
 const manifest::ManifestT &manifestOf(const kiln_model &model);
 
+/// The `CUstream` on which a model for a GPU runs. Null stands for the context's own.
+void setStream(kiln_context &context, void *stream);
+
+/// For an output allocator: the shape and dtype of the output that it is asked for.
+const kiln_tensor &outputOf(const kiln_context &context, size_t index);
+
 } // namespace kiln::runtime

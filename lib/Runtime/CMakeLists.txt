@@ -32,11 +32,15 @@ add_library(KilnRuntimeCore STATIC
   Base/Text.cpp
   Base/ThreadCount.cpp
   Base/ThreadPool.cpp
+  Cuda/Batch.cpp
   Cuda/Device.cpp
   Cuda/Driver.cpp
+  Cuda/Graph.cpp
+  Cuda/GraphCache.cpp
   Cuda/Program.cpp
   Cuda/Queue.cpp
   Cuda/Session.cpp
+  Cuda/Staging.cpp
   Execution/Context.cpp
   Execution/Executor.cpp
   Execution/Host.cpp

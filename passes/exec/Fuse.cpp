@@ -19,14 +19,11 @@ namespace {
 
 /// The op by which a kernel is known in profiles: its anchor, else its last op that does work.
 TensorOpInterface mainOpOf(const Subgraph &subgraph) {
-  Operation *main = subgraph.ops.back();
-  for (Operation *op : subgraph.ops) {
-    if (op->hasTrait<trait::Anchor>())
-      return cast<TensorOpInterface>(op);
-    if (!isFree(op))
-      main = op;
-  }
-  return cast<TensorOpInterface>(main);
+  auto backwards = llvm::reverse(subgraph.ops);
+  auto main = llvm::find_if(backwards, [](Operation *op) { return op->hasTrait<trait::Anchor>(); });
+  if (main == backwards.end())
+    main = llvm::find_if_not(backwards, isFree);
+  return cast<TensorOpInterface>(main == backwards.end() ? subgraph.ops.back() : *main);
 }
 
 /// A loop that fills a tensor a row at a time would otherwise copy all of it at each step.

@@ -1,5 +1,7 @@
 #include "passes/exec/Grouping.h"
 
+#include "dialects/exec/Kernel.h"
+
 #include "mlir/IR/Iterators.h"
 
 using namespace mlir;
@@ -20,6 +22,9 @@ struct Demand {
   /// Whether each element would be computed several times.
   bool repeated = false;
   int views = 0;
+  /// The operand that it is for, if the target stages that, and whether it is for the same element.
+  OpOperand *staged = nullptr;
+  bool keepsRows = false;
 
   bool operator==(const Demand &other) const { return root == other.root && path == other.path; }
 };
@@ -44,10 +49,13 @@ class Grouping {
 public:
   explicit Grouping(FunctionOpInterface function) : target(exec::targetOf(function)) {
     function->walk([&](Operation *op) {
-      auto isEpilogue = [&](Value operand) { return epilogues.contains(operand.getDefiningOp()); };
-      if (op->hasTrait<trait::TakesEpilogue>() ||
-          (op->hasTrait<trait::Elementwise>() && llvm::any_of(op->getOperands(), isEpilogue)))
-        epilogues.insert(op);
+      if (op->hasTrait<trait::TakesEpilogue>())
+        epilogues[op] = op;
+      if (op->hasTrait<trait::Elementwise>())
+        for (Value operand : op->getOperands())
+          if (Operation *anchor = epilogues.lookup(operand.getDefiningOp());
+              anchor && (!epilogues.contains(op) || !isa<NormalizeOp>(anchor)))
+            epilogues[op] = anchor;
     });
     function->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) { visit(op); });
   }
@@ -116,17 +124,28 @@ private:
     if (own.size() > 1 || (demand.repeated && !isPadding(op)) ||
         demand.root->getBlock() != op->getBlock() || opCounts[demand.root] >= kMostOpsInKernel)
       return false;
-    // The anchor before `op` cannot join this kernel. It is cheaper to store `op` than the anchor.
-    if (narrows(op) && epilogues.contains(op) &&
-        (demand.path != 0 || anchored.contains(demand.root)))
-      return false;
-    bool takesEpilogue = op->hasTrait<trait::TakesEpilogue>();
-    if (op->hasTrait<trait::Anchor>() &&
-        !(takesEpilogue && demand.path == 0 && anchored.insert(demand.root).second))
+    if (!(demand.staged && epilogues.contains(op) ? admitToStaging(op, demand) : admit(op, demand)))
       return false;
     ++opCounts[demand.root];
     rootOf[op] = demand.root;
     return true;
+  }
+
+  bool admit(Operation *op, const Demand &demand) {
+    // The anchor before `op` cannot join this kernel. It is cheaper to store `op` than the anchor.
+    if (narrows(op) && epilogues.contains(op) &&
+        (demand.path != 0 || anchored.contains(demand.root)))
+      return false;
+    return !op->hasTrait<trait::Anchor>() ||
+           (op->hasTrait<trait::TakesEpilogue>() && demand.path == 0 &&
+            anchored.insert(demand.root).second);
+  }
+
+  /// Of anchors and their epilogues, only one normalisation is worth repeating in each block.
+  bool admitToStaging(Operation *op, const Demand &demand) {
+    auto norm = dyn_cast<NormalizeOp>(epilogues.lookup(op));
+    return norm && demand.keepsRows && exec::hasRowsOf(norm, *demand.staged) &&
+           (op != norm || normalized.insert(demand.root).second);
   }
 
   /// Makes a value that must be stored a further result of the first kernel that needs it, if that
@@ -164,6 +183,11 @@ private:
             permute && op == demand.root && permute.getOrder().back() == rankOf(permute) - 1;
         if (!op->hasTrait<trait::Elementwise>() && !ordersRows)
           demand.path = ++paths;
+        if (target && target.stages(operand))
+          demand.staged = &operand;
+        demand.keepsRows =
+            demand.staged == &operand ||
+            (demand.keepsRows && (op->hasTrait<trait::Elementwise>() || isa<ReshapeOp>(op)));
         demand.repeated |= cast<TensorOpInterface>(op).rereads(operand);
         demand.views = isa<ViewOpInterface>(op) ? demand.views + 1 : 0;
         if (demand.views > kLongestViewChain)
@@ -178,9 +202,10 @@ private:
   DenseMap<Value, SmallVector<Demand>> demands;
   DenseSet<Value> stored;
   DenseSet<OpOperand *> memoryUses;
-  DenseSet<Operation *> anchored;
-  /// The anchors that take an epilogue, and the ops that could be one.
-  DenseSet<Operation *> epilogues;
+  /// The roots of kernels that have an anchor, and of those that have a staged normalisation.
+  DenseSet<Operation *> anchored, normalized;
+  /// The anchors that take an epilogue and the ops that could be one, each with its anchor.
+  DenseMap<Operation *, Operation *> epilogues;
   DenseMap<Operation *, int> opCounts;
   /// By the op that ends a kernel, last first.
   llvm::MapVector<Operation *, SmallVector<Value, 1>> results;

@@ -102,7 +102,12 @@ std::optional<int> unmaskedSide(MapOp select) {
 }
 
 Value formAttention(MatmulOp op, Graph &graph) {
-  auto softmax = op.getLhs().getDefiningOp<SoftmaxOp>();
+  Value weights = op.getLhs();
+  // A model in half precision rounds them.
+  if (auto rounding = weights.getDefiningOp<CastOp>();
+      rounding && rounding->hasOneUse() && isHalf(dtypeOf(weights)))
+    weights = rounding.getInput();
+  auto softmax = weights.getDefiningOp<SoftmaxOp>();
   if (!softmax || !softmax->hasOneUse())
     return nullptr;
   Value bias;

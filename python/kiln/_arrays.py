@@ -2,12 +2,14 @@
 
 import functools
 import sys
+import types
 from typing import Any
 
 import numpy as np
 
 from kiln._runtime import Error
 
+# In the order of `kiln_dtype`.
 _DTYPE_NAMES = {
     "bool": "bool",
     "uint8": "u8",
@@ -26,6 +28,10 @@ NUMPY_NAMES = {ours: theirs for theirs, ours in _DTYPE_NAMES.items()}
 def is_torch(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_cuda(value: Any) -> bool:
+    return is_torch(value) and value.is_cuda
 
 
 def is_array(value: object) -> bool:
@@ -47,18 +53,23 @@ def dtype_name(dtype: object) -> str | None:
     return _DTYPE_NAMES.get(str(dtype).removeprefix("torch."))
 
 
-def dense(value: Any, label: str) -> Any:
-    """`value` in row-major order, copied only where it has to be. Errors call it `label`."""
+def dense(value: Any, label: str, gpu: int | None = None) -> Any:
+    """`value` in row-major order, copied only where it has to be. Errors call it `label`.
+
+    It must be on the CPU, or on the GPU that has the number `gpu`.
+    """
     from_torch = is_torch(value)
     if not from_torch and not isinstance(value, np.ndarray | np.generic):
         raise Error(f"{label} must be a torch tensor or a NumPy array, not {type(value).__name__}")
     if dtype_name(value.dtype) is None:
         raise Error(f"{label} has the unsupported dtype {value.dtype}")
-    return _dense_tensor(value, label) if from_torch else _dense_array(value)
+    return _dense_tensor(value, label, gpu) if from_torch else _dense_array(value)
 
 
 def dense_parameter(value: Any, label: str) -> Any:
     """As `dense`, but takes floating dtypes that the runtime lacks too, such as those of 8 bits."""
+    if is_cuda(value):
+        value = value.detach().cpu()
     if is_array(value) and dtype_name(value.dtype) is None:
         if is_torch(value) and value.is_floating_point():
             value = value.float()
@@ -67,12 +78,13 @@ def dense_parameter(value: Any, label: str) -> Any:
     return dense(value, label)
 
 
-def _dense_tensor(tensor: Any, label: str) -> Any:
+def _dense_tensor(tensor: Any, label: str, gpu: int | None) -> Any:
     torch = sys.modules["torch"]
     if torch.jit.is_tracing():
         raise Error("a compiled model cannot be traced: the trace would keep this call's results")
-    if not tensor.is_cpu:
-        raise Error(f"{label} is on {tensor.device}; move it to the CPU")
+    if not (tensor.is_cpu or (tensor.is_cuda and tensor.get_device() == gpu)):
+        places = "the CPU" if gpu is None else f"cuda:{gpu}, where the model is, or to the CPU"
+        raise Error(f"{label} is on {tensor.device}; move it to {places}")
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise Error(f"{label} is sparse or nested; make it dense")
     if tensor.requires_grad:
@@ -98,6 +110,23 @@ def _as_numpy(value: Any) -> Any:
     """The same memory, though not always the same dtype."""
     if not is_torch(value):
         return value
+    if value.is_cuda:
+        return _addresses_of(value)
     is_bfloat = dtype_name(value.dtype) == "bf16"
     tensor = value.detach()
     return (tensor.view(sys.modules["torch"].int16) if is_bfloat else tensor).numpy(force=True)
+
+
+def _addresses_of(tensor: Any) -> Any:
+    """An array with the addresses of a tensor on a GPU. It must never be read."""
+    if not tensor.numel():
+        return np.empty(0)
+    size = tensor.element_size()
+    interface = {
+        "version": 3,
+        "data": (tensor.data_ptr(), True),
+        "typestr": f"|V{size}",
+        "shape": tuple(tensor.shape),
+        "strides": tuple(size * step for step in tensor.stride()),
+    }
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface))

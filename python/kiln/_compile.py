@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from kiln import _flags, _tools
+from kiln import _cuda, _flags, _tools
 from kiln._examples import Examples, Parameters
 from kiln._model import Model
 from kiln._runtime import Error
@@ -25,6 +25,7 @@ def compile(
     example_inputs: Any = None,
     *,
     threads: int | None = None,
+    device: Any = None,
     check_inputs: Any = None,
     **options: Any,
 ) -> Model:
@@ -33,11 +34,19 @@ def compile(
     `example_inputs` is a tensor, a tuple of arguments, or a dict of them by name. What is not yet
     TorchScript is traced on it, and the trace is then checked across the bounds of any named sizes,
     or else on each item of the list `check_inputs`.
-    `options` are kiln-compile's, as in `precision="fp16"`.
+    `options` are kiln-compile's, as in `precision="fp16"`. With a `device`, or with examples on a
+    GPU, the target is that GPU.
     """
+    if device is None and options.get("target") in (None, "cuda"):
+        device = _cuda.device_of(example_inputs)
+    if device is not None:
+        device = _cuda.number_of(device)
+        options["target"] = options.get("target") or "cuda"
+        options["gpu_arch"] = options.get("gpu_arch") or _cuda.architecture_of(device)
+    example_inputs, check_inputs = _cuda.on_cpu(example_inputs), _cuda.on_cpu(check_inputs)
     spelled = {name: _flags.option_values(name, value) for name, value in options.items()}
     spelled = {name: values for name, values in spelled.items() if values}
-    compiler = _Compiler(spelled, threads)
+    compiler = _Compiler(spelled, threads, device)
     if isinstance(module_or_path, str | os.PathLike):
         _note_unused(check_inputs)
         return compiler.compile_file(Path(module_or_path).absolute(), example_inputs)
@@ -48,7 +57,9 @@ def compile(
     if isinstance(module_or_path, torch.jit.ScriptModule | torch.jit.ScriptFunction):
         _note_unused(check_inputs)
         return compiler.compile_script(module_or_path, example_inputs)
-    return compiler.compile_by_tracing(module_or_path, example_inputs, check_inputs)
+    return compiler.compile_by_tracing(
+        _cuda.program_on_cpu(module_or_path), example_inputs, check_inputs
+    )
 
 
 def _note_unused(check_inputs: Any) -> None:
@@ -63,10 +74,11 @@ def _warn(messages: list[str]) -> None:
 
 
 class _Compiler:
-    def __init__(self, options: Options, threads: int | None) -> None:
+    def __init__(self, options: Options, threads: int | None, device: int | None) -> None:
         self._tool, self._environment = _tools.locate("kiln-compile")
         self._options = options
         self._threads = threads
+        self._device = device
         self._method = options.get("method", ["forward"])[-1]
         self._constants = [entry.partition("=")[0] for entry in options.get("const", [])]
 
@@ -160,4 +172,4 @@ class _Compiler:
                 raise Error(((killed if done.returncode < 0 else "") + done.stdout).strip())
             remarks = done.stdout.splitlines(keepends=True)
             sys.stderr.writelines(line for line in remarks if not line.startswith("wrote "))
-            return Model(artifact, self._threads)
+            return Model(artifact, self._threads, device=self._device)

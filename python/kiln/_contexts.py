@@ -3,10 +3,14 @@
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from kiln import _runtime
 from kiln._runtime import Error
+
+# Runs a method, by its number, on arrays.
+Call = Callable[[_runtime.Context, int, list[Any]], list[Any]]
 
 
 class ForkSafeLock:
@@ -42,7 +46,7 @@ class ContextPool:
         self._threads = threads
         self._idle: list[_runtime.Context] = []
 
-    def run(self, method: int, arrays: list[Any], torch: bool) -> list[Any]:
+    def run(self, call: Call, method: int, arrays: list[Any]) -> list[Any]:
         # pop and append are atomic, so calls take no lock.
         try:
             context = self._idle.pop()
@@ -50,7 +54,7 @@ class ContextPool:
             context = None
         context = context or _runtime.Context(self.model, self._threads)
         try:
-            return context.run(method, arrays, torch)
+            return call(context, method, arrays)
         finally:
             self._idle.append(context)
 
@@ -67,12 +71,12 @@ class StatefulContext:
         self._context: _runtime.Context | None = None
         self._turn = ForkSafeLock()
 
-    def run(self, method: int, arrays: list[Any], torch: bool) -> list[Any]:
+    def run(self, call: Call, method: int, arrays: list[Any]) -> list[Any]:
         with self._turn.lock:
             if self._turn.was_held_at_fork:
                 raise Error("the process forked in the middle of a call; call reset_state() first")
             self._context = self._context or _runtime.Context(self.model, self._threads)
-            return self._context.run(method, arrays, torch)
+            return call(self._context, method, arrays)
 
     def reset_state(self) -> None:
         with self._turn.lock:

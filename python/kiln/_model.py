@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kiln import _arrays, _numbers, _runtime, _writes
+from kiln import _arrays, _cuda, _numbers, _runtime, _writes
 from kiln._arguments import FixedArguments, Signature, Spec
 from kiln._contexts import ContextPool, Contexts, ForkSafeLock, StatefulContext
 from kiln._results import result_builder
@@ -28,22 +28,30 @@ class IncompatibleKeys(NamedTuple):
 
 
 class _Method:
-    def __init__(self, index: int, spec: Spec) -> None:
+    def __init__(self, index: int, spec: Spec, gpu: int | None) -> None:
+        """`gpu` is the number of the GPU whose tensors the method takes, if there is one."""
         self._index = index
+        self._gpu = gpu
         self._inputs: list[Spec] = spec["inputs"]
-        self._written = {i: _label(spec) for i, spec in enumerate(self._inputs) if spec["written"]}
+        self._labels = [f"input {spec['name']!r}" for spec in self._inputs]
+        self._written = {
+            i: self._labels[i] for i, spec in enumerate(self._inputs) if spec["written"]
+        }
         self._signature = Signature(spec)
         self._nest = result_builder(spec["result"])
 
     def call(self, contexts: Contexts, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         values = self._signature.flatten(args, kwargs)
-        arrays = list(map(_input_array, values, self._inputs))
+        arrays = list(map(self._input_array, values, self._inputs, self._labels))
         for i, label in self._written.items():
             _writes.check_writable(values[i], label)
             self._check_unshared(i, values, arrays)
         for i, label in self._written.items():
             _writes.announce(values[i], label)
-        outputs = contexts.run(self._index, arrays, any(map(_arrays.is_torch, arrays)))
+        on_gpu = self._gpu is not None and any(map(_arrays.is_cuda, arrays))
+        outputs = contexts.run(
+            _cuda.caller(self._gpu) if on_gpu else _call_on_host, self._index, arrays
+        )
         for i in self._written:
             _writes.write_back(values[i], arrays[i])
         return self._nest(iter(outputs))
@@ -58,34 +66,36 @@ class _Method:
                     f"which shares memory with input {self._inputs[other]['name']!r}"
                 )
 
-
-def _label(spec: Spec) -> str:
-    return f"input {spec['name']!r}"
-
-
-def _input_array(value: Any, spec: Spec) -> Any:
-    label = _label(spec)
-    if _arrays.is_array(value):
+    def _input_array(self, value: Any, spec: Spec, label: str) -> Any:
+        if _arrays.is_array(value):
+            return _arrays.dense(value, label, self._gpu)
+        if spec["kind"] != "tensor" and _numbers.is_number(value):
+            return _numbers.scalar_input(value, spec, label)
+        if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
+            return _numbers.tensor_input(value, spec["dtype"], label)
         return _arrays.dense(value, label)
-    if spec["kind"] != "tensor" and _numbers.is_number(value):
-        return _numbers.scalar_input(value, spec, label)
-    if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
-        return _numbers.tensor_input(value, spec["dtype"], label)
-    return _arrays.dense(value, label)
+
+
+def _call_on_host(context: _runtime.Context, method: int, arrays: list[Any]) -> list[Any]:
+    return context.run(method, arrays, any(map(_arrays.is_torch, arrays)))
 
 
 class Model:
     """A compiled model, from `kiln.load` or `kiln.compile`. Any number of threads may call it."""
 
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(self, path: Path, threads: int | None = None, *, device: Any = None) -> None:
         self._threads = 0 if threads is None else operator.index(threads)
-        model = _runtime.Model.load(os.fsencode(path), self._threads)
+        self._device = None if device is None else _cuda.number_of(device)
+        model = _runtime.Model.load(os.fsencode(path), self._threads, self._device)
         description = json.loads(model.describe())
+        gpu = (self._device or 0) if description["target"]["name"] == "cuda" else None
         self._contexts_type = StatefulContext if description["state"] else ContextPool
         self._contexts: Contexts = self._contexts_type(model, self._threads)
         self._binding = ForkSafeLock()
         self._calibrated = description["calibrated"]
-        self._methods = {m["name"]: _Method(i, m) for i, m in enumerate(description["methods"])}
+        self._methods = {
+            m["name"]: _Method(i, m, gpu) for i, m in enumerate(description["methods"])
+        }
         self._default = "forward" if "forward" in self._methods else next(iter(self._methods))
         self._fixed: dict[str, FixedArguments] = {}
         # The names in the original's state_dict, where `kiln.compile` has seen it.
@@ -110,7 +120,7 @@ class Model:
             self.save(path)
             with open(path, "rb") as file:
                 known = {"_fixed": self._fixed, "_persistent": self._persistent}
-                return _load_bytes, (file.read(), self._threads), known
+                return _load_bytes, (file.read(), self._threads, self._device), known
 
     def reset_state(self) -> None:
         """Gives the buffers and attributes that methods change their first values again."""
@@ -184,7 +194,7 @@ class Model:
             self._contexts = self._contexts_type(bound, self._threads)
 
 
-def _load_bytes(artifact: bytes, threads: int) -> Model:
+def _load_bytes(artifact: bytes, threads: int, device: int | None = None) -> Model:
     with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
         path = os.path.join(folder, "model.kiln")
         try:
@@ -192,12 +202,13 @@ def _load_bytes(artifact: bytes, threads: int) -> Model:
                 file.write(artifact)
         except OSError as error:
             raise Error(f"cannot write {path!r}: {error.strerror}") from None
-        return Model(path, threads)
+        return Model(path, threads, device=device)
 
 
-def load(path: Path, threads: int | None = None) -> Model:
+def load(path: Path, threads: int | None = None, *, device: Any = None) -> Model:
     """Loads an artifact, which is code: load only what you trust.
 
     Each call of the model uses `threads` threads; by default, as many as the process may use.
+    A model for a GPU runs on `device`, such as `1` or `"cuda:1"`; by default, on the first.
     """
-    return Model(path, threads)
+    return Model(path, threads, device=device)

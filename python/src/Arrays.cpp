@@ -21,6 +21,11 @@ static constexpr nb::dlpack::dtype kDTypes[] = {
     dlpackType(Code::Float, 16), dlpackType(Code::Bfloat, 16), dlpackType(Code::Float, 32),
     dlpackType(Code::Float, 64)};
 
+bool isOnGpu(const Array &array) {
+  return array.device_type() != nb::device::cpu::value &&
+         array.device_type() != nb::device::cuda_host::value;
+}
+
 kiln_tensor toTensor(const Array &array) {
   // A dtype that is not in the table gets a number that the runtime refuses.
   kiln_dtype dtype = std::find(std::begin(kDTypes), std::end(kDTypes), array.dtype()) - kDTypes;

@@ -15,7 +15,9 @@ struct Error : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-using Array = nanobind::ndarray<nanobind::ro, nanobind::c_contig, nanobind::device::cpu>;
+using Array = nanobind::ndarray<nanobind::ro, nanobind::c_contig>;
+
+bool isOnGpu(const Array &array);
 
 /// Valid for as long as `array` is.
 kiln_tensor toTensor(const Array &array);

@@ -3,8 +3,10 @@
 #include "lib/Runtime/Weights/Names.h"
 #include "python/src/Arrays.h"
 
+#include <algorithm>
 #include <cstring>
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
@@ -48,13 +50,54 @@ std::vector<kiln_tensor> toTensors(const std::vector<Array> &arrays) {
   return tensors;
 }
 
+std::vector<kiln_tensor> toHostTensors(const std::vector<Array> &arrays) {
+  if (std::ranges::any_of(arrays, isOnGpu))
+    throw Error("an array is not in the host's memory");
+  return toTensors(arrays);
+}
+
+/// Has Python make the outputs of a call, which meanwhile runs without the GIL.
+struct OutputMaker {
+  static void *allocate(void *user, size_t index, size_t) {
+    auto &self = *static_cast<OutputMaker *>(user);
+    void *data = nullptr;
+    takeGil(self.thread);
+    try {
+      data = self.makeOutput(index);
+    } catch (const std::exception &) {
+      self.failure = std::current_exception();
+    }
+    PyEval_SaveThread();
+    return data;
+  }
+
+  void *makeOutput(size_t index) {
+    const kiln_tensor &output = runtime::outputOf(context, index);
+    tensors[index] = make(std::vector(output.shape, output.shape + output.rank), output.dtype);
+    auto address = nb::cast<uintptr_t>(tensors[index].attr("data_ptr")());
+    // An empty tensor has no memory, and null would fail the call.
+    static std::max_align_t nothing;
+    bool isEmpty = std::count(output.shape, output.shape + output.rank, 0) > 0;
+    return isEmpty ? &nothing : reinterpret_cast<void *>(address);
+  }
+
+  const kiln_context &context;
+  nb::handle make;
+  std::vector<nb::object> tensors;
+  PyThreadState *thread = PyThreadState_Get();
+  std::exception_ptr failure = nullptr;
+};
+
 struct Model {
   explicit Model(kiln_model *model) : handle(model, kiln_model_free) {}
 
-  static Model load(const nb::bytes &path, int threads) {
+  static Model load(const nb::bytes &path, int threads, std::optional<int> device) {
     const char *text = cString(path.c_str(), path.size());
     kiln_model *model;
-    checked([&] { return kiln_model_load(text, threads, &model); });
+    checked([&] {
+      return device ? kiln_model_load_on_device(text, *device, threads, &model)
+                    : kiln_model_load(text, threads, &model);
+    });
     return Model(model);
   }
 
@@ -72,7 +115,7 @@ struct Model {
     std::vector<const char *> keys;
     for (const std::string &name : names)
       keys.push_back(cString(name.c_str(), name.size()));
-    std::vector<kiln_tensor> tensors = toTensors(arrays);
+    std::vector<kiln_tensor> tensors = toHostTensors(arrays);
     const char *start = cString(prefix.c_str(), prefix.size());
     kiln_model *bound;
     checked([&] {
@@ -107,10 +150,10 @@ public:
   ~Context() { kiln_context_free(handle); }
 
   nb::list run(size_t method, const std::vector<Array> &arrays, bool torch) {
-    const kiln_method_info *info = kiln_model_method(model.handle.get(), method);
-    std::vector<Buffer> buffers(info ? info->output_count : 0);
+    std::vector<Buffer> buffers(countOutputs(method));
+    runtime::setStream(*handle, nullptr);
     kiln_context_set_output_allocator(handle, allocateOutput, buffers.data());
-    std::vector<kiln_tensor> inputs = toTensors(arrays);
+    std::vector<kiln_tensor> inputs = toHostTensors(arrays);
     const kiln_tensor *outputs;
     checked([&] { return kiln_run(handle, method, inputs.data(), inputs.size(), &outputs); });
 
@@ -120,9 +163,32 @@ public:
     return results;
   }
 
+  /// `make` takes a shape and a `kiln_dtype`, and returns a dense torch tensor.
+  std::vector<nb::object> runOnStream(size_t method, const std::vector<Array> &arrays,
+                                      uintptr_t stream, nb::handle make) {
+    OutputMaker maker{*handle, make, std::vector<nb::object>(countOutputs(method))};
+    runtime::setStream(*handle, reinterpret_cast<void *>(stream));
+    kiln_context_set_output_allocator(handle, OutputMaker::allocate, &maker);
+    std::vector<kiln_tensor> inputs = toTensors(arrays);
+    const kiln_tensor *outputs;
+    try {
+      checked([&] { return kiln_run(handle, method, inputs.data(), inputs.size(), &outputs); });
+    } catch (const Error &) {
+      if (maker.failure)
+        std::rethrow_exception(maker.failure);
+      throw;
+    }
+    return std::move(maker.tensors);
+  }
+
   void resetState() { kiln_context_reset_state(handle); }
 
 private:
+  size_t countOutputs(size_t method) const {
+    const kiln_method_info *info = kiln_model_method(model.handle.get(), method);
+    return info ? info->output_count : 0;
+  }
+
   static void *allocateOutput(void *buffers, size_t output, size_t bytes) {
     return (static_cast<Buffer *>(buffers)[output] = allocateBuffer(bytes)).get();
   }
@@ -173,7 +239,7 @@ NB_MODULE(_runtime, module) {
   module.attr("version") = kiln_version();
   defineNameCheck(module);
   nb::class_<Model>(module, "Model")
-      .def_static("load", &Model::load)
+      .def_static("load", &Model::load, arg("path"), arg("threads"), arg("device").none())
       .def("check_names", &Model::checkNames, nb::keep_alive<0, 1>())
       .def("bind", &Model::bind, arg("names"), arg("arrays").noconvert(), arg("prefix"),
            arg("threads"))
@@ -182,5 +248,7 @@ NB_MODULE(_runtime, module) {
   nb::class_<Context>(module, "Context")
       .def(nb::init<const Model &, int>())
       .def("reset_state", &Context::resetState)
-      .def("run", &Context::run, arg("method"), arg("arrays").noconvert(), arg("torch"));
+      .def("run", &Context::run, arg("method"), arg("arrays").noconvert(), arg("torch"))
+      .def("run_on_stream", &Context::runOnStream, arg("method"), arg("arrays").noconvert(),
+           arg("stream"), arg("make"));
 }

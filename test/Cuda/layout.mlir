@@ -15,29 +15,29 @@ func.func @image(%x: tensor<1x3x5x5xf16>, %w: tensor<16x3x3x3xf16>) -> tensor<1x
 }
 
 // CHECK-LABEL: @siblings
-// CHECK: exec.row_matmul {{.*}} -> tensor<1x2x24xf32>
+// CHECK: exec.row_matmul {{.*}} -> tensor<1x6x24xf32>
 // CHECK-NEXT: kiln.map tanh
 // CHECK-NOT: exec.row_matmul
-func.func @siblings(%x: tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x16xf32>) {
+func.func @siblings(%x: tensor<6x8xf32>) -> (tensor<6x8xf32>, tensor<6x16xf32>) {
   %a = kiln.read @a : tensor<8x8xf32>
-  %0 = kiln.matmul %x, %a : (tensor<2x8xf32>, tensor<8x8xf32>) -> tensor<2x8xf32>
-  %1 = kiln.map tanh %0 : (tensor<2x8xf32>) -> tensor<2x8xf32>
+  %0 = kiln.matmul %x, %a : (tensor<6x8xf32>, tensor<8x8xf32>) -> tensor<6x8xf32>
+  %1 = kiln.map tanh %0 : (tensor<6x8xf32>) -> tensor<6x8xf32>
   %b = kiln.read @b : tensor<8x16xf32>
-  %2 = kiln.matmul %x, %b : (tensor<2x8xf32>, tensor<8x16xf32>) -> tensor<2x16xf32>
-  %3 = kiln.map tanh %2 : (tensor<2x16xf32>) -> tensor<2x16xf32>
-  return %1, %3 : tensor<2x8xf32>, tensor<2x16xf32>
+  %2 = kiln.matmul %x, %b : (tensor<6x8xf32>, tensor<8x16xf32>) -> tensor<6x16xf32>
+  %3 = kiln.map tanh %2 : (tensor<6x16xf32>) -> tensor<6x16xf32>
+  return %1, %3 : tensor<6x8xf32>, tensor<6x16xf32>
 }
 
 // CHECK-LABEL: @unlike_epilogues
 // CHECK-COUNT-2: exec.row_matmul
-func.func @unlike_epilogues(%x: tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x16xf32>) {
+func.func @unlike_epilogues(%x: tensor<6x8xf32>) -> (tensor<6x8xf32>, tensor<6x16xf32>) {
   %a = kiln.read @a : tensor<8x8xf32>
-  %0 = kiln.matmul %x, %a : (tensor<2x8xf32>, tensor<8x8xf32>) -> tensor<2x8xf32>
-  %1 = kiln.map tanh %0 : (tensor<2x8xf32>) -> tensor<2x8xf32>
+  %0 = kiln.matmul %x, %a : (tensor<6x8xf32>, tensor<8x8xf32>) -> tensor<6x8xf32>
+  %1 = kiln.map tanh %0 : (tensor<6x8xf32>) -> tensor<6x8xf32>
   %b = kiln.read @b : tensor<8x16xf32>
-  %2 = kiln.matmul %x, %b : (tensor<2x8xf32>, tensor<8x16xf32>) -> tensor<2x16xf32>
-  %3 = kiln.map exp %2 : (tensor<2x16xf32>) -> tensor<2x16xf32>
-  return %1, %3 : tensor<2x8xf32>, tensor<2x16xf32>
+  %2 = kiln.matmul %x, %b : (tensor<6x8xf32>, tensor<8x16xf32>) -> tensor<6x16xf32>
+  %3 = kiln.map exp %2 : (tensor<6x16xf32>) -> tensor<6x16xf32>
+  return %1, %3 : tensor<6x8xf32>, tensor<6x16xf32>
 }
 
 // CHECK-LABEL: @heads

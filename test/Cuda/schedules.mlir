@@ -1,10 +1,12 @@
 // RUN: kiln-opt %s --split-input-file --kiln-cuda-layout --kiln-fuse --kiln-schedule | FileCheck %s
+// RUN: kiln-opt %s --split-input-file --kiln-cuda-layout=arch=sm_90a --kiln-fuse --kiln-schedule \
+// RUN:   | FileCheck %s --check-prefix=HOPPER --implicit-check-not='{{x[0-9]+w}}'
 
 !a = tensor<4096x512xf16>
 !b = tensor<512x4096xf16>
 !r = tensor<4096x4096xf32>
 // CHECK-LABEL: @large_tiles_for_much_work
-// CHECK: #cuda.matmul<tile = "128x128">
+// CHECK: #cuda.matmul<tile = "128x128:3">
 func.func @large_tiles_for_much_work(%a: !a, %b: !b) -> !r {
   %0 = kiln.matmul %a, %b : (!a, !b) -> !r
   return %0 : !r
@@ -16,7 +18,9 @@ func.func @large_tiles_for_much_work(%a: !a, %b: !b) -> !r {
 !b = tensor<768x768xf16>
 !r = tensor<128x768xf32>
 // CHECK-LABEL: @small_tiles_occupy_the_gpu
-// CHECK: #cuda.matmul<tile = "32x32">
+// CHECK: #cuda.matmul<tile = "32x32:6">
+// HOPPER-LABEL: @small_tiles_occupy_the_gpu
+// HOPPER: #cuda.matmul<tile = "64x48/4:3">
 func.func @small_tiles_occupy_the_gpu(%a: !a, %b: !b) -> !r {
   %0 = kiln.matmul %a, %b : (!a, !b) -> !r
   return %0 : !r
@@ -28,7 +32,7 @@ func.func @small_tiles_occupy_the_gpu(%a: !a, %b: !b) -> !r {
 !b = tensor<?x768x768xf16, #kiln.shape<"batch", 768, 768>>
 !r = tensor<?x?x768xf32, #kiln.shape<"batch", "n", 768>>
 // CHECK-LABEL: @two_tiles_for_named_sizes
-// CHECK: #cuda.matmul<tile = "32x32", large = "128x128">
+// CHECK: #cuda.matmul<tile = "32x32:6", large = "128x128:3">
 func.func @two_tiles_for_named_sizes(%a: !a, %b: !b) -> !r {
   %0 = kiln.matmul %a, %b : (!a, !b) -> !r
   return %0 : !r
@@ -39,7 +43,7 @@ func.func @two_tiles_for_named_sizes(%a: !a, %b: !b) -> !r {
 !a = tensor<64x128x64xf16>
 !r = tensor<64x128x64xf32>
 // CHECK-LABEL: @many_heads_take_many_queries
-// CHECK: #cuda.attention<queries = 64, keys = 64
+// CHECK: #cuda.attention<queries = 128, keys = 64
 func.func @many_heads_take_many_queries(%a: !a) -> !r {
   %0 = kiln.attention %a, %a, %a scale 0.5 : (!a, !a, !a) -> !r
   return %0 : !r
@@ -50,7 +54,7 @@ func.func @many_heads_take_many_queries(%a: !a) -> !r {
 !a = tensor<2x128x64xf16>
 !r = tensor<2x128x64xf32>
 // CHECK-LABEL: @few_heads_take_few
-// CHECK: #cuda.attention<queries = 16, keys = 64
+// CHECK: #cuda.attention<queries = 16, keys = 128
 func.func @few_heads_take_few(%a: !a) -> !r {
   %0 = kiln.attention %a, %a, %a scale 0.5 : (!a, !a, !a) -> !r
   return %0 : !r
@@ -165,5 +169,28 @@ func.func @few_updates_go_in_order(%a: !a, %b: !b) -> !r {
 // CHECK: #cuda.scatter<latest = true
 func.func @many_updates_compete(%a: !a, %b: !b) -> !r {
   %0 = kiln.scatter %a into %a[%b] dims [-1] : (!a, !a, !b) -> !r
+  return %0 : !r
+}
+
+// -----
+
+!q = tensor<8x1x64xf16>
+!k = tensor<8x2048x64xf16>
+!r = tensor<8x1x64xf32>
+// HOPPER-LABEL: @a_cluster_shares_the_keys_of_one_query
+// HOPPER: #cuda.attention<queries = 16, {{.*}} splits = 8>
+func.func @a_cluster_shares_the_keys_of_one_query(%q: !q, %k: !k) -> !r {
+  %0 = kiln.attention %q, %k, %k scale 0.5 : (!q, !k, !k) -> !r
+  return %0 : !r
+}
+
+// -----
+
+!a = tensor<99x64xf32>
+!r = tensor<64x99xf32>
+// CHECK-LABEL: @a_transposition_goes_in_patches
+// CHECK: #cuda.transpose<dim = 0, lanes = 1>
+func.func @a_transposition_goes_in_patches(%a: !a) -> !r {
+  %0 = kiln.permute %a [1, 0] : (!a) -> !r
   return %0 : !r
 }

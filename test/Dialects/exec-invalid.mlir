@@ -366,3 +366,14 @@ func.func @f(%a: tensor<1x3x4xf32>) {
 
 // expected-error @below {{a packing needs positive columns and depth}}
 module attributes {kiln.x = #exec.packing<columns = 0, depth = 1>} {}
+
+// -----
+
+!x = tensor<1x1x1x4xf32>
+!w = tensor<1x4x4xf32>
+// expected-error @below {{needs at most one anchor}}
+exec.kernel @no_target_stages_this(%x: !x, %w: !w) -> tensor<1x1x4xf32> {
+  %0 = kiln.normalize %x epsilon 1.0e-5 : (!x) -> !x
+  %1 = exec.row_matmul %0, %w : (!x, !w) -> tensor<1x1x4xf32>
+  exec.return %1 : tensor<1x1x4xf32>
+}

@@ -82,6 +82,17 @@ func.func @batch_norm(%x: !image) -> !image {
   return %3 : !image
 }
 
+// CHECK-LABEL: @attention_of_halves
+// CHECK: kiln.attention
+// CHECK-NEXT: return
+func.func @attention_of_halves(%x: tensor<2x2xf16>) -> !s {
+  %0 = kiln.matmul %x, %x : (tensor<2x2xf16>, tensor<2x2xf16>) -> !s
+  %1 = kiln.softmax %0 : (!s) -> !s
+  %2 = kiln.cast %1 : (!s) -> tensor<2x2xf16>
+  %3 = kiln.matmul %2, %x : (tensor<2x2xf16>, tensor<2x2xf16>) -> !s
+  return %3 : !s
+}
+
 // CHECK-LABEL: @attention
 // CHECK-NEXT: kiln.attention %arg0, %arg1, %arg2 bias %arg3 scale 2.5{{0*}}e-01
 // CHECK-NEXT: return

@@ -4,16 +4,12 @@
 // RUN: kiln-opt %s --kiln-quantize='report fp32-ops=conv' 2>&1 | FileCheck %s --check-prefix=REPORT
 // RUN: not kiln-opt %s --kiln-quantize=bits=3 2>&1 | FileCheck %s --check-prefix=BITS
 // RUN: not kiln-opt %s --kiln-quantize --kiln-mixed-precision 2>&1 | FileCheck %s --check-prefix=TWICE
-// RUN: not kiln-opt %s --kiln-quantize --kiln-cuda-layout 2>&1 | FileCheck %s --check-prefix=GPU
-// RUN: not kiln-compile %s --precision INT4 --target cuda 2>&1 | FileCheck %s --check-prefix=FLAGS
 
 // REPORT: of the weights are stored in int8; {{.*}} FLOPs read int8 weights
 // REPORT: kept in fp32: matmul: too few weights to a result for integers to gain
 // REPORT: kept in fp32: conv: as asked
 // BITS: error: --kiln-quantize: bits must be 8 or 4
 // TWICE: error: the model is in mixed int8 already
-// GPU: error: the GPU has no kernels for int8 or int4
-// FLAGS: error: --target cuda has no kernels for --precision int4: use fp16 or bf16
 
 !x = tensor<2x120xf32>
 !w = tensor<120x64xf32>

@@ -58,6 +58,13 @@ def test_format_2_checks_a_size_that_is_a_sum():
         model(torch.ones(2), torch.ones(4))
 
 
+def test_format_3_has_kernels_that_count():
+    """It has `(x @ x.T).softmax(1)`, with `--input x:40,512 --target cuda-sim --gpu-arch sm_90`."""
+    model, x = kiln.load(SAVED.with_name("v3") / "softmax.cuda-sim.kiln"), torch.randn(40, 512) / 16
+    for _ in range(2):
+        torch.testing.assert_close(model(x), (x @ x.T).softmax(1))
+
+
 @pytest.mark.parametrize(("name", "last"), [("ts", "ts.write_back"), ("kiln", "kiln.attention")])
 def test_the_saved_ops_are_still_valid(name, last):
     assert last in run_tool("kiln-opt", SAVED / f"ops.{name}.mlirbc").stdout

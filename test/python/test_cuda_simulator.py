@@ -1,6 +1,7 @@
 """Plants bugs in real kernels, and expects the simulator to name each."""
 
 import itertools
+import json
 import re
 import tempfile
 from pathlib import Path
@@ -11,25 +12,39 @@ import torch
 from oracle import compile_program, run_tool
 
 INPUTS = Path(__file__).parents[1] / "Cuda/Inputs"
+WEIGHTS = torch.ones(64, 1024).half()
+BYTES = torch.randint(-128, 128, (16, 256), generator=torch.manual_seed(0)).char()
 PROGRAMS = {
-    # Five slabs: the last is in the stage that the sums then overwrite.
-    "matmul": (lambda a, b: a @ b.T, [torch.ones(16, 640).half()] * 2),
+    # Seven slabs: the last is in the stage that the sums then overwrite.
+    "matmul": (lambda a, b: a @ b.T, [torch.ones(16, 896).half()] * 2),
+    "hopper": (lambda a: a.relu() @ WEIGHTS.T, [WEIGHTS]),
+    "norm": (lambda a: torch.layer_norm(a @ a.T, [64]), [BYTES.repeat(4, 1)[:, :8].float() / 64]),
+    "bytes": (lambda a: torch._int_mm(a, a.T), [BYTES]),
     "add": (torch.add, [torch.ones(256)] * 2),
+}
+TILINGS = {
+    "norm": ("sm_80", "16x32:1"),
+    "matmul": ("sm_80", "16x32:6"),
+    "hopper": ("sm_90a", "64x64w/2:4"),
 }
 BARRIER = r"call void @llvm.nvvm.barrier\S*\(i32 0\)"
 
 
 @pytest.fixture(scope="module")
-def originals():
+def originals(tmp_path_factory):
     """For each program, its artifact and its kernel's LLVM IR."""
 
-    def compiled(program, inputs, *flags):
+    def compiled(name, *flags):
+        program, inputs = PROGRAMS[name]
+        if name in TILINGS:
+            arch, tile = TILINGS[name]
+            file = tmp_path_factory.mktemp(name) / "schedules.json"
+            kernel = {"name": "matmul_0", "schedule": f'#cuda.matmul<tile = "{tile}">'}
+            file.write_text(json.dumps({"kernels": [kernel]}))
+            flags = [*flags, f"--gpu-arch={arch}", "--schedules", file]
         return compile_program(program, *inputs, flags=["--target=cuda-sim", *flags]).path
 
-    return {
-        name: (compiled(*case), compiled(*case, "--emit=llvm").read_text())
-        for name, case in PROGRAMS.items()
-    }
+    return {name: (compiled(name), compiled(name, "--emit=llvm").read_text()) for name in PROGRAMS}
 
 
 def with_kernels(artifact, text):
@@ -50,7 +65,7 @@ def run_planted(originals):
 
         planted = re.sub(pattern, plant, text)
         assert planted != text, f"no {pattern} in:\n{text}"
-        with_kernels(artifact, planted)(*PROGRAMS[name][1])
+        return with_kernels(artifact, planted)(*PROGRAMS[name][1])
 
     return run
 
@@ -58,7 +73,7 @@ def run_planted(originals):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_untouched_kernels_pass(originals, name):
     program, inputs = PROGRAMS[name]
-    assert torch.equal(with_kernels(*originals[name])(*inputs), program(*inputs))
+    torch.testing.assert_close(with_kernels(*originals[name])(*inputs), program(*inputs))
 
 
 @pytest.mark.parametrize("occurrence", range(3))
@@ -81,10 +96,64 @@ def test_a_barrier_that_some_threads_skip(run_planted):
         run_planted("matmul", r"(\n)  ret void", skipping)
 
 
-@pytest.mark.parametrize("replacement", ["", r"\1(i32 3)"], ids=["missing", "too short"])
+@pytest.mark.parametrize("replacement", ["", r"\1(i32 5)"], ids=["missing", "too short"])
 def test_a_wrong_async_wait(run_planted, replacement):
     with pytest.raises(kiln.Error, match="an asynchronous copy fills that has not been waited for"):
-        run_planted("matmul", r"(call void @llvm.nvvm.cp.async.wait.group)\(i32 2\)", replacement)
+        run_planted("matmul", r"(call void @llvm.nvvm.cp.async.wait.group)\(i32 4\)", replacement)
+
+
+def call(name):
+    return rf"call void @llvm.nvvm.{name}\(.*\)"
+
+
+HOPPER_BUGS = {
+    "no wait for the kernel ahead": (call("griddepcontrol.wait"), "", 1, "before it has waited"),
+    "no proxy fence": (call("fence.proxy.async.shared_cta"), "", 0, "no proxy fence"),
+    "no fence for registers": (call("wgmma.fence.sync.aligned"), "", 0, "no fence before it"),
+    "no wait in the loop": (call("wgmma.wait_group.sync.aligned"), "", None, "race"),
+    "no last wait": (call("wgmma.wait_group.sync.aligned"), "", 1, "race"),
+    "too short a wait": (r"(wait_group.sync.aligned)\(i64 1\)", r"\1(i64 3)", 0, "race"),
+    "another swizzle": (r"i64 (%\w+), 46116\d+", r"i64 \1, 65536", None, "another swizzle"),
+    "a block that may not run yet": (call("barrier.cluster.wait.aligned"), "", 0, "not be running"),
+    "sums that are not waited for": (call("barrier.cluster.wait.aligned"), "", 1, "race"),
+    "a wait with no arrival": (call("barrier.cluster.arrive.aligned"), "", 0, "having arrived"),
+    "a barrier that orders nothing": (r"arrive.aligned", "arrive.relaxed.aligned", 0, "race"),
+    "a block beyond the cluster": (r"(nvvm.mapa\(.*, i32) %\w+", r"\1 2", 0, "block 2 of its"),
+    "a long prefetch": (r"(prefetch.L2\(.*, i32) %\w+", r"\1 262144", 0, "out of bounds"),
+}
+
+
+@pytest.mark.parametrize("bug", HOPPER_BUGS)
+def test_a_misuse_of_hoppers_instructions(run_planted, bug):
+    pattern, replacement, occurrence, message = HOPPER_BUGS[bug]
+    with pytest.raises(kiln.Error, match=message):
+        run_planted("hopper", pattern, replacement, occurrence)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "occurrence", "message"),
+    [
+        (BARRIER, 3, "counts before a barrier and a fence"),
+        ("fence syncscope.*", 0, "counts before a barrier and a fence"),
+        ("fence syncscope.*", 1, "no fence after its count"),
+    ],
+)
+def test_a_count_that_orders_nothing(run_planted, pattern, occurrence, message):
+    with pytest.raises(kiln.Error, match=message):
+        run_planted("norm", pattern, "", occurrence)
+
+
+@pytest.mark.parametrize("signs", ["u8", "u8.s8", "s8.u8"])
+def test_the_signs_of_bytes_count(run_planted, signs):
+    left, right = (BYTES.byte() if sign == "u8" else BYTES for sign in (signs[:2], signs[-2:]))
+    product = run_planted("bytes", r"m16n8k32.row.col.s8", f"m16n8k32.row.col.{signs}")
+    assert torch.equal(product, left.int() @ right.int().T)
+
+
+def test_traffic_is_reported(originals, monkeypatch, capfd):
+    monkeypatch.setenv("KILN_SIM_TRAFFIC", "1")
+    kiln.load(str(originals["hopper"][0]))(WEIGHTS)
+    assert f"matmul_0: 2 blocks load {2 * WEIGHTS.nbytes} bytes\n" in capfd.readouterr().err
 
 
 def moved(access, offset):

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.usefixtures("no_grad")
 randn = torch.randn
 # Twice the rounding of one layer with normal operands.
 INT8, INT4 = 0.022, 0.14
+on_each_target = pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
 
 
 @pytest.fixture(autouse=True)
@@ -65,11 +66,14 @@ def convolutional():
     return nn.Sequential(*stem, Residual(24), Residual(24), nn.Conv2d(24, 16, 1, stride=2)).eval()
 
 
-def test_layers_of_every_form():
+@on_each_target
+def test_layers_of_every_form(target):
     matrix, stack = randn(40, 50), randn(3, 50, 20)
     rows = [(randn(1, 77),), (randn(0, 77),), (randn(300, 77),)]
     cases = {
         "odd": Case(nn.Linear(77, 35), randn(13, 77), shapes=["n,77"], also=rows),
+        "one row": Case(nn.Linear(200, 70), randn(1, 200)),
+        "large image": Case(nn.Conv1d(16, 16, 2, stride=64), randn(2, 16, 2500)),
         "batched": Case(nn.Linear(192, 16), randn(2, 3, 192)),
         "half": Case(nn.Linear(64, 48).bfloat16(), randn(5, 64).bfloat16()),
         "weights first": Case(lambda x: matrix @ x, randn(2, 50, 7)),
@@ -82,16 +86,17 @@ def test_layers_of_every_form():
         "lookup": Case(nn.Embedding(99, 50), torch.randint(99, (2, 5))),
         "tied": Case(Tied(70, 100), torch.randint(70, (6,))),
     }
-    check_all(cases, precision="int8")
-    check_all(cases, precision="int4")
+    check_all(cases, precision="int8", flags=[f"--target={target}"])
+    check_all(cases, precision="int4", flags=[f"--target={target}"])
 
 
 @pytest.mark.parametrize(
     ("precision", "share", "bound"), [("int8", 0.3, INT8), ("int4", 0.2, INT4)]
 )
-def test_weights_are_small_and_stored_once(precision, share, bound):
+@on_each_target
+def test_weights_are_small_and_stored_once(precision, share, bound, target):
     model, ids = Tied(3000, 256), torch.randint(3000, (9,))
-    compiled = quantized(model, ids, precision=precision)
+    compiled = quantized(model, ids, precision=precision, flags=[f"--target={target}"])
     assert compiled.path.stat().st_size < share * 4 * model.table.weight.numel()
     assert f"100.0% of the weights are stored in {precision}" in compiled.log
     assert describe(compiled)["precision"] == precision
@@ -274,7 +279,7 @@ def test_an_artifact_needs_only_the_instructions_that_it_uses(cpu, precision, ne
     assert [name for name in features if re.search("vnni|bf16", name)] == needed
 
 
-@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
+@on_each_target
 def test_products_of_bytes(target):
     left, right = (torch.randint(-128, 128, s, dtype=torch.int8) for s in ([19, 35], [35, 21]))
     rows = [(left[:1], right), (left[:0], right)]
@@ -300,8 +305,3 @@ def test_methods_share_their_weights(tmp_path):
     compiled = quantized(model, x, script=True, flags=flags)
     assert compiled.path.stat().st_size < 0.35 * 4 * 512 * 512
     assert rms_error(compiled.model.twice(x), model.twice(x)) < INT8
-
-
-def test_a_gpu_refuses_integers():
-    message = "--target cuda-sim has no kernels for --precision int8"
-    refuses(message, nn.Linear(64, 64), randn(64), precision="int8", flags=["--target=cuda-sim"])

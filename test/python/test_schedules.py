@@ -1,6 +1,7 @@
 """Every legal schedule of every kind of kernel against PyTorch, and files of schedules."""
 
 import json
+import random
 import re
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from oracle import (
 )
 from torch import nn
 
+GPUS = ["sm_80", "sm_90a"]
+SAMPLED = 6
 LEVELS = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "znver4": "avx512_bf16"}
 torch.manual_seed(0)
 randn = torch.randn
@@ -56,6 +59,7 @@ KINDS = {
         Case(lambda x: (x.softmax(1), F.layer_norm(x, [52]), x.cumsum(1)), randn(3, 52)),
         Case(lambda x, y: (x.transpose(0, 1) + y).sin(), randn(5, 3, 6), randn(6)),
         Case(lambda x: (x.T + 1, x.T > 0, x[:2].T.half()), randn(3, 37)),
+        Case(lambda x: x.permute(2, 1, 0).contiguous(), randn(18, 17, 35)),
         Case(lambda x: x.argsort(stable=True), randn(2, 75)),
         Case(lambda x, i: x.scatter(1, i, x), randn(2, 36), torch.randint(36, (2, 30))),
         rows_of(lambda x: (x.exp() + 1, x.softmax(0)), 7, 9, 1, 50),
@@ -72,8 +76,8 @@ def lay_out(folder, cases, target, runs_on=None):
     path = folder / "model.mlir"
     run_tool("kiln-compile", folder / "model.pt", *inputs, "--emit=kiln", "-o", path)
     layout = f"--kiln-cpu-layout=cpu={target}"
-    if target == "cuda-sim":
-        layout = "--kiln-cuda-layout=simulator=native arch=sm_87"
+    if target in GPUS:
+        layout = f"--kiln-cuda-layout=simulator=native arch={target}"
     elif LEVELS[target] not in Path("/proc/cpuinfo").read_text().split():
         runs_on = runs_on or "native"
     text = run_tool("kiln-opt", path, layout).stdout
@@ -91,28 +95,62 @@ def assert_right(artifact, cases, name):
         assert_matches(compiled(*inputs), expected, name=name)
 
 
-@pytest.mark.usefixtures("no_grad")
-@pytest.mark.parametrize("target", [*LEVELS, "cuda-sim"])
+@pytest.fixture
+def try_schedules(tmp_path, request, no_grad):
+    """A GPU's kernels have too many to try them all, except with --exhaustive."""
+
+    def run(cases, target, is_wanted=lambda name: True):
+        model, file = lay_out(tmp_path, cases, target), tmp_path / "schedules.json"
+        run_tool("kiln-compile", model, "--save-schedules", file, "-o", tmp_path / "default.kiln")
+        assert_right(tmp_path / "default.kiln", cases, "default")
+        kernels = [k for k in json.loads(file.read_text())["kernels"] if is_wanted(k["name"])]
+        for kernel in kernels:
+            if target in GPUS and not request.config.getoption("--exhaustive"):
+                random.Random(0).shuffle(kernel["alternatives"])
+                del kernel["alternatives"][SAMPLED:]
+        turns = max(len(kernel["alternatives"]) for kernel in kernels)
+        assert turns > 0
+        for turn in range(turns):
+            chosen = [
+                {"name": kernel["name"], "schedule": kernel["alternatives"][turn]}
+                for kernel in kernels
+                if turn < len(kernel["alternatives"])
+            ]
+            file.write_text(json.dumps({"kernels": chosen}))
+            run_tool("kiln-compile", model, "--schedules", file, "-o", tmp_path / f"{turn}.kiln")
+            assert_right(tmp_path / f"{turn}.kiln", cases, str(chosen))
+        return [kernel["name"] for kernel in kernels]
+
+    return run
+
+
+@pytest.mark.parametrize("target", [*LEVELS, *GPUS])
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_schedule(kind, target, tmp_path):
-    model, file = lay_out(tmp_path, KINDS[kind], target), tmp_path / "schedules.json"
-    run_tool("kiln-compile", model, "--save-schedules", file, "-o", tmp_path / "default.kiln")
-    assert_right(tmp_path / "default.kiln", KINDS[kind], "default")
-    kernels = json.loads(file.read_text())["kernels"]
-    if kind == "winograd":
-        assert any("winograd" in kernel["name"] for kernel in kernels) == (target != "cuda-sim")
-        kernels = [kernel for kernel in kernels if "matmul" not in kernel["name"]]
-    turns = max(len(kernel["alternatives"]) for kernel in kernels)
-    assert turns > 0
-    for turn in range(turns):
-        chosen = [
-            {"name": kernel["name"], "schedule": kernel["alternatives"][turn]}
-            for kernel in kernels
-            if turn < len(kernel["alternatives"])
-        ]
-        file.write_text(json.dumps({"kernels": chosen}))
-        run_tool("kiln-compile", model, "--schedules", file, "-o", tmp_path / f"{turn}.kiln")
-        assert_right(tmp_path / f"{turn}.kiln", KINDS[kind], str(chosen))
+def test_every_schedule(kind, target, try_schedules):
+    names = try_schedules(KINDS[kind], target, lambda n: kind != "winograd" or "matmul" not in n)
+    assert any("winograd" in name for name in names) == (kind == "winograd" and target in LEVELS)
+
+
+@pytest.mark.parametrize("target", GPUS)
+def test_every_schedule_for_decoding(target, try_schedules):
+    layer = Case(nn.Sequential(nn.LayerNorm(264), nn.Linear(264, 37)), randn(2, 264))
+    heads = (randn(s).half() for s in ([1, 1, 2, 24], [1, 1, 1030, 24], [2, 1030]))
+    try_schedules([layer, Case(attend, *heads)], target)
+
+
+@pytest.mark.parametrize("target", GPUS)
+@pytest.mark.parametrize("dtype", [torch.half, torch.float, torch.int8])
+def test_every_schedule_of_a_deep_product_avoids_bank_conflicts(
+    dtype, target, try_schedules, monkeypatch
+):
+    """It is deep enough for each split, and to go round each ring."""
+    a, b = (torch.randint(-2, 3, (n, 4096 // dtype.itemsize)).to(dtype) for n in (48, 64))
+    multiply = torch.mm if dtype.is_floating_point else torch._int_mm
+    cases = [Case(lambda a, b: multiply(a, b.T), a, b)]
+    if dtype.is_floating_point:
+        cases.append(Case(F.scaled_dot_product_attention, *randn(3, 1, 1, 128, 64).to(dtype)))
+    monkeypatch.setenv("KILN_SIM_BANK_CONFLICTS", "1")
+    try_schedules(cases, target)
 
 
 @pytest.mark.parametrize(

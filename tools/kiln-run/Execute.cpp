@@ -48,7 +48,8 @@ void writeOutputs(const std::string &path, std::span<const NamedTensor> outputs)
 }
 
 void runMethod(const Artifact &artifact, size_t method, const Options &options) {
-  Context context(Model(artifact), options.threads);
+  auto device = options.device < 0 ? std::nullopt : std::optional(options.device);
+  Context context(Model(artifact, device), options.threads);
   InputSet inputs = gatherInputs(*artifact.manifest->methods[method], options);
   bool stdoutIsTaken = options.describe || options.outputs == "-" || options.save == "-";
   std::FILE *report = stdoutIsTaken ? stderr : stdout;

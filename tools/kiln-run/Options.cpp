@@ -21,6 +21,7 @@ using List = std::vector<std::string> Options::*;
 struct Count {
   int Options::*field;
   int max;
+  int min = 1;
 };
 
 struct Flag {
@@ -30,7 +31,7 @@ struct Flag {
   std::string_view help;
 };
 
-constexpr int kMaxRuns = 100'000'000;
+constexpr int kMaxRuns = 100'000'000, kMaxDevice = 1023;
 
 constexpr Flag kFlags[] = {
     {"--inputs", "FILE", &Options::inputs,
@@ -52,6 +53,8 @@ constexpr Flag kFlags[] = {
     {"--describe", "", &Options::describe, "print inputs, outputs and parameters as JSON"},
     {"--threads", "N", Count{&Options::threads, runtime::ThreadPool::kMaxThreads},
      "default: as many as this process may use"},
+    {"--device", "N", Count{&Options::device, kMaxDevice, /*min=*/0},
+     "for a GPU: the number of the one to run on (default: 0)"},
     {"--bench", "N", Count{&Options::bench, kMaxRuns}, "time N runs"},
     {"--profile", "", &Options::profile, "time each kernel, with its PyTorch module path"},
     {"--help", "", &Options::help, "print this help"},
@@ -68,11 +71,12 @@ const Flag &findFlag(std::string_view name) {
   throw UsageError(concat("unknown option ", quote(name), runtime::suggest(name, names)));
 }
 
-int parseCount(std::string_view flag, std::string_view text, int max) {
+int parseCount(std::string_view flag, std::string_view text, int min, int max) {
   int count = 0;
   auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (failure != std::errc() || end != text.data() + text.size() || count < 1 || count > max)
-    throw UsageError(concat(flag, " takes a number from 1 to ", max, ", not ", quote(text)));
+  if (failure != std::errc() || end != text.data() + text.size() || count < min || count > max)
+    throw UsageError(
+        concat(flag, " takes a number from ", min, " to ", max, ", not ", quote(text)));
   return count;
 }
 
@@ -84,7 +88,7 @@ void apply(const Flag &flag, std::optional<std::string_view> value, Options &opt
   } else if (!value) {
     throw UsageError(concat(flag.name, " needs a value"));
   } else if (const Count *count = std::get_if<Count>(&flag.target)) {
-    options.*count->field = parseCount(flag.name, *value, count->max);
+    options.*count->field = parseCount(flag.name, *value, count->min, count->max);
   } else if (const List *list = std::get_if<List>(&flag.target)) {
     (options.**list).emplace_back(*value);
   } else if (std::optional<std::string> &text = options.*std::get<Text>(flag.target); !text) {

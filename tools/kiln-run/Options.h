@@ -15,6 +15,8 @@ struct Options {
   std::vector<std::string> weights;
   int threads = 0;
   int bench = 0;
+  /// Negative unless it is given.
+  int device = -1;
   bool strict = false, ignoreUnknown = false;
   bool withoutWeights = false, describe = false, profile = false, help = false, version = false;
 };

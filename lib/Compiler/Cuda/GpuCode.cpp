@@ -157,6 +157,7 @@ std::unique_ptr<manifest::GpuT> packageGpuCode(ModuleOp module) {
     return nullptr;
   auto gpu = std::make_unique<manifest::GpuT>();
   gpu->capability = kernels->target.getCapability();
+  gpu->exact = kernels->target.getExact();
   FailureOr<std::string> binary = report(module, compileBinary(*kernels, gpu->ptx));
   if (failed(binary))
     return nullptr;
@@ -168,6 +169,8 @@ std::unique_ptr<manifest::GpuT> packageGpuCode(ModuleOp module) {
     kernel.parameters = entry.getAs<IntegerAttr>("parameters").getInt();
     kernel.threads = entry.getAs<IntegerAttr>("threads").getInt();
     kernel.shared_bytes = entry.getAs<IntegerAttr>("shared_bytes").getInt();
+    kernel.overlaps = kernels->target.hasClusters();
+    kernel.counts = entry.contains("counts");
   }
   return gpu;
 }

@@ -3,6 +3,7 @@
 #include "lib/Runtime/Simulator/Abi.h"
 
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -41,7 +42,21 @@ constexpr Counterpart kCounterparts[] = {
     {Intrinsic::nvvm_mma_m16n8k16_row_col_f32_f32, Simulated::MultiplyF16},
     {Intrinsic::nvvm_mma_m16n8k16_row_col_bf16, Simulated::MultiplyBF16},
     {Intrinsic::nvvm_mma_m16n8k8_row_col_tf32, Simulated::MultiplyTF32},
+    {Intrinsic::nvvm_mma_m16n8k32_row_col_u8, Simulated::MultiplyBytes, 0},
+    {Intrinsic::nvvm_mma_m16n8k32_row_col_s8_u8, Simulated::MultiplyBytes, 1},
+    {Intrinsic::nvvm_mma_m16n8k32_row_col_u8_s8, Simulated::MultiplyBytes, 2},
+    {Intrinsic::nvvm_mma_m16n8k32_row_col_s8, Simulated::MultiplyBytes, 3},
     {Intrinsic::nvvm_f2tf32_rna, Simulated::RoundToTF32},
+    {Intrinsic::nvvm_barrier_cta_red_or_aligned_all, Simulated::BarrierWithVote},
+    {Intrinsic::nvvm_griddepcontrol_wait, Simulated::AwaitEarlierKernel},
+    {Intrinsic::nvvm_cp_async_bulk_prefetch_L2, Simulated::Prefetch},
+    {Intrinsic::nvvm_barrier_cluster_arrive_aligned, Simulated::ArriveInCluster, 1},
+    {Intrinsic::nvvm_barrier_cluster_arrive_relaxed_aligned, Simulated::ArriveInCluster, 0},
+    {Intrinsic::nvvm_mapa, Simulated::MapToBlock},
+    {Intrinsic::nvvm_fence_proxy_async_shared_cta, Simulated::PublishToProducts},
+    {Intrinsic::nvvm_wgmma_fence_sync_aligned, Simulated::BeginProducts},
+    {Intrinsic::nvvm_wgmma_commit_group_sync_aligned, Simulated::CommitProducts},
+    {Intrinsic::nvvm_wgmma_wait_group_sync_aligned, Simulated::WaitForProducts},
 };
 
 /// Moves one kernel's body into a function for the simulator, and exports its `simulator::Kernel`.
@@ -108,6 +123,11 @@ private:
     if (auto *write = dyn_cast<StoreInst>(&instruction))
       return check(write->getOperandUse(1), write->getOperand(0)->getType(), write->getAlign(),
                    Access::Write);
+    if (isa<FenceInst>(instruction))
+      simulate(Simulated::Fence, 0, {});
+    if (auto *update = dyn_cast<AtomicRMWInst>(&instruction);
+        update && update->getOperation() == AtomicRMWInst::UIncWrap)
+      simulate(Simulated::Count, 0, {});
     if (isa<AtomicRMWInst, AtomicCmpXchgInst>(instruction)) {
       Type *type = instruction.getOperand(1)->getType();
       return check(instruction.getOperandUse(0), type, Align(bytesOf(type)), Access::Write);
@@ -115,6 +135,8 @@ private:
     if (auto *call = dyn_cast<IntrinsicInst>(&instruction))
       return rewriteIntrinsic(*call);
     auto *call = dyn_cast<CallInst>(&instruction);
+    if (call && call->isInlineAsm())
+      return rewriteProduct(*call);
     return call ? call->getCalledFunction() != nullptr : !isa<AllocaInst>(instruction);
   }
 
@@ -133,12 +155,18 @@ private:
     const Counterpart *known =
         find_if(kCounterparts, [&](const Counterpart &other) { return other.intrinsic == id; });
     if (known != std::end(kCounterparts)) {
-      simulate(known->instruction, known->variant, {call.arg_begin(), call.arg_end()});
+      simulate(known->instruction, known->variant, to_vector_of<Value *>(call.args()));
       if (!call.getType()->isVoidTy())
         call.replaceAllUsesWith(load(call.getType(), offsetof(Thread, operands)));
     } else if (id == Intrinsic::assume) {
       if (std::optional<OperandBundleUse> tensor = call.getOperandBundle("dereferenceable"))
-        simulate(Simulated::Bound, 0, tensor->Inputs);
+        simulate(Simulated::Bound, 0, to_vector_of<Value *>(tensor->Inputs));
+    } else if (id == Intrinsic::nvvm_barrier_cluster_wait_aligned) {
+      simulate(Simulated::WaitForCluster, firstNumberOf("nvvm.cluster_dim"), {});
+    } else if (id == Intrinsic::nvvm_griddepcontrol_launch_dependents) {
+      // A kernel must be right however early the next one starts.
+    } else if (id == Intrinsic::nvvm_ex2_approx_ftz) {
+      call.replaceAllUsesWith(builder.CreateUnaryIntrinsic(Intrinsic::exp2, call.getArgOperand(0)));
     } else if (id == Intrinsic::nvvm_read_ptx_sreg_tid_x) {
       call.replaceAllUsesWith(load(i32, offsetof(Thread, threadId)));
     } else if (id == Intrinsic::nvvm_read_ptx_sreg_laneid) {
@@ -152,7 +180,36 @@ private:
     return true;
   }
 
-  void simulate(Simulated instruction, int32_t variant, ArrayRef<Use> operands) {
+  /// `wgmma`, of two descriptors and the sums, is the only inline assembly.
+  bool rewriteProduct(CallInst &call) {
+    StringRef text = cast<InlineAsm>(call.getCalledOperand())->getAsmString();
+    if (!text.starts_with("wgmma.mma_async"))
+      return false;
+    constexpr unsigned kSums = 4;
+    auto arguments = to_vector_of<Value *>(call.args());
+    Value *results = PoisonValue::get(call.getType());
+    for (unsigned first = 0; first + 2 < arguments.size(); first += kSums) {
+      SmallVector<Value *> operands{arguments[0], arguments[1]};
+      append_range(operands, ArrayRef(arguments).slice(2 + first, kSums));
+      simulate(text.contains("bf16") ? Simulated::ProductBF16 : Simulated::ProductF16,
+               static_cast<int32_t>(first / kSums), operands);
+      for (unsigned i : seq(kSums))
+        results = builder.CreateInsertValue(
+            results, load(operands.back()->getType(), offsetof(Thread, operands) + 4 * size_t{i}),
+            first + i);
+    }
+    call.replaceAllUsesWith(results);
+    call.eraseFromParent();
+    return true;
+  }
+
+  int32_t firstNumberOf(StringRef attribute) const {
+    int32_t number = 0;
+    kernel.getFnAttribute(attribute).getValueAsString().consumeInteger(10, number);
+    return number;
+  }
+
+  void simulate(Simulated instruction, int32_t variant, ArrayRef<Value *> operands) {
     size_t offset = offsetof(Thread, operands);
     for (Value *operand : operands) {
       builder.CreateAlignedStore(operand, field(offset), Align(4));
@@ -165,8 +222,7 @@ private:
   }
 
   void exportAs(StringRef signature) {
-    int64_t threads = 0;
-    kernel.getFnAttribute("nvvm.maxntid").getValueAsString().consumeInteger(10, threads);
+    int32_t threads = firstNumberOf("nvvm.maxntid");
     Constant *description = ConstantStruct::getAnon(
         {body, builder.CreateGlobalString(signature, "", 0, &module), builder.getInt64(threads)});
     auto *exported = new GlobalVariable(module, description->getType(), /*isConstant=*/true,

@@ -3,17 +3,26 @@
 
 #include "lib/Runtime/Cuda/Driver.h"
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
 namespace kiln::runtime::cuda {
 
-/// The primary context of the first visible GPU, which PyTorch and the CUDA runtime use too. It
-/// must outlive all that is made from it.
+enum class Memory {
+  Pageable,
+  /// That of the device that was asked, which its kernels can use.
+  Device,
+  /// Pinned, managed, or another GPU's. The driver copies it in the order of a stream.
+  Other,
+};
+
+/// The primary context of a GPU, which PyTorch and the CUDA runtime use too. It must outlive all
+/// that is made from it.
 class Device {
 public:
-  /// Throws unless there is a GPU.
-  explicit Device(const Driver &driver);
+  /// Throws unless there is such a GPU.
+  Device(const Driver &driver, int ordinal);
   Device(const Device &) = delete;
   ~Device();
 
@@ -58,7 +67,13 @@ public:
     return own(handle, destroy);
   }
 
+  /// The device must be current.
+  Memory classify(const void *pointer) const;
+
   const Driver &driver;
+  /// Its place among the visible GPUs.
+  const int ordinal;
+  Handle context = nullptr;
   std::string name;
   /// Such as 86, for `sm_86`.
   int capability = 0;
@@ -66,8 +81,7 @@ public:
   int driverVersion = 0;
 
 private:
-  int ordinal = 0;
-  Handle context = nullptr;
+  int device = 0;
 };
 
 /// Device memory, aligned to 256 bytes.
@@ -89,6 +103,25 @@ private:
   std::unique_ptr<void, Free> memory{nullptr, {nullptr}};
   size_t bytes = 0;
 };
+
+/// Host memory that the GPU reaches without the CPU's help. It is aligned to 256 bytes.
+class PinnedBuffer {
+public:
+  PinnedBuffer() = default;
+  PinnedBuffer(const Device &device, size_t bytes);
+
+  std::byte *data() const { return static_cast<std::byte *>(memory.get()); }
+  size_t size() const { return bytes; }
+
+private:
+  Device::Owned memory;
+  size_t bytes = 0;
+};
+
+/// Some room to spare keeps a tensor that grows a little at a time from moving every time.
+inline size_t grownSize(size_t present, size_t needed) {
+  return std::max(needed, present + present / 4);
+}
 
 /// With unified addressing, the driver tells host pointers from device pointers by their value.
 inline Address addressOf(const void *pointer) { return reinterpret_cast<Address>(pointer); }

@@ -5,6 +5,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 namespace kiln::runtime::cuda {
 
 static void *openLibrary() {
@@ -28,12 +30,13 @@ static auto *openSimulator() {
 
 const Driver &Driver::installed() {
   static void *const library = openLibrary();
-  static const Driver driver([](const char *symbol) { return dlsym(library, symbol); });
+  static const Driver driver([](const char *symbol) { return dlsym(library, symbol); },
+                             /*isSimulated=*/false);
   return driver;
 }
 
 const Driver &Driver::simulated() {
-  static const Driver driver(openSimulator());
+  static const Driver driver(openSimulator(), /*isSimulated=*/true);
   return driver;
 }
 
@@ -53,6 +56,8 @@ void Driver::check(Result result, const char *function) const {
   std::string detail = concat(text, " (error ", result, " from ", function, ")");
   if (result == kOutOfMemory)
     throw Error(Cause::OutOfMemory, "the GPU is out of memory: ", detail);
+  if (!isSimulated && std::ranges::count(kPermanentErrors, result))
+    detail += "; CUDA cannot be used again after this error, so the process must restart";
   throw Error(Cause::RunFailed, "CUDA failed: ", detail);
 }
 

@@ -2,61 +2,16 @@
 // needs no CUDA header: test/Cuda/HeaderCheck.cpp checks these declarations against NVIDIA's.
 #pragma once
 
-#include <cstddef>
+#include "lib/Runtime/Cuda/DriverTypes.h"
 
 namespace kiln::runtime::cuda {
 
-/// `CUresult`, `CUdeviceptr`, and any of the opaque handles.
-using Result = int;
-using Address = unsigned long long;
-using Handle = void *;
-
-enum : Result {
-  kSuccess = 0,
-  kInvalidValue = 1,
-  kOutOfMemory = 2,
-  kNotInitialized = 3,
-  kNoDevice = 100,
-  kInvalidImage = 200,
-  kInvalidContext = 201,
-  kInvalidHandle = 400,
-  kIllegalState = 401,
-  kNotFound = 500,
-  kLaunchFailed = 719,
-  kCaptureUnsupported = 900,
-  kCaptureInvalidated = 901,
-};
-
-/// Attributes of a device.
-inline constexpr int kCapabilityMajor = 75, kCapabilityMinor = 76;
-/// The attribute of a function that lets it have more than `kDefaultSharedBytes`.
-inline constexpr int kMaxDynamicSharedBytes = 8;
-inline constexpr int kDefaultSharedBytes = 48 * 1024;
-inline constexpr unsigned kBlockingStream = 0, kNonBlockingStream = 1;
-inline constexpr int kCaptureThreadLocal = 1;
-/// The attribute of a launch that lets it start before the kernel in front of it has ended.
-inline constexpr int kProgrammaticSerialization = 6;
-
-struct LaunchAttribute {
-  int id;
-  alignas(8) int value;
-  /// The value is one member of a union.
-  char rest[60] = {};
-};
-
-struct LaunchConfig {
-  unsigned grid[3], block[3];
-  unsigned sharedBytes;
-  Handle stream;
-  LaunchAttribute *attributes;
-  unsigned attributeCount;
-};
-
 /// Each function's name, the suffix of its exported symbol, and its parameters.
-#define KILN_CUDA_FUNCTIONS(X)                                                                     \
+#define KILN_CUDA_12_1_FUNCTIONS(X)                                                                \
   X(cuGetErrorString, , Result, const char **)                                                     \
   X(cuInit, , unsigned)                                                                            \
   X(cuDriverGetVersion, , int *)                                                                   \
+  X(cuDeviceGetCount, , int *)                                                                     \
   X(cuDeviceGet, , int *, int)                                                                     \
   X(cuDeviceGetName, , char *, int, int)                                                           \
   X(cuDeviceGetAttribute, , int *, int, int)                                                       \
@@ -65,22 +20,30 @@ struct LaunchConfig {
   X(cuCtxPushCurrent, _v2, Handle)                                                                 \
   X(cuCtxPopCurrent, _v2, Handle *)                                                                \
   X(cuModuleLoadData, , Handle *, const void *)                                                    \
+  X(cuModuleLoadDataEx, , Handle *, const void *, unsigned, int *, void **)                        \
   X(cuModuleUnload, , Handle)                                                                      \
   X(cuModuleGetFunction, , Handle *, Handle, const char *)                                         \
   X(cuFuncSetAttribute, , Handle, int, int)                                                        \
   X(cuMemAlloc, _v2, Address *, size_t)                                                            \
   X(cuMemFree, _v2, Address)                                                                       \
+  X(cuMemHostAlloc, , void **, size_t, unsigned)                                                   \
+  X(cuMemHostGetDevicePointer, _v2, Address *, void *, unsigned)                                   \
+  X(cuMemFreeHost, , void *)                                                                       \
+  X(cuPointerGetAttributes, , unsigned, int *, void **, Address)                                   \
   X(cuMemcpyAsync, , Address, Address, size_t, Handle)                                             \
-  X(cuMemsetD8Async, , Address, unsigned char, size_t, Handle)                                     \
   X(cuLaunchKernel, , Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
     unsigned, Handle, void **, void **)                                                            \
   X(cuLaunchKernelEx, , const LaunchConfig *, Handle, void **, void **)                            \
   X(cuStreamCreate, , Handle *, unsigned)                                                          \
   X(cuStreamDestroy, _v2, Handle)                                                                  \
   X(cuStreamSynchronize, , Handle)                                                                 \
-  X(cuStreamBeginCapture, _v2, Handle, int)                                                        \
-  X(cuStreamEndCapture, , Handle, Handle *)                                                        \
+  X(cuStreamIsCapturing, , Handle, int *)                                                          \
+  X(cuGraphCreate, , Handle *, unsigned)                                                           \
+  X(cuGraphAddKernelNode, _v2, Handle *, Handle, const Handle *, size_t, const KernelNode *)       \
+  X(cuGraphAddMemcpyNode, , Handle *, Handle, const Handle *, size_t, const CopyNode *, Handle)    \
   X(cuGraphInstantiateWithFlags, , Handle *, Handle, unsigned long long)                           \
+  X(cuGraphExecKernelNodeSetParams, _v2, Handle, Handle, const KernelNode *)                       \
+  X(cuGraphExecMemcpyNodeSetParams, , Handle, Handle, const CopyNode *, Handle)                    \
   X(cuGraphLaunch, , Handle, Handle)                                                               \
   X(cuGraphDestroy, , Handle)                                                                      \
   X(cuGraphExecDestroy, , Handle)                                                                  \
@@ -88,6 +51,12 @@ struct LaunchConfig {
   X(cuEventDestroy, _v2, Handle)                                                                   \
   X(cuEventRecord, , Handle, Handle)                                                               \
   X(cuEventElapsedTime, , float *, Handle, Handle)
+
+/// Null in an older driver.
+#define KILN_CUDA_12_3_FUNCTIONS(X)                                                                \
+  X(cuGraphAddDependencies, _v2, Handle, const Handle *, const Handle *, const EdgeData *, size_t)
+
+#define KILN_CUDA_FUNCTIONS(X) KILN_CUDA_12_1_FUNCTIONS(X) KILN_CUDA_12_3_FUNCTIONS(X)
 
 class Driver {
 public:
@@ -111,14 +80,20 @@ public:
 private:
   using Lookup = void *(*)(const char *symbol);
 
-  explicit Driver(Lookup lookup) : lookup(lookup) {}
+  Driver(Lookup lookup, bool isSimulated) : lookup(lookup), isSimulated(isSimulated) {}
   void *find(const char *symbol) const;
 
   Lookup lookup;
+  bool isSimulated;
 
 public:
 #define KILN_CUDA_MEMBER(name, suffix, ...) Function<__VA_ARGS__> name{*this, #name #suffix};
-  KILN_CUDA_FUNCTIONS(KILN_CUDA_MEMBER)
+  KILN_CUDA_12_1_FUNCTIONS(KILN_CUDA_MEMBER)
+#undef KILN_CUDA_MEMBER
+#define KILN_CUDA_MEMBER(name, suffix, ...)                                                        \
+  Function<__VA_ARGS__> name{*this, #name #suffix,                                                 \
+                             reinterpret_cast<Result (*)(__VA_ARGS__)>(lookup(#name #suffix))};
+  KILN_CUDA_12_3_FUNCTIONS(KILN_CUDA_MEMBER)
 #undef KILN_CUDA_MEMBER
 };
 

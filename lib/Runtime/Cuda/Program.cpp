@@ -7,8 +7,9 @@
 
 namespace kiln::runtime::cuda {
 
-Program::Program(const Artifact &artifact)
-    : device(artifact.manifest->target == "cuda-sim" ? Driver::simulated() : Driver::installed()) {
+Program::Program(const Artifact &artifact, int ordinal)
+    : device(artifact.manifest->target == "cuda-sim" ? Driver::simulated() : Driver::installed(),
+             ordinal) {
   const manifest::GpuT &gpu = *artifact.manifest->gpu;
   if (gpu.exact && device.capability != gpu.capability && artifact.manifest->target != "cuda-sim")
     throw Error(Cause::Unsupported, "the GPU ", quote(device.name), " is sm_", device.capability,
@@ -24,22 +25,40 @@ Program::Program(const Artifact &artifact)
     upload(artifact.weights);
 }
 
+Handle Program::loadModule(const manifest::GpuT &gpu) const {
+  const Driver &driver = device.driver;
+  Handle handle = nullptr;
+  const char *function = driver.cuModuleLoadData.symbol;
+  Result result = driver.cuModuleLoadData.attempt(&handle, gpu.binary.data());
+  char log[4096] = {};
+  // A binary suits one generation of GPUs and recent drivers. Elsewhere the driver compiles the
+  // PTX.
+  if (result != kSuccess && !gpu.ptx.empty()) {
+    int options[] = {kJitErrorLog, kJitErrorLogBytes};
+    void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)};
+    function = driver.cuModuleLoadDataEx.symbol;
+    result = driver.cuModuleLoadDataEx.attempt(&handle, gpu.ptx.c_str(), std::size(options),
+                                               options, values);
+  }
+  try {
+    driver.check(result, function);
+  } catch (const Error &error) {
+    std::string problem = "the CUDA driver cannot load the model's kernels: ";
+    if (result == kUnsupportedPtxVersion)
+      problem = concat("the CUDA driver is too old for the model's PTX: it supports CUDA ",
+                       device.driverVersion / 1000, ".", device.driverVersion % 1000 / 10,
+                       "; install a newer driver. ");
+    throw Error(result == kOutOfMemory ? error.cause : Cause::Unsupported, problem, error.what(),
+                *log ? "\nThe driver's compiler said: " : "", std::string_view(log));
+  }
+  return handle;
+}
+
 void Program::loadKernels(const manifest::GpuT &gpu) {
   if (gpu.kernels.empty())
     return;
   const Driver &driver = device.driver;
-  Handle handle = nullptr;
-  // A binary suits one generation of GPUs and recent drivers. Elsewhere the driver compiles the
-  // PTX.
-  Result result = driver.cuModuleLoadData.attempt(&handle, gpu.binary.data());
-  if (result != kSuccess && !gpu.ptx.empty())
-    result = driver.cuModuleLoadData.attempt(&handle, gpu.ptx.c_str());
-  try {
-    driver.check(result, driver.cuModuleLoadData.symbol);
-  } catch (const Error &error) {
-    throw Error(result == kOutOfMemory ? error.cause : Cause::Unsupported,
-                "the CUDA driver cannot load the model's kernels: ", error.what());
-  }
+  Handle handle = loadModule(gpu);
   module = device.own(handle, driver.cuModuleUnload);
 
   for (const auto &kernel : gpu.kernels) {
@@ -47,8 +66,8 @@ void Program::loadKernels(const manifest::GpuT &gpu) {
     driver.cuModuleGetFunction(&function, handle, kernel->name.c_str());
     if (kernel->shared_bytes > kDefaultSharedBytes)
       driver.cuFuncSetAttribute(function, kMaxDynamicSharedBytes, int(kernel->shared_bytes));
-    kernels.push_back(
-        {function, kernel->parameters, kernel->threads, kernel->shared_bytes, kernel->overlaps});
+    kernels.push_back({function, kernel->parameters, kernel->threads, kernel->shared_bytes,
+                       kernel->overlaps, kernel->counts});
   }
 }
 

@@ -10,12 +10,12 @@ namespace kiln::runtime::cuda {
 class Program {
 public:
   /// Throws unless the GPU can run the kernels and hold the weights.
-  explicit Program(const Artifact &artifact);
+  Program(const Artifact &artifact, int ordinal);
 
   struct Kernel {
     Handle function;
     unsigned parameters, threads, sharedBytes;
-    bool overlaps;
+    bool overlaps, counts;
   };
 
   const Device device;
@@ -24,6 +24,7 @@ public:
   std::vector<const void *> weightAddresses;
 
 private:
+  Handle loadModule(const manifest::GpuT &gpu) const;
   void loadKernels(const manifest::GpuT &gpu);
   void upload(std::span<const SharedBytes> weights);
 

@@ -1,27 +1,29 @@
 // The one stream on which a context's work runs.
 #pragma once
 
-#include "lib/Runtime/Cuda/Program.h"
-
-#include <list>
+#include "lib/Runtime/Cuda/GraphCache.h"
 
 namespace kiln::runtime::cuda {
 
 /// Launches and copies on the device are collected into a batch until something must follow them.
-/// A batch that comes a second time becomes a CUDA graph, which is launched in its place from then
-/// on. Batches are compared whole, so a graph is never replayed for other sizes or addresses.
+/// The batch then runs as a CUDA graph, if one like it has come before.
 ///
-/// The device must be current in every call but the destructor.
+/// The device must be current in every call but the destructor and `setStream`.
 class Queue {
 public:
   explicit Queue(const Program &program);
 
+  /// While nothing is queued. Null stands for the queue's own stream.
+  void setStream(Handle other) { stream = other ? other : ownStream.get(); }
+  /// Throws if the stream is the caller's, and is recording a graph in place of running its work.
+  void requireNoCapture() const;
+
   /// `arguments` has a word for each of the kernel's parameters.
   void launch(size_t kernel, unsigned blocks, std::span<const uint64_t> arguments);
+  /// A graph may keep both addresses, so their memory must be freed through `retire`.
   void copyOnDevice(Address to, Address from, size_t bytes);
-  /// Either side may be the host's or the device's, and must stay as it is until `finish`.
+  /// Either side may be any memory, and must stay as it is until `finish`.
   void transfer(Address to, Address from, size_t bytes);
-  void clear(Address memory, size_t bytes);
   /// Waits for all of the above.
   void finish();
   /// After a failure: drops what has not begun, and waits for the rest.
@@ -29,34 +31,25 @@ public:
 
   /// Grows `buffer` to `bytes` if it is smaller, losing the contents. Queued work keeps the old.
   Address reserve(Buffer &buffer, size_t bytes);
+  /// Frees `buffer` once no work is queued.
+  void retire(Buffer buffer) { retired.push_back(std::move(buffer)); }
 
   /// Runs the batch alone, and gives the time that the GPU took.
   int64_t finishInNanoseconds();
 
 private:
-  /// For each command, a kernel's number, its blocks and its arguments; or `kCopy` and a copy's.
-  using Batch = std::vector<uint64_t>;
-  struct Seen {
-    Batch batch;
-    Device::Owned graph;
-  };
-
   void submit();
-  void issue(const Batch &batch, Handle target);
-  /// Null if another thread got in the way.
-  Device::Owned capture(const Batch &batch);
-  /// Once no work is queued.
-  void freeOutgrown() noexcept;
+  void issue(const Batch::Command &command);
+  void freeRetired() noexcept;
 
   const Program &program;
   const Device &device;
   const Driver &driver;
-  Device::Owned stream;
+  Device::Owned ownStream;
+  Handle stream = ownStream.get();
   Batch batch;
-  size_t commands = 0;
-  /// The latest first.
-  std::list<Seen> seen;
-  std::vector<Buffer> outgrown;
+  GraphCache graphs{device};
+  std::vector<Buffer> retired;
   std::vector<void *> parameters;
 };
 

@@ -3,52 +3,103 @@
 #include "lib/Runtime/Base/Error.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace kiln::runtime::cuda {
 
 Session::Session(const Program &program, const manifest::ManifestT &manifest)
-    : program(program), manifest(manifest), faults(manifest.sites.size()) {
-  Device::Scope scope(program.device);
-  queue.emplace(program);
-  faultMemory = Buffer(program.device, std::span(faults).size_bytes());
+    : Session(program, manifest, Device::Scope(program.device)) {}
+
+Session::Session(const Program &program, const manifest::ManifestT &manifest, const Device::Scope &)
+    : program(program), manifest(manifest),
+      faultMemory(program.device, manifest.sites.size() * sizeof(abi::Fault)), queue(program) {
+  program.device.driver.cuMemHostGetDevicePointer(&faultsOnDevice, faultMemory.data(), 0);
+  if (std::ranges::any_of(program.kernels, &Program::Kernel::counts)) {
+    static constexpr uint32_t kZeros[abi::kGpuCounters] = {};
+    queue.transfer(queue.reserve(counters, sizeof kZeros), addressOf(kZeros), sizeof kZeros);
+    queue.finish();
+  }
 }
 
 void Session::run(Executor &executor, Invocation invocation, const manifest::MethodT &method,
                   std::span<const Bytes> inputs) {
   Device::Scope scope(program.device);
+  queue.requireNoCapture();
   running = &method;
   profile = invocation.profile;
   inputAddresses.clear();
-  results.clear();
+  borrowed.clear();
+  outputCopies.clear();
+  writtenInputCopies.clear();
+  stagedCopies.clear();
   unchecked.clear();
+  if (!std::exchange(faultsAreClear, false))
+    std::ranges::fill(faults(), abi::Fault{});
   try {
-    if (!std::exchange(faultsAreClear, false))
-      queue->clear(faultMemory.address(), faultMemory.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      void *memory =
-          inputAddresses.emplace_back(reserve(bufferAt(inputMemory, i), inputs[i].size()));
-      queue->transfer(addressOf(memory), addressOf(inputs[i].data()), inputs[i].size());
-    }
+    stagedInputs.reset();
+    stagedOutputs.reset();
+    for (size_t i = 0; i < inputs.size(); ++i)
+      inputAddresses.push_back(placeInput(i, inputs[i]));
+    stagedInputs.upload();
     invocation.inputs = inputAddresses.data();
     invocation.gpu = this;
     executor.run(invocation);
-
-    // A call that fails must leave its inputs as they were.
-    for (size_t i = 0; i < inputs.size(); ++i)
-      if (method.inputs[i]->written) {
-        if (!unchecked.empty())
-          settle();
-        results.push_back(
-            {addressOf(inputs[i].data()), addressOf(inputAddresses[i]), inputs[i].size()});
-      }
-    for (const Transfer &result : results)
-      queue->transfer(result.to, result.from, result.bytes);
-    settle();
+    deliverResults();
     faultsAreClear = true;
   } catch (...) {
-    queue->abandon();
+    queue.abandon();
     throw;
   }
+}
+
+void *Session::placeInput(size_t index, Bytes input) {
+  if (input.empty())
+    return reserve(bufferAt(inputMemory, index), 0);
+  auto *original = const_cast<std::byte *>(input.data());
+  bool isWritten = running->inputs[index]->written;
+  Memory memory = program.device.classify(original);
+  if (!isWritten && borrow(input, memory))
+    return original;
+  void *place = nullptr;
+  if (auto staged = memory == Memory::Pageable ? stagedInputs.take(input.size()) : std::nullopt) {
+    std::memcpy(staged->host, original, input.size());
+    place = reinterpret_cast<void *>(staged->device);
+  } else {
+    place = reserve(bufferAt(inputMemory, index), input.size());
+    queue.transfer(addressOf(place), addressOf(original), input.size());
+  }
+  if (isWritten)
+    writtenInputCopies.push_back({original, place, input.size()});
+  return place;
+}
+
+bool Session::borrow(Bytes tensor, Memory memory) {
+  if (memory != Memory::Device || addressOf(tensor.data()) % abi::kGpuAlignment != 0)
+    return false;
+  borrowed.push_back(tensor);
+  return true;
+}
+
+bool Session::isBorrowed(const void *pointer) const {
+  return std::ranges::any_of(borrowed, [&](Bytes tensor) {
+    return addressOf(pointer) - addressOf(tensor.data()) < tensor.size();
+  });
+}
+
+void Session::deliverResults() {
+  auto transfer = [&](std::span<const Copy> copies) {
+    for (const Copy &copy : copies)
+      queue.transfer(addressOf(copy.to), addressOf(copy.from), copy.bytes);
+  };
+  stagedOutputs.download();
+  transfer(outputCopies);
+  // A call that fails must leave its inputs as they were.
+  if (!writtenInputCopies.empty() && !unchecked.empty())
+    settle();
+  transfer(writtenInputCopies);
+  settle();
+  for (const Copy &copy : stagedCopies)
+    std::memcpy(copy.to, copy.from, copy.bytes);
 }
 
 Buffer &Session::bufferAt(std::vector<Buffer> &buffers, size_t index) {
@@ -57,21 +108,34 @@ Buffer &Session::bufferAt(std::vector<Buffer> &buffers, size_t index) {
 }
 
 void *Session::reserve(Buffer &buffer, size_t bytes) {
-  return reinterpret_cast<void *>(queue->reserve(buffer, bytes));
+  return reinterpret_cast<void *>(queue.reserve(buffer, bytes));
 }
 
 void *Session::output(size_t index, const int64_t *shape, void *destination) {
   const manifest::TensorT &tensor = *running->outputs[index];
   size_t bytes = *byteSize(tensor.dtype, {shape, tensor.shape.size()});
-  void *memory = reserve(bufferAt(outputMemory, index), bytes);
-  results.push_back({addressOf(destination), addressOf(memory), bytes});
-  return memory;
+  if (bytes == 0)
+    return reserve(bufferAt(outputMemory, index), 0);
+  Memory memory = program.device.classify(destination);
+  if (borrow({static_cast<std::byte *>(destination), bytes}, memory))
+    return destination;
+  if (auto staged = memory == Memory::Pageable ? stagedOutputs.take(bytes) : std::nullopt) {
+    stagedCopies.push_back({destination, staged->host, bytes});
+    return reinterpret_cast<void *>(staged->device);
+  }
+  void *place = reserve(bufferAt(outputMemory, index), bytes);
+  outputCopies.push_back({destination, place, bytes});
+  return place;
+}
+
+std::span<abi::Fault> Session::faults() const {
+  return {reinterpret_cast<abi::Fault *>(faultMemory.data()), manifest.sites.size()};
 }
 
 Address Session::faultOf(size_t site) {
   if (!manifest.sites[site]->faults.empty() && std::ranges::count(unchecked, site) == 0)
     unchecked.push_back(site);
-  return faultMemory.address() + site * sizeof(abi::Fault);
+  return faultsOnDevice + site * sizeof(abi::Fault);
 }
 
 void Session::launch(size_t kernel, const void *arguments, int64_t blocks, size_t scratchBytes,
@@ -83,31 +147,36 @@ void Session::launch(size_t kernel, const void *arguments, int64_t blocks, size_
                 " blocks, which is more than a GPU can launch");
   const auto *given = static_cast<const uint64_t *>(arguments);
   words.assign(given, given + program.kernels[kernel].parameters - abi::kAddedGpuParameters);
-  words.push_back(scratchBytes ? queue->reserve(scratch, scratchBytes) : 0);
+  if (program.kernels[kernel].counts)
+    words.push_back(counters.address());
+  else
+    words.push_back(scratchBytes ? queue.reserve(scratch, scratchBytes) : 0);
   words.push_back(faultOf(site));
-  queue->launch(kernel, unsigned(blocks), words);
+  queue.launch(kernel, unsigned(blocks), words);
   if (!profile.empty()) {
     profile[site].launches += 1;
-    profile[site].nanoseconds += queue->finishInNanoseconds();
+    profile[site].nanoseconds += queue.finishInNanoseconds();
   }
 }
 
 void Session::copy(void *to, const void *from, size_t bytes) {
-  queue->copyOnDevice(addressOf(to), addressOf(from), bytes);
+  // The caller may free its memory at any time, so no graph may keep a copy that names it.
+  if (isBorrowed(to) || isBorrowed(from))
+    queue.transfer(addressOf(to), addressOf(from), bytes);
+  else
+    queue.copyOnDevice(addressOf(to), addressOf(from), bytes);
 }
 
 void Session::read(void *to, const void *from, size_t bytes) {
-  queue->transfer(addressOf(to), addressOf(from), bytes);
+  queue.transfer(addressOf(to), addressOf(from), bytes);
   settle();
 }
 
 void Session::settle() {
-  if (!unchecked.empty())
-    queue->transfer(addressOf(faults.data()), faultMemory.address(), faultMemory.size());
-  queue->finish();
+  queue.finish();
   for (size_t site : unchecked)
-    if (faults[site].code)
-      reportFault(faults[site], *manifest.sites[site]);
+    if (faults()[site].code)
+      reportFault(faults()[site], *manifest.sites[site]);
   unchecked.clear();
 }
 

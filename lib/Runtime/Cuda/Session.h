@@ -1,17 +1,20 @@
 // One context's memory and work on the GPU.
 #pragma once
 
-#include "lib/Runtime/Cuda/Queue.h"
+#include "lib/Runtime/Cuda/Staging.h"
 #include "lib/Runtime/Execution/Executor.h"
 
 namespace kiln::runtime::cuda {
 
-/// Kernels see only memory of the session's own. Inputs and outputs, be they the host's or the
-/// device's, are copied to and from it, so that addresses are aligned and the same in every call.
+/// Kernels use the caller's device memory in place, if it is aligned. Other inputs and outputs are
+/// copied to and from memory of the session's own, as are inputs that the model writes to.
 class Session {
 public:
   /// Both must outlive this.
   Session(const Program &program, const manifest::ManifestT &manifest);
+
+  /// Null stands for the session's own.
+  void setStream(Handle stream) { queue.setStream(stream); }
 
   /// Returns once the GPU has finished. `inputs` are the memory of the invocation's.
   void run(Executor &executor, Invocation invocation, const manifest::MethodT &method,
@@ -21,7 +24,7 @@ public:
   void *reserve(Buffer &buffer, size_t bytes);
   void *arena(size_t bytes) { return reserve(arenaMemory, bytes); }
   void *slot(size_t index, size_t bytes) { return reserve(bufferAt(slots, index), bytes); }
-  /// Memory that is copied to `destination` when the call succeeds.
+  /// Memory whose contents are in `destination` when the call succeeds.
   void *output(size_t index, const int64_t *shape, void *destination);
   void launch(size_t kernel, const void *arguments, int64_t blocks, size_t scratchBytes,
               size_t site);
@@ -31,27 +34,42 @@ public:
   void settle();
 
 private:
-  struct Transfer {
-    Address to, from;
+  struct Copy {
+    void *to;
+    const void *from;
     size_t bytes;
   };
 
+  Session(const Program &program, const manifest::ManifestT &manifest, const Device::Scope &);
+
   static Buffer &bufferAt(std::vector<Buffer> &buffers, size_t index);
+  void *placeInput(size_t index, Bytes input);
+  /// Whether kernels can use the caller's `tensor` where it is. If so, it joins `borrowed`.
+  bool borrow(Bytes tensor, Memory memory);
+  bool isBorrowed(const void *pointer) const;
+  void deliverResults();
+  std::span<abi::Fault> faults() const;
   Address faultOf(size_t site);
 
   const Program &program;
   const manifest::ManifestT &manifest;
-  Buffer arenaMemory, scratch, faultMemory;
+  Buffer arenaMemory, scratch, counters;
   std::vector<Buffer> slots, inputMemory, outputMemory;
-  std::optional<Queue> queue;
+  /// A fault for each site. Kernels touch theirs only to set it, so it stays on the host, and a
+  /// call that succeeds copies none.
+  PinnedBuffer faultMemory;
+  Address faultsOnDevice = 0;
+  Queue queue;
+  Staging stagedInputs{program.device, queue}, stagedOutputs{program.device, queue};
 
   const manifest::MethodT *running = nullptr;
   std::span<SiteProfile> profile;
   std::vector<void *> inputAddresses;
-  std::vector<Transfer> results;
+  std::vector<Bytes> borrowed;
+  /// What the driver copies to the caller at the end, and what the CPU then copies out of staging.
+  std::vector<Copy> outputCopies, writtenInputCopies, stagedCopies;
   std::vector<uint64_t> words;
-  /// A fault for each site, and the sites that may have set theirs, in the order of launch.
-  std::vector<abi::Fault> faults;
+  /// The sites that may have set their faults, in the order of launch.
   std::vector<size_t> unchecked;
   bool faultsAreClear = false;
 };

@@ -7,6 +7,9 @@
 
 namespace kiln::runtime {
 
+/// A GPU copies an output of such a size straight to pinned memory. Smaller ones share one copy.
+static constexpr size_t kFewestPinnedBytes = size_t{64} << 10, kMostPinnedBytes = size_t{32} << 20;
+
 Context::Context(Model loaded, int threads)
     : model(std::move(loaded)), executor(threads), sites(manifest().sites.size()) {
   if (!model.artifact().hasWeights())
@@ -56,18 +59,25 @@ void *Context::allocateOutput(size_t index, const int64_t *sizes) {
   if (!bytes)
     throw Error(Cause::RunFailed, "output ", quote(output.name),
                 " would have the impossible shape ", formatShape(shape));
-  void *data = memoryFor(index, std::max<size_t>(*bytes, 1));
-  outputs[index] = {data, shape.data(), int32_t(shape.size()), kiln_dtype(output.dtype)};
-  return data;
+  outputs[index] = {nullptr, shape.data(), int32_t(shape.size()), kiln_dtype(output.dtype)};
+  return outputs[index].data = memoryFor(index, std::max<size_t>(*bytes, 1));
+}
+
+void *Context::ownMemoryFor(size_t index, size_t bytes) {
+  auto &[shape, memory, spare] = storage[index];
+  if (checked.overlap(memory.pageable.bytes()) ||
+      checked.overlap({memory.pinned.data(), memory.pinned.size()}))
+    std::swap(memory, spare);
+  if (!gpu || bytes < kFewestPinnedBytes || bytes > kMostPinnedBytes)
+    return memory.pageable.reserve(bytes);
+  if (bytes > memory.pinned.size())
+    memory.pinned = {model.gpu()->device, cuda::grownSize(memory.pinned.size(), bytes)};
+  return memory.pinned.data();
 }
 
 void *Context::memoryFor(size_t index, size_t bytes) {
-  if (!allocator) {
-    OutputStorage &own = storage[index];
-    if (checked.overlap(own.memory.bytes()))
-      std::swap(own.memory, own.spare);
-    return own.memory.reserve(bytes);
-  }
+  if (!allocator)
+    return ownMemoryFor(index, bytes);
   const manifest::TensorT &output = *running->outputs[index];
   void *data = allocator(allocatorUser, index, bytes);
   if (!data)

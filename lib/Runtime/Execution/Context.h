@@ -22,6 +22,15 @@ public:
     allocatorUser = user;
   }
 
+  /// Has a model for a GPU run on one of the caller's streams, or with null, on its own.
+  void setStream(cuda::Handle stream) {
+    if (gpu)
+      gpu->setStream(stream);
+  }
+
+  /// For an output allocator: the shape and dtype of the output that it is asked for.
+  const kiln_tensor &output(size_t index) const { return outputs[index]; }
+
   /// Turning it on clears the profile.
   void setProfiling(bool enabled);
   /// Follows the manifest's `sites`.
@@ -31,13 +40,18 @@ public:
   int threads() const { return executor.threads(); }
 
 private:
+  struct OutputMemory {
+    Mapping pageable;
+    cuda::PinnedBuffer pinned;
+  };
   struct OutputStorage {
     std::vector<int64_t> shape;
     /// The two change places when the last result comes back as an input.
-    Mapping memory, spare;
+    OutputMemory memory, spare;
   };
 
   void *allocateOutput(size_t index, const int64_t *shape) override;
+  void *ownMemoryFor(size_t output, size_t bytes);
   void *memoryFor(size_t output, size_t bytes);
 
   Model model;

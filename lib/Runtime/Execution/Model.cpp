@@ -1,18 +1,23 @@
 #include "lib/Runtime/Execution/Model.h"
 
+#include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Execution/Host.h"
 
 namespace kiln::runtime {
 
-Model::Model(Artifact artifact) : contents(std::move(artifact)) {
+Model::Model(Artifact artifact, std::optional<int> device) : contents(std::move(artifact)) {
   requireTarget(manifest());
+  if (device && !manifest().gpu)
+    throw Error(Cause::InvalidArgument,
+                "the model was compiled for the CPU, so it cannot run on GPU ", *device,
+                "; compile it with --target cuda");
   code = std::make_shared<SharedObject>(contents.code.bytes);
   for (const auto &method : manifest().methods)
     entries.push_back(code->entry(method->symbol));
   for (const SharedBytes &weight : contents.weights)
     weightAddresses.push_back(weight.bytes.data());
   if (manifest().gpu) {
-    program = std::make_shared<cuda::Program>(contents);
+    program = std::make_shared<cuda::Program>(contents, device.value_or(0));
     weightAddresses = program->weightAddresses;
   }
 }

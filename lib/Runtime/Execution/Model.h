@@ -10,8 +10,8 @@ namespace kiln::runtime {
 /// Immutable, and so shared by threads. Copies share their code and weights.
 class Model {
 public:
-  /// Throws unless this machine can run the code.
-  explicit Model(Artifact artifact);
+  /// Throws unless this machine can run the code. Code for a GPU goes to `device`, or to the first.
+  explicit Model(Artifact artifact, std::optional<int> device = std::nullopt);
 
   const Artifact &artifact() const { return contents; }
   const manifest::ManifestT &manifest() const { return *contents.manifest; }
@@ -19,6 +19,9 @@ public:
   const void *const *weights() const { return weightAddresses.data(); }
   /// Null unless the code is for a GPU. Then `weights` are in the GPU's memory.
   const cuda::Program *gpu() const { return program.get(); }
+  std::optional<int> device() const {
+    return program ? std::optional(program->device.ordinal) : std::nullopt;
+  }
 
 private:
   Artifact contents;

@@ -27,6 +27,35 @@ enum class Instruction : int32_t {
   MultiplyTF32,
   /// `cvt.rna.tf32.f32`.
   RoundToTF32,
+  /// `bar.red.or`. Its condition and its result are a byte.
+  BarrierWithVote,
+  /// `griddepcontrol.wait`.
+  AwaitEarlierKernel,
+  /// `cp.async.bulk.prefetch.L2`.
+  Prefetch,
+  /// `barrier.cluster.arrive`. The variant is 1 unless it is `relaxed`.
+  ArriveInCluster,
+  /// `barrier.cluster.wait`. The variant is the number of blocks in a cluster.
+  WaitForCluster,
+  /// `mapa`.
+  MapToBlock,
+  /// `fence.proxy.async`.
+  PublishToProducts,
+  /// `wgmma.fence`, `wgmma.commit_group` and `wgmma.wait_group`.
+  BeginProducts,
+  CommitProducts,
+  WaitForProducts,
+  /// Eight columns of a `wgmma.mma_async`, from eight times the variant on: both descriptors, and
+  /// four sums.
+  ProductF16,
+  ProductBF16,
+  /// `mma.sync.m16n8k32` of bytes, whose sums wrap. The variant has 1 if `a` is signed, and 2 if
+  /// `b` is.
+  MultiplyBytes,
+  /// `fence.acq_rel.gpu`.
+  Fence,
+  /// Comes before an `atom.inc`, by which blocks learn of each other's writes.
+  Count,
 };
 
 enum class Access : int32_t { Read, Write };

@@ -1,11 +1,14 @@
 # The runtime opens this library when it loads a cuda-sim artifact.
 add_library(kiln_simulator SHARED
+  AddressSpace.cpp
   BankAudit.cpp
   Fiber.cpp
   Gpu.cpp
   Multiprocessor.cpp
   RaceDetector.cpp
   SimulatedDriver.cpp
+  SimulatedGraph.cpp
+  WarpgroupProducts.cpp
   WarpInstructions.cpp)
 target_link_libraries(kiln_simulator PRIVATE KilnRuntimeCore)
 # As in the Python extension, the system's libstdc++ would be in the way of a later `import torch`.

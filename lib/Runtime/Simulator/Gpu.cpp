@@ -1,5 +1,7 @@
 #include "lib/Runtime/Simulator/Gpu.h"
 
+#include "lib/Runtime/Simulator/Violation.h"
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -34,27 +36,58 @@ Region Gpu::regionAt(Address address) const {
   if (address - start > allocation.bytes)
     return {};
   return {allocation.memory.data() + (address - start),
-          int64_t(allocation.bytes - (address - start)), true};
+          int64_t(allocation.bytes - (address - start)), true, allocation.isChangeable};
 }
 
-void Gpu::run(const Kernel &kernel, int64_t blocks, int64_t sharedBytes,
-              const std::vector<uint64_t> &arguments) {
+std::span<Multiprocessor> Gpu::runCluster(Cluster &cluster, const Launch &launch, int32_t first,
+                                          int64_t most) {
+  cluster[0].start(launch, first);
+  int size = cluster[0].advance();
+  if (size > most)
+    violation("the blocks do not make whole clusters of ", size);
+  std::span members = std::span(cluster).first(std::max(size, 1));
+  for (int rank = 1; rank < size; ++rank)
+    cluster[rank].start(launch, first + rank);
+  while (true) {
+    for (Multiprocessor &other : members.subspan(1))
+      if (other.advance() != size)
+        violation("divergent barrier: not every block of the cluster of block ", first,
+                  " reaches it");
+    if (size == 0)
+      return members;
+    for (Multiprocessor &member : members)
+      member.passClusterBarrier(members);
+    size = cluster[0].advance();
+  }
+}
+
+int64_t Gpu::run(const Kernel &kernel, int64_t blocks, int64_t sharedBytes,
+                 const std::vector<uint64_t> &arguments, bool overlaps) {
   Launch launch{.kernel = kernel,
                 .threads = int(kernel.threads),
                 .sharedBytes = sharedBytes,
                 .values = arguments,
-                .auditsBanks = std::getenv("KILN_SIM_BANK_CONFLICTS") != nullptr};
-  for (size_t i = 0; i < arguments.size(); ++i)
-    launch.regions.emplace_back(regionAt(arguments[i])).isWritable =
-        kernel.signature[i] == kPointer;
+                .auditsBanks = std::getenv("KILN_SIM_BANK_CONFLICTS") != nullptr,
+                .overlaps = overlaps};
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    bool isWritable = kernel.signature[i] == kPointer;
+    if (isWritable && regionAt(arguments[i]).base)
+      std::prev(allocations.upper_bound(arguments[i]))->second.isChangeable = true;
+    launch.regions.emplace_back(regionAt(arguments[i])).isWritable = isWritable;
+  }
 
   std::mutex mutex;
-  std::atomic<int64_t> firstFailed = blocks;
+  std::atomic<int64_t> firstFailed = blocks, loadedBytes = 0;
   std::exception_ptr failure;
-  pool.forEach(blocks, [&](int64_t block, int thread) {
+  pool.forEach((blocks + kLargestCluster - 1) / kLargestCluster, [&](int64_t task, int thread) {
+    int64_t block = task * kLargestCluster, end = std::min(block + kLargestCluster, blocks);
     try {
-      if (block < firstFailed)
-        multiprocessors[thread].run(launch, int32_t(block));
+      while (block < std::min<int64_t>(end, firstFailed))
+        for (Multiprocessor &member :
+             runCluster(clusters[thread], launch, int32_t(block), end - block)) {
+          loadedBytes += member.loadedBytes;
+          ++block;
+        }
     } catch (...) {
       std::lock_guard lock(mutex);
       if (block < firstFailed) {
@@ -65,6 +98,7 @@ void Gpu::run(const Kernel &kernel, int64_t blocks, int64_t sharedBytes,
   });
   if (failure)
     std::rethrow_exception(failure);
+  return loadedBytes;
 }
 
 } // namespace kiln::simulator

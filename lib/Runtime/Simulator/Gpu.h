@@ -15,8 +15,8 @@ class Gpu {
 public:
   using Address = runtime::cuda::Address;
 
-  /// The least that any GPU from `sm_80` on allows.
-  static constexpr int64_t kMostSharedBytes = int64_t{99} * 1024;
+  /// What `sm_90` allows.
+  static constexpr int64_t kMostSharedBytes = int64_t{227} * 1024;
   static constexpr int64_t kMostThreads = 1024, kMostBlocks = INT32_MAX;
   static constexpr size_t kMemoryBytes = size_t{8} << 30;
 
@@ -31,9 +31,10 @@ public:
   /// From `address` to the end of its allocation. Empty if it is in none.
   Region regionAt(Address address) const;
 
-  /// Throws for the violation in the first block that has one.
-  void run(const Kernel &kernel, int64_t blocks, int64_t sharedBytes,
-           const std::vector<uint64_t> &arguments);
+  /// Gives the bytes that it loaded, or throws for the violation in the first block that has one.
+  /// A kernel that `overlaps` may start before the one ahead of it ends.
+  int64_t run(const Kernel &kernel, int64_t blocks, int64_t sharedBytes,
+              const std::vector<uint64_t> &arguments, bool overlaps);
 
 private:
   static constexpr Address kFirstAddress = Address{1} << 62;
@@ -41,13 +42,21 @@ private:
   struct Allocation {
     runtime::Mapping memory;
     size_t bytes;
+    bool isChangeable = false;
   };
+
+  static constexpr int kLargestCluster = 8;
+  using Cluster = std::array<Multiprocessor, kLargestCluster>;
+
+  /// Runs the cluster that starts with `first`, of at most `most` blocks. Gives its members.
+  static std::span<Multiprocessor> runCluster(Cluster &cluster, const Launch &launch, int32_t first,
+                                              int64_t most);
 
   std::map<Address, Allocation> allocations;
   Address nextAddress = kFirstAddress;
   size_t usedBytes = 0;
   runtime::ThreadPool pool{0};
-  std::vector<Multiprocessor> multiprocessors = std::vector<Multiprocessor>(pool.size());
+  std::vector<Cluster> clusters = std::vector<Cluster>(pool.size());
 };
 
 } // namespace kiln::simulator

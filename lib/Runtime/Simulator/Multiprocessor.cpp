@@ -16,6 +16,8 @@ constexpr int32_t kFinished = -1;
 /// A pointer is a region's number above a biased offset. Region 0 is empty.
 constexpr int kOffsetBits = 48;
 constexpr size_t kSharedRegion = 1, kFirstParameterRegion = 2;
+/// The shared memory of each block of the cluster.
+constexpr size_t kFirstClusterRegion = 0xff00;
 
 Pointer startOf(size_t region) {
   return Pointer(region) << kOffsetBits | Pointer(1) << (kOffsetBits - 1);
@@ -23,10 +25,9 @@ Pointer startOf(size_t region) {
 size_t regionOf(Pointer pointer) { return pointer >> kOffsetBits; }
 int64_t offsetOf(Pointer pointer) { return int64_t(pointer - startOf(regionOf(pointer))); }
 
-uint64_t wideOperand(const uint32_t *operands) {
-  uint64_t value;
-  std::memcpy(&value, operands, sizeof value);
-  return value;
+bool isBarrier(Instruction instruction) {
+  return instruction == Instruction::Barrier || instruction == Instruction::BarrierWithVote ||
+         instruction == Instruction::WaitForCluster;
 }
 
 std::string describeAccess(Pointer pointer, int32_t bytes, Access access) {
@@ -40,11 +41,7 @@ std::string describeAccess(Pointer pointer, int32_t bytes, Access access) {
 
 } // namespace
 
-void Multiprocessor::run(const Launch &current, int32_t block) {
-  launch = &current;
-  // A kernel that depends on the order of its threads then gives wrong results in some blocks.
-  isReversed = block % 2;
-  prepare(block);
+int Multiprocessor::advance() {
   std::span<Lane> all = std::span(lanes).first(launch->threads);
   int warps = (launch->threads + kWarpSize - 1) / kWarpSize;
   try {
@@ -56,14 +53,53 @@ void Multiprocessor::run(const Launch &current, int32_t block) {
       for (culprit = 0; culprit < launch->threads; culprit += kWarpSize)
         if (all[culprit].site != all[0].site)
           violation("divergent barrier: does not reach the same one as thread 0");
-      races.passBarrier();
+      culprit = 0;
+      if (all[0].site != kFinished && all[0].instruction == Instruction::WaitForCluster)
+        return all[0].variant;
+      passBarrier(all);
     } while (all[0].site != kFinished);
+    if (!all[0].productOperands.empty())
+      violation("race: the block ends, and has not waited for a warpgroup's product");
+    if (races.isReceiving())
+      violation("race: the block may end while another writes to its shared memory");
+    return 0;
   } catch (const runtime::Error &error) {
     violation("block ", block, ", thread ", culprit, ": ", error.what());
   }
 }
 
-void Multiprocessor::prepare(int32_t block) {
+void Multiprocessor::passBarrier(std::span<Lane> all) {
+  races.passBarrier();
+  // Products that have not been waited for go on reading.
+  for (size_t first = 0; first < all.size(); first += kWarpSize)
+    waitForProducts(all[first], INT32_MAX);
+  isPublished = std::ranges::none_of(all, &Lane::hasUnpublishedWrites);
+  for (Lane &lane : all)
+    hasUnfencedWrites |= std::exchange(lane.hasRecentWrites, false);
+  if (all[0].instruction != Instruction::BarrierWithVote)
+    return;
+  bool any = std::ranges::any_of(all, [](const Lane &lane) { return lane.operands[1] & 1; });
+  for (Lane &lane : all)
+    lane.operands[0] = any;
+}
+
+void Multiprocessor::passClusterBarrier(std::span<Multiprocessor> members) {
+  cluster = members;
+  if (!lanes[0].arrival)
+    violation("block ", block, " waits for its cluster without having arrived");
+  races.passClusterBarrier(*lanes[0].arrival);
+  for (Lane &lane : lanes)
+    lane.arrival.reset();
+}
+
+void Multiprocessor::start(const Launch &current, int32_t number) {
+  launch = &current;
+  block = number;
+  // A kernel that depends on the order of its threads then gives wrong results in some blocks.
+  isReversed = block % 2;
+  cluster = {};
+  loadedBytes = 0;
+  hasUnfencedWrites = hasUnfencedCount = false;
   if (std::ssize(lanes) < launch->threads) {
     lanes.resize(launch->threads);
     stacks = std::make_unique_for_overwrite<std::byte[]>(lanes.size() * kStackBytes);
@@ -86,7 +122,8 @@ void Multiprocessor::prepare(int32_t block) {
     bool isLast = next < 0 || next == launch->threads || next / kWarpSize != i / kWarpSize;
     lane.next = isLast ? &scheduler : &lanes[next].fiber;
     lane.copies.clear();
-    lane.committedGroups = 0;
+    lane.productOperands.clear();
+    static_cast<Pending &>(lane) = {};
     lane.fiber.start(&stacks[i * kStackBytes] + kStackBytes, enter, &lane);
   }
 }
@@ -105,7 +142,7 @@ void Multiprocessor::runWarp(std::span<Lane> warp) {
     culprit = warp[0].threadId;
     if (launch->auditsBanks)
       banks.check();
-    if (warp[0].site == kFinished || warp[0].instruction == Instruction::Barrier)
+    if (warp[0].site == kFinished || isBarrier(warp[0].instruction))
       return;
     executeTogether(warp);
   }
@@ -125,7 +162,13 @@ void Multiprocessor::executeTogether(std::span<Lane> members) {
   case Instruction::MultiplyF16:
   case Instruction::MultiplyBF16:
   case Instruction::MultiplyTF32:
-    return multiply(warp, instruction);
+  case Instruction::MultiplyBytes:
+    return multiply(warp, instruction, members[0].variant);
+  case Instruction::ProductF16:
+  case Instruction::ProductBF16:
+    return multiplyInWarpgroup(warp, members[0]);
+  case Instruction::WaitForProducts:
+    return waitForProducts(members[0], members[0].operands[0]);
   default:
     violation("instruction ", int(instruction), " is from a newer release of Kiln");
   }
@@ -177,6 +220,32 @@ inline std::byte *Multiprocessor::locate(Pointer pointer, int32_t bytes, int32_t
   return region.base + offset;
 }
 
+inline void Multiprocessor::noteGlobal(Lane &lane, Pointer pointer, int32_t bytes, Access access) {
+  if (launch->overlaps && !lane.hasAwaitedKernel && regions[regionOf(pointer)].isChangeable)
+    violation("race: ", describeAccess(pointer, bytes, access),
+              " before it has waited for the kernel ahead");
+  if (access == Access::Read && hasUnfencedCount)
+    violation("race: ", describeAccess(pointer, bytes, access), " with no fence after its count");
+  if (access == Access::Read)
+    loadedBytes += bytes;
+  else
+    lane.hasRecentWrites = true;
+}
+
+std::byte *Multiprocessor::locateInCluster(Pointer pointer, int32_t bytes, int32_t alignment,
+                                           Access access) {
+  size_t rank = regionOf(pointer) - kFirstClusterRegion;
+  if (rank >= cluster.size())
+    violation("uses the shared memory of block ", rank,
+              " of its cluster, which may not be running");
+  if (access == Access::Read)
+    violation("reads another block's shared memory, which is not simulated");
+  Multiprocessor &owner = cluster[rank];
+  int64_t offset = owner.sharedOffset(startOf(kSharedRegion) + offsetOf(pointer), bytes, alignment);
+  owner.races.receive(offset, bytes);
+  return &owner.sharedMemory[offset];
+}
+
 int64_t Multiprocessor::sharedOffset(Pointer pointer, int32_t bytes, int32_t alignment) {
   if (regionOf(pointer) != kSharedRegion)
     violation("an instruction that needs shared memory is given other memory");
@@ -188,9 +257,14 @@ void *Multiprocessor::translate(Thread *thread, Pointer pointer, int32_t bytes, 
   Lane &lane = *static_cast<Lane *>(thread);
   Multiprocessor &self = *lane.owner;
   try {
+    if (regionOf(pointer) >= kFirstClusterRegion)
+      return self.locateInCluster(pointer, bytes, alignment, access);
     std::byte *address = self.locate(pointer, bytes, alignment, access);
-    if (regionOf(pointer) != kSharedRegion)
+    if (regionOf(pointer) != kSharedRegion) {
+      self.noteGlobal(lane, pointer, bytes, access);
       return address;
+    }
+    lane.hasUnpublishedWrites |= access == Access::Write;
     if (access == Access::Read)
       self.races.read(offsetOf(pointer), bytes, lane.threadId);
     else
@@ -239,6 +313,39 @@ inline bool Multiprocessor::executeAlone(Lane &lane, const void *caller) {
   case Instruction::RoundToTF32:
     lane.operands[0] = roundToTF32(lane.operands[0]);
     return true;
+  case Instruction::AwaitEarlierKernel:
+    return lane.hasAwaitedKernel = true;
+  case Instruction::Prefetch:
+    if (lane.operands[2] % 16 != 0)
+      violation("misaligned: prefetches ", lane.operands[2], " bytes");
+    locate(wideOperand(lane.operands), int32_t(lane.operands[2]), 16, Access::Read);
+    return true;
+  case Instruction::ArriveInCluster:
+    lane.arrival = lane.variant;
+    return true;
+  case Instruction::MapToBlock: {
+    Pointer mapped = startOf(kFirstClusterRegion + uint8_t(lane.operands[2])) +
+                     sharedOffset(wideOperand(lane.operands), 0, 1);
+    std::memcpy(lane.operands, &mapped, sizeof mapped);
+    return true;
+  }
+  case Instruction::Fence:
+    hasUnfencedWrites = hasUnfencedCount = lane.hasRecentWrites = false;
+    return true;
+  case Instruction::Count:
+    if (hasUnfencedWrites ||
+        std::ranges::any_of(std::span(lanes).first(launch->threads), &Lane::hasRecentWrites))
+      violation("race: counts before a barrier and a fence have followed the block's writes");
+    return hasUnfencedCount = true;
+  case Instruction::PublishToProducts:
+    lane.hasUnpublishedWrites = false;
+    return true;
+  case Instruction::BeginProducts:
+    return lane.hasBegunProducts = true;
+  case Instruction::CommitProducts:
+    lane.hasBegunProducts = false;
+    ++lane.committedProducts;
+    return true;
   default:
     return false;
   }
@@ -261,8 +368,10 @@ void Multiprocessor::startCopy(Lane &lane, const void *caller) {
             .group = lane.committedGroups};
   if (copy.sourceBytes < 0 || copy.sourceBytes > bytes || regionOf(source) == kSharedRegion)
     violation("an asynchronous copy has an invalid source");
-  if (copy.sourceBytes > 0)
+  if (copy.sourceBytes > 0) {
     copy.source = locate(source, copy.sourceBytes, bytes, Access::Read);
+    noteGlobal(lane, source, copy.sourceBytes, Access::Read);
+  }
   races.startCopy(copy.offset, bytes, lane.threadId);
   if (launch->auditsBanks)
     banks.record(caller, lane.threadId % kWarpSize, copy.offset, bytes);
@@ -277,6 +386,7 @@ void Multiprocessor::landCopies(Lane &lane, int64_t groupsLeft) {
     std::byte *rest = std::copy_n(copy.source, copy.sourceBytes, &sharedMemory[copy.offset]);
     std::fill_n(rest, copy.bytes - copy.sourceBytes, std::byte(0));
     races.landCopy(copy.offset, copy.bytes, lane.threadId);
+    lane.hasUnpublishedWrites = true;
     return true;
   });
 }

@@ -31,10 +31,16 @@ public:
   void startCopy(int64_t offset, int64_t bytes, int thread);
   void landCopy(int64_t offset, int64_t bytes, int thread);
 
+  /// A write through the cluster, which may come at any time between two of its barriers.
+  void receive(int64_t offset, int64_t bytes);
+  void passClusterBarrier(bool publishes);
+  bool isReceiving() const { return !received.empty(); }
+
 private:
   /// The start of a phase between barriers, plus a thread.
   using Stamp = uint64_t;
-  static constexpr Stamp kStampsPerPhase = 2048, kNever = 0, kInFlight = UINT64_MAX;
+  static constexpr Stamp kStampsPerPhase = 2048, kNever = 0, kInFlight = UINT64_MAX,
+                         kOnItsWay = kInFlight - 1;
 
   struct Word {
     Stamp written = kNever, read = kNever;
@@ -44,7 +50,8 @@ private:
   [[noreturn]] void refuse(int64_t word, const char *verb) const;
 
   std::vector<Word> words;
-  Stamp now = 0;
+  std::vector<int64_t> received;
+  Stamp now = 0, lastClusterBarrier = 0;
 };
 
 } // namespace kiln::simulator

@@ -2,13 +2,15 @@
 
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Execution/SharedObject.h"
-#include "lib/Runtime/Simulator/Gpu.h"
+#include "lib/Runtime/Simulator/AddressSpace.h"
+#include "lib/Runtime/Simulator/SimulatedGraph.h"
 
 #include <elf.h>
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstring>
-#include <functional>
 #include <mutex>
 
 namespace kiln::simulator {
@@ -16,44 +18,12 @@ namespace {
 
 using namespace runtime::cuda;
 
-struct Refusal {
-  Result result;
-  std::string reason;
-};
-
-void require(bool condition, Result result, const char *reason) {
-  if (!condition)
-    throw Refusal{result, reason};
-}
-
-/// The objects of one kind that handles may name.
-template <typename Object>
-class Handles {
-public:
-  template <typename... Arguments>
-  Handle add(Arguments &&...arguments) {
-    auto object = std::make_shared<Object>(std::forward<Arguments>(arguments)...);
-    return objects.emplace(object.get(), object).first->first;
-  }
-
-  const std::shared_ptr<Object> &operator[](Handle handle) const {
-    require(objects.contains(handle), kInvalidHandle, "the handle is stale, or of another kind");
-    return objects.at(handle);
-  }
-
-  void remove(Handle handle) {
-    (*this)[handle];
-    objects.erase(handle);
-  }
-
-  std::map<Handle, std::shared_ptr<Object>> objects;
-};
-
-using Work = std::vector<std::function<void()>>;
+constexpr int kDevices = 2;
 
 struct Stream {
-  Work work;
-  std::optional<Work> captured;
+  /// Whether it waits for the default stream.
+  bool isBlocking = false;
+  std::vector<Step> work;
 };
 
 struct Function {
@@ -65,7 +35,23 @@ struct Function {
 
 using Event = std::optional<std::chrono::steady_clock::time_point>;
 
-thread_local int contextDepth = 0;
+/// The primary context of a device. Its handles mean nothing in another.
+struct Context {
+  int retains = 0;
+  Stream defaultStream;
+  Handles<runtime::SharedObject> modules;
+  Handles<Function> functions;
+  Handles<Stream> streams;
+  Handles<GraphDefinition> graphs;
+  Handles<GraphInstance> executables;
+  Handles<Event> events;
+};
+
+/// Plain data, so that it outlasts the destructors that free models as a thread ends.
+thread_local struct {
+  std::array<int, 8> devices;
+  size_t depth;
+} contextStack;
 thread_local Refusal lastRefusal;
 
 /// The methods are named and typed as the driver's functions are, and throw where those fail.
@@ -81,6 +67,11 @@ public:
   }
 
   void cuDriverGetVersion(int *version) { *version = 13000; }
+
+  void cuDeviceGetCount(int *count) {
+    requireDevice(0);
+    *count = kDevices;
+  }
 
   void cuDeviceGet(int *device, int ordinal) {
     requireDevice(ordinal);
@@ -102,101 +93,303 @@ public:
 
   void cuDevicePrimaryCtxRetain(Handle *context, int device) {
     requireDevice(device);
-    ++retains;
-    *context = this;
+    ++contexts[device].retains;
+    *context = &contexts[device];
   }
 
   void cuDevicePrimaryCtxRelease(int device) {
     requireDevice(device);
-    require(retains > 0, kInvalidContext, "the context is not retained");
-    if (--retains > 0)
+    Context &context = contexts[device];
+    require(context.retains > 0, kInvalidContext, "the context is not retained");
+    if (--context.retains > 0)
       return;
-    require(gpu.allocationCount() == 0 && modules.objects.empty() && streams.objects.empty() &&
-                graphs.objects.empty() && executables.objects.empty() && events.objects.empty(),
+    require(!memory.hasAllocations(device) && context.modules.objects.empty() &&
+                context.streams.objects.empty() && context.graphs.objects.empty() &&
+                context.executables.objects.empty() && context.events.objects.empty(),
             kIllegalState, "memory or handles have leaked");
-    require(contextDepth == 0, kIllegalState, "the context is still current");
+    require(!std::ranges::count(std::span(contextStack.devices).first(contextStack.depth), device),
+            kIllegalState, "the context is still current");
   }
 
   void cuCtxPushCurrent(Handle context) {
-    require(context == this && retains > 0, kInvalidContext, "the context is not retained");
-    ++contextDepth;
+    auto found =
+        std::ranges::find(contexts, context, [](Context &each) -> Handle { return &each; });
+    require(found != contexts.end() && found->retains > 0, kInvalidContext,
+            "the context is not retained");
+    require(contextStack.depth < contextStack.devices.size(), kIllegalState,
+            "contexts are pushed and never popped");
+    contextStack.devices[contextStack.depth++] = int(found - contexts.begin());
   }
 
   void cuCtxPopCurrent(Handle *context) {
-    requireContext();
-    --contextDepth;
-    *context = this;
+    *context = &current();
+    --contextStack.depth;
   }
 
   /// An image is a shared object that exports a `Kernel` for each function.
   void cuModuleLoadData(Handle *module, const void *image) {
-    requireContext();
+    Context &context = current();
     require(std::strncmp(static_cast<const char *>(image), ELFMAG, SELFMAG) == 0, kInvalidImage,
             "the image was not compiled for the simulator");
     Elf64_Ehdr header;
     std::memcpy(&header, image, sizeof header);
     size_t size = header.e_shoff + size_t{header.e_shnum} * header.e_shentsize;
-    *module = modules.add(std::span(static_cast<const std::byte *>(image), size));
+    *module = context.modules.add(std::span(static_cast<const std::byte *>(image), size));
+  }
+
+  void cuModuleLoadDataEx(Handle *module, const void *image, unsigned count, int *options,
+                          void **) {
+    for (int option : std::span(options, count))
+      require(option == kJitErrorLog || option == kJitErrorLogBytes, kInvalidValue,
+              "the option is not simulated");
+    cuModuleLoadData(module, image);
   }
 
   void cuModuleUnload(Handle module) {
-    requireContext();
-    modules.remove(module);
-    std::erase_if(functions.objects, [&](auto &entry) { return entry.second->module == module; });
+    current().modules.remove(module);
+    std::erase_if(current().functions.objects,
+                  [&](auto &entry) { return entry.second->module == module; });
   }
 
   void cuModuleGetFunction(Handle *function, Handle module, const char *name) {
-    requireContext();
-    auto *kernel = reinterpret_cast<const Kernel *>(modules[module]->entry(name));
-    *function = functions.add(Function{module, name, kernel});
+    auto *kernel = reinterpret_cast<const Kernel *>(current().modules[module]->entry(name));
+    *function = current().functions.add(Function{module, name, kernel});
   }
 
   void cuFuncSetAttribute(Handle function, int attribute, int value) {
-    requireContext();
     require(attribute == kMaxDynamicSharedBytes, kInvalidValue, "the attribute is not simulated");
     require(value >= 0 && value <= Gpu::kMostSharedBytes, kInvalidValue,
             "a kernel asks for more shared memory than a block can have");
-    functions[function]->mostSharedBytes = value;
+    current().functions[function]->mostSharedBytes = value;
   }
 
   void cuMemAlloc(Address *address, size_t bytes) {
-    requireContext();
-    require(bytes > 0, kInvalidValue, "an allocation cannot be empty");
-    std::optional<Address> memory = gpu.allocate(bytes);
-    require(memory.has_value(), kOutOfMemory, "out of memory");
-    *address = *memory;
+    *address = memory.allocate(bytes, currentDevice());
   }
 
   /// The real one need not wait for work that uses the memory, so this one does not.
   void cuMemFree(Address address) {
-    requireContext();
-    require(gpu.free(address), kInvalidValue, "the address does not start an allocation");
+    current();
+    memory.free(address);
+  }
+
+  void cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) {
+    require((flags & ~kMappedOnDevice) == 0, kInvalidValue, "the flags are not simulated");
+    *pointer = memory.allocatePinned(bytes, currentDevice(), flags == kMappedOnDevice);
+  }
+
+  void cuMemHostGetDevicePointer(Address *address, void *pointer, unsigned flags) {
+    current();
+    require(flags == 0, kInvalidValue, "the flags must be 0");
+    *address = memory.mappingOf(pointer);
+  }
+
+  void cuMemFreeHost(void *pointer) {
+    current();
+    memory.freePinned(pointer);
+  }
+
+  /// Memory that the driver does not know is no error.
+  void cuPointerGetAttributes(unsigned count, int *attributes, void **values, Address address) {
+    requireDevice(0);
+    const AddressSpace::Allocation *found = memory.find(address);
+    for (unsigned i = 0; i < count; ++i) {
+      auto *number = static_cast<int *>(values[i]);
+      switch (attributes[i]) {
+      case kPointerContext:
+        *static_cast<Handle *>(values[i]) = found ? &contexts[found->device] : nullptr;
+        break;
+      case kPointerMemoryType:
+        *number = !found ? 0 : found->onDevice ? kHostMemory : kDeviceMemory;
+        break;
+      case kPointerIsManaged:
+        *number = 0;
+        break;
+      case kPointerDevice:
+        *number = found ? found->device : -2;
+        break;
+      default:
+        throw Refusal{kInvalidValue, "the attribute is not simulated"};
+      }
+    }
   }
 
   void cuMemcpyAsync(Address to, Address from, size_t bytes, Handle stream) {
-    requireContext();
-    require(to + bytes <= from || from + bytes <= to, kInvalidValue, "the two ranges overlap");
-    require(!streams[stream]->captured || (Gpu::isDeviceAddress(to) && Gpu::isDeviceAddress(from)),
-            kCaptureUnsupported, "a copy of pageable memory cannot be captured");
-    resolve(to, bytes);
-    resolve(from, bytes);
-    enqueue(stream, [=, this] { std::memcpy(resolve(to, bytes), resolve(from, bytes), bytes); });
+    streamOf(stream).work.push_back(copyStep(to, from, bytes));
   }
 
-  void cuMemsetD8Async(Address address, unsigned char value, size_t bytes, Handle stream) {
-    requireContext();
-    require(Gpu::isDeviceAddress(address), kInvalidValue, "the memory is not the device's");
-    resolve(address, bytes);
-    enqueue(stream, [=, this] { std::memset(resolve(address, bytes), value, bytes); });
-  }
-
-  void cuLaunchKernel(Handle handle, unsigned blocks, unsigned gridY, unsigned gridZ,
+  void cuLaunchKernel(Handle function, unsigned blocks, unsigned gridY, unsigned gridZ,
                       unsigned threads, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
                       Handle stream, void **parameters, void **extra) {
-    requireContext();
-    const Function &function = *functions[handle];
-    require(gridY == 1 && gridZ == 1 && blockY == 1 && blockZ == 1 && !extra, kInvalidValue,
-            "only one dimension and a list of parameters are simulated");
+    streamOf(stream).work.push_back(launchStep({function,
+                                                {blocks, gridY, gridZ},
+                                                {threads, blockY, blockZ},
+                                                sharedBytes,
+                                                parameters,
+                                                extra}));
+  }
+
+  void cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **parameters,
+                        void **extra) {
+    bool overlaps = false;
+    for (const LaunchAttribute &attribute : std::span(config->attributes, config->attributeCount)) {
+      require(attribute.id == kProgrammaticSerialization, kInvalidValue,
+              "the attribute is not simulated");
+      overlaps = attribute.value;
+    }
+    const unsigned *grid = config->grid, *block = config->block;
+    KernelNode launch{function,
+                      {grid[0], grid[1], grid[2]},
+                      {block[0], block[1], block[2]},
+                      config->sharedBytes,
+                      parameters,
+                      extra};
+    streamOf(config->stream).work.push_back(launchStep(launch, overlaps));
+  }
+
+  void cuStreamCreate(Handle *stream, unsigned flags) {
+    require(flags == kBlockingStream || flags == kNonBlockingStream, kInvalidValue,
+            "the flags are unknown");
+    *stream = current().streams.add(Stream{.isBlocking = flags == kBlockingStream});
+  }
+
+  void cuStreamDestroy(Handle handle) {
+    std::shared_ptr<Stream> stream = current().streams[handle];
+    current().streams.remove(handle);
+    synchronize(*stream);
+  }
+
+  void cuStreamSynchronize(Handle stream) { synchronize(streamOf(stream)); }
+
+  void cuStreamIsCapturing(Handle stream, int *status) {
+    streamOf(stream);
+    *status = kNotCapturing;
+  }
+
+  void cuGraphCreate(Handle *graph, unsigned flags) {
+    require(flags == 0, kInvalidValue, "the flags must be 0");
+    *graph = current().graphs.add();
+  }
+
+  void cuGraphAddKernelNode(Handle *node, Handle graph, const Handle *after, size_t count,
+                            const KernelNode *kernel) {
+    *node = addNode(graph, {after, count}, launchStep(*kernel), /*isKernel=*/true);
+  }
+
+  void cuGraphAddMemcpyNode(Handle *node, Handle graph, const Handle *after, size_t count,
+                            const CopyNode *copy, Handle context) {
+    *node = addNode(graph, {after, count}, copyStep(*copy, context), /*isKernel=*/false);
+  }
+
+  void cuGraphAddDependencies(Handle graph, const Handle *from, const Handle *to,
+                              const EdgeData *data, size_t count) {
+    for (size_t i = 0; i < count; ++i)
+      current().graphs[graph]->addEdge(from[i], to[i], data ? data[i] : EdgeData());
+  }
+
+  void cuGraphInstantiateWithFlags(Handle *executable, Handle graph, unsigned long long flags) {
+    require(flags == 0, kInvalidValue, "the flags are not simulated");
+    *executable = current().executables.add(current().graphs[graph]);
+  }
+
+  void cuGraphExecKernelNodeSetParams(Handle executable, Handle node, const KernelNode *kernel) {
+    current().executables[executable]->replace(node, launchStep(*kernel), /*isKernel=*/true);
+  }
+
+  void cuGraphExecMemcpyNodeSetParams(Handle executable, Handle node, const CopyNode *copy,
+                                      Handle context) {
+    current().executables[executable]->replace(node, copyStep(*copy, context), /*isKernel=*/false);
+  }
+
+  /// A later update does not reach this launch.
+  void cuGraphLaunch(Handle executable, Handle stream) {
+    std::ranges::copy(current().executables[executable]->steps(),
+                      std::back_inserter(streamOf(stream).work));
+  }
+
+  void cuGraphDestroy(Handle graph) { current().graphs.remove(graph); }
+  void cuGraphExecDestroy(Handle executable) { current().executables.remove(executable); }
+
+  void cuEventCreate(Handle *event, unsigned flags) {
+    require(flags == 0, kInvalidValue, "the flags are not simulated");
+    *event = current().events.add();
+  }
+
+  void cuEventDestroy(Handle event) { current().events.remove(event); }
+
+  void cuEventRecord(Handle handle, Handle stream) {
+    std::shared_ptr<Event> event = current().events[handle];
+    event->reset();
+    streamOf(stream).work.emplace_back([event] { *event = std::chrono::steady_clock::now(); });
+  }
+
+  void cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
+    const Event &first = *current().events[start], &last = *current().events[end];
+    if (!first || !last)
+      throw Refusal{kInvalidHandle, "an event has not happened"};
+    *milliseconds = std::chrono::duration<float, std::milli>(*last - *first).count();
+  }
+
+  std::mutex mutex;
+
+private:
+  void requireDevice(int device) const {
+    require(isInitialized, kNotInitialized, "cuInit has not been called");
+    require(device >= 0 && device < kDevices, kInvalidDevice, "there is no such device");
+  }
+
+  int currentDevice() const {
+    require(contextStack.depth > 0, kInvalidContext, "no context is current");
+    int device = contextStack.devices[contextStack.depth - 1];
+    require(contexts[device].retains > 0, kInvalidContext, "the current context is released");
+    return device;
+  }
+
+  Context &current() { return contexts[currentDevice()]; }
+
+  Stream &streamOf(Handle handle) {
+    bool isDefault = !handle || reinterpret_cast<size_t>(handle) == kLegacyStream;
+    return isDefault ? current().defaultStream : *current().streams[handle];
+  }
+
+  void synchronize(Stream &stream) {
+    if (stream.isBlocking)
+      synchronize(current().defaultStream);
+    for (const Step &step : std::exchange(stream.work, {}))
+      step();
+  }
+
+  Step copyStep(Address to, Address from, size_t bytes) {
+    require(to + bytes <= from || from + bytes <= to, kInvalidValue, "the two ranges overlap");
+    memory.resolve(to, bytes);
+    memory.resolve(from, bytes);
+    return [=, this, wasKnown = std::pair<bool, bool>(memory.find(to), memory.find(from))] {
+      require((!wasKnown.first || memory.find(to)) && (!wasKnown.second || memory.find(from)),
+              kIllegalAddress, "memory was freed before its copy ran");
+      std::memcpy(memory.resolve(to, bytes), memory.resolve(from, bytes), bytes);
+    };
+  }
+
+  Step copyStep(const CopyNode &copy, Handle context) {
+    require(context == &current(), kInvalidContext, "the copy is for another context");
+    require(copy.bytes > 0 && copy.height == 1 && copy.depth == 1, kInvalidValue,
+            "a copy in a graph must have one dimension, and cannot be empty");
+    for (const CopyNode::Side &side : {copy.from, copy.to}) {
+      const AddressSpace::Allocation *found = memory.find(side.device);
+      require(side.memoryType == kDeviceMemory && found && !found->onDevice &&
+                  found->device == currentDevice(),
+              kInvalidValue, "a copy in a graph names memory that is not this device's");
+    }
+    return copyStep(copy.to.device, copy.from.device, copy.bytes);
+  }
+
+  Step launchStep(const KernelNode &launch, bool overlaps = false) {
+    Context &context = current();
+    const Function &function = *context.functions[launch.function];
+    unsigned blocks = launch.grid[0], threads = launch.block[0], sharedBytes = launch.sharedBytes;
+    require(launch.grid[1] == 1 && launch.grid[2] == 1 && launch.block[1] == 1 &&
+                launch.block[2] == 1 && !launch.extra,
+            kInvalidValue, "only one dimension and a list of parameters are simulated");
     require(blocks >= 1 && blocks <= Gpu::kMostBlocks, kInvalidValue,
             "the number of blocks is beyond the limits");
     require(threads >= 1 && threads <= Gpu::kMostThreads && threads == function.kernel->threads,
@@ -205,136 +398,39 @@ public:
             "the launch asks for more shared memory than the kernel was allowed");
     std::vector<uint64_t> arguments(std::strlen(function.kernel->signature));
     for (size_t i = 0; i < arguments.size(); ++i)
-      std::memcpy(&arguments[i], parameters[i], sizeof arguments[i]);
-    enqueue(stream, [=, this] {
-      const Function &launched = *functions[handle];
+      std::memcpy(&arguments[i], launch.parameters[i], sizeof arguments[i]);
+    return [=, this, &context, handle = launch.function, device = currentDevice()] {
+      const Function &launched = *context.functions[handle];
+      for (size_t i = 0; i < arguments.size(); ++i) {
+        const AddressSpace::Allocation *found = memory.find(arguments[i]);
+        require(launched.kernel->signature[i] == kInteger || !found || found->device == device,
+                kIllegalAddress, "a kernel was given another GPU's memory");
+      }
       try {
-        gpu.run(*launched.kernel, blocks, sharedBytes, arguments);
+        int64_t loaded = gpu.run(*launched.kernel, blocks, sharedBytes, arguments, overlaps);
+        if (std::getenv("KILN_SIM_TRAFFIC"))
+          std::fputs(
+              runtime::concat(launched.name, ": ", blocks, " blocks load ", loaded, " bytes\n")
+                  .c_str(),
+              stderr);
       } catch (const runtime::Error &error) {
         throw Refusal{kLaunchFailed, "kernel " + launched.name + ", " + error.what()};
       }
-    });
+    };
   }
 
-  void cuLaunchKernelEx(const LaunchConfig *config, Handle function, void **parameters,
-                        void **extra) {
-    for (const LaunchAttribute &attribute : std::span(config->attributes, config->attributeCount))
-      require(attribute.id == kProgrammaticSerialization, kInvalidValue,
-              "the attribute is not simulated");
-    cuLaunchKernel(function, config->grid[0], config->grid[1], config->grid[2], config->block[0],
-                   config->block[1], config->block[2], config->sharedBytes, config->stream,
-                   parameters, extra);
-  }
-
-  void cuStreamCreate(Handle *stream, unsigned flags) {
-    requireContext();
-    require(flags == kBlockingStream || flags == kNonBlockingStream, kInvalidValue,
-            "the flags are unknown");
-    *stream = streams.add();
-  }
-
-  void cuStreamDestroy(Handle handle) {
-    requireContext();
-    std::shared_ptr<Stream> stream = streams[handle];
-    streams.remove(handle);
-    synchronize(*stream);
-  }
-
-  void cuStreamSynchronize(Handle stream) {
-    requireContext();
-    synchronize(*streams[stream]);
-  }
-
-  void cuStreamBeginCapture(Handle stream, int mode) {
-    requireContext();
-    require(mode == kCaptureThreadLocal, kInvalidValue, "the mode is not simulated");
-    require(!streams[stream]->captured, kIllegalState, "the stream is capturing already");
-    streams[stream]->captured.emplace();
-  }
-
-  void cuStreamEndCapture(Handle stream, Handle *graph) {
-    requireContext();
-    require(streams[stream]->captured.has_value(), kIllegalState, "the stream is not capturing");
-    *graph = graphs.add(*std::exchange(streams[stream]->captured, std::nullopt));
-  }
-
-  void cuGraphInstantiateWithFlags(Handle *executable, Handle graph, unsigned long long flags) {
-    requireContext();
-    require(flags == 0, kInvalidValue, "the flags are not simulated");
-    *executable = executables.add(*graphs[graph]);
-  }
-
-  void cuGraphLaunch(Handle executable, Handle stream) {
-    requireContext();
-    for (const auto &step : *executables[executable])
-      enqueue(stream, step);
-  }
-
-  void cuGraphDestroy(Handle graph) { graphs.remove(graph); }
-  void cuGraphExecDestroy(Handle executable) { executables.remove(executable); }
-
-  void cuEventCreate(Handle *event, unsigned flags) {
-    requireContext();
-    require(flags == 0, kInvalidValue, "the flags are not simulated");
-    *event = events.add();
-  }
-
-  void cuEventDestroy(Handle event) { events.remove(event); }
-
-  void cuEventRecord(Handle handle, Handle stream) {
-    requireContext();
-    events[handle]->reset();
-    enqueue(stream, [event = events[handle]] { *event = std::chrono::steady_clock::now(); });
-  }
-
-  void cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
-    requireContext();
-    require(*events[start] && *events[end], kInvalidHandle, "an event has not happened");
-    *milliseconds =
-        std::chrono::duration<float, std::milli>(**events[end] - **events[start]).count();
-  }
-
-  std::mutex mutex;
-
-private:
-  void requireDevice(int device) const {
-    require(isInitialized, kNotInitialized, "cuInit has not been called");
-    require(device == 0, kInvalidValue, "there is no such device");
-  }
-
-  void requireContext() const {
-    require(contextDepth > 0 && retains > 0, kInvalidContext, "no context is current");
-  }
-
-  void *resolve(Address address, size_t bytes) const {
-    require(address != 0, kInvalidValue, "an address is null");
-    if (!Gpu::isDeviceAddress(address))
-      return reinterpret_cast<void *>(address);
-    Region region = gpu.regionAt(address);
-    require(region.base && bytes <= size_t(region.size), kInvalidValue,
-            "a range of device memory is not within one allocation");
-    return region.base;
-  }
-
-  void enqueue(Handle handle, std::function<void()> step) {
-    Stream &stream = *streams[handle];
-    (stream.captured ? *stream.captured : stream.work).push_back(std::move(step));
-  }
-
-  void synchronize(Stream &stream) {
-    require(!stream.captured, kCaptureUnsupported, "the stream is capturing");
-    for (const auto &step : std::exchange(stream.work, {}))
-      step();
+  Handle addNode(Handle handle, std::span<const Handle> after, Step step, bool isKernel) {
+    GraphDefinition &graph = *current().graphs[handle];
+    Handle node = graph.addNode(std::move(step), isKernel);
+    for (Handle before : after)
+      graph.addEdge(before, node, {});
+    return node;
   }
 
   bool isInitialized = false;
-  int retains = 0;
   Gpu gpu;
-  Handles<runtime::SharedObject> modules;
-  Handles<Function> functions;
-  Handles<Stream> streams;
-  Handles<Work> graphs, executables;
-  Handles<Event> events;
+  AddressSpace memory{gpu};
+  std::array<Context, kDevices> contexts;
 };
 
 /// Never destroyed, since a model may be freed while the process ends.

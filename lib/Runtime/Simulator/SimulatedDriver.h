@@ -1,4 +1,4 @@
-// A stand-in for the CUDA driver, whose one GPU is simulated. It refuses whatever the driver's
+// A stand-in for the CUDA driver, whose two GPUs are simulated. It refuses whatever the driver's
 // documentation does not promise, and runs queued work as late as it may.
 #pragma once
 

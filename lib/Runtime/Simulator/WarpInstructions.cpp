@@ -36,12 +36,20 @@ struct TF32 {
   static float decode(uint32_t bits, int) { return std::bit_cast<float>(bits & ~kDroppedByTF32); }
 };
 
-template <typename Format>
+/// Widened to `uint32_t`, whose arithmetic wraps.
+template <typename Byte>
+struct Bytes {
+  static constexpr int kPerRegister = 4;
+  static uint32_t decode(uint32_t bits, int i) { return int32_t{Byte(bits >> 8 * i)}; }
+};
+
+template <typename Format, typename RightFormat = Format>
 void multiplyAs(const Warp &warp) {
+  using Sum = decltype(Format::decode(0, 0));
   constexpr int kPer = Format::kPerRegister, kDepth = 8 * kPer;
   // Each row of `a`, and each column of `b`, is eight registers deep.
   uint32_t aBits[16][8], bBits[8][8];
-  float sums[16][8];
+  Sum sums[16][8];
   for (int lane = 0; lane < kWarpSize; ++lane) {
     int group = lane / 4, member = lane % 4;
     const uint32_t *operands = warp[lane];
@@ -49,10 +57,10 @@ void multiplyAs(const Warp &warp) {
       aBits[group + i % 2 * 8][member + i / 2 * 4] = operands[i];
     for (int i = 0; i < 2; ++i) {
       bBits[member + i * 4][group] = operands[4 + i];
-      std::memcpy(&sums[group + i * 8][2 * member], operands + 6 + 2 * i, 2 * sizeof(float));
+      std::memcpy(&sums[group + i * 8][2 * member], operands + 6 + 2 * i, 2 * sizeof(Sum));
     }
   }
-  float a[kPer][16][8], b[kPer][8][8];
+  Sum a[kPer][16][8], b[kPer][8][8];
   for (int part = 0; part < kPer; ++part)
     for (int row = 0; row < 16; ++row)
       for (int i = 0; i < 8; ++i)
@@ -60,14 +68,14 @@ void multiplyAs(const Warp &warp) {
   for (int part = 0; part < kPer; ++part)
     for (int i = 0; i < 8; ++i)
       for (int column = 0; column < 8; ++column)
-        b[part][i][column] = Format::decode(bBits[i][column], part);
+        b[part][i][column] = RightFormat::decode(bBits[i][column], part);
   for (int k = 0; k < kDepth; ++k)
     for (int row = 0; row < 16; ++row)
       for (int column = 0; column < 8; ++column)
         sums[row][column] += a[k % kPer][row][k / kPer] * b[k % kPer][k / kPer][column];
   for (int lane = 0; lane < kWarpSize; ++lane)
     for (int i = 0; i < 2; ++i)
-      std::memcpy(warp[lane] + 2 * i, &sums[lane / 4 + i * 8][lane % 4 * 2], 2 * sizeof(float));
+      std::memcpy(warp[lane] + 2 * i, &sums[lane / 4 + i * 8][lane % 4 * 2], 2 * sizeof(Sum));
 }
 
 } // namespace
@@ -96,8 +104,14 @@ void distributeMatrix(const Warp &warp, int number, const std::byte *const rows[
   }
 }
 
-void multiply(const Warp &warp, Instruction instruction) {
-  if (instruction == Instruction::MultiplyF16)
+void multiply(const Warp &warp, Instruction instruction, int32_t variant) {
+  using U8 = Bytes<uint8_t>;
+  using I8 = Bytes<int8_t>;
+  constexpr std::array kOfBytes{multiplyAs<U8, U8>, multiplyAs<I8, U8>, multiplyAs<U8, I8>,
+                                multiplyAs<I8, I8>};
+  if (instruction == Instruction::MultiplyBytes)
+    kOfBytes.at(variant)(warp);
+  else if (instruction == Instruction::MultiplyF16)
     multiplyAs<F16>(warp);
   else if (instruction == Instruction::MultiplyBF16)
     multiplyAs<BF16>(warp);

@@ -14,10 +14,10 @@ Value ElementEmitter::at(Value tensor, Index index) {
   for (auto [position, extent] : llvm::zip_equal(index, shape))
     if (extent == 1)
       position = 0;
-  Operation *op = tensor.getDefiningOp();
-  if (op && op == frame.kernel.anchor)
-    return anchorElement;
+  if (Value element = given.lookup(tensor))
+    return element;
 
+  Operation *op = tensor.getDefiningOp();
   Value &element = known[{tensor.getAsOpaquePointer(), toString(index)}];
   if (!element)
     element = op ? cast<InlinableOpInterface>(op).computeElement(*this, index)
@@ -26,8 +26,9 @@ Value ElementEmitter::at(Value tensor, Index index) {
   return element;
 }
 
-void ElementEmitter::storeResults(const Index &index, Value element) {
-  anchorElement = element;
+void ElementEmitter::storeResults(const Index &index, Value anchorElement) {
+  if (anchorElement)
+    give(frame.kernel.anchor->getResult(0), anchorElement);
   Index place = index;
   if (InsertOp insert = frame.kernel.insertion())
     for (auto [position, start, step] :

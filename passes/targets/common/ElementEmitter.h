@@ -39,6 +39,8 @@ public:
     return atIfInside(tensor, index, {}, zero(dtypeOf(tensor)));
   }
 
+  /// Has `element` stand for whichever element of `tensor` is asked for.
+  void give(Value tensor, Value element) { given[tensor] = element; }
   /// Finishes element `index` of each of `Kernel::computed`, given the anchor's, and stores it.
   void storeResults(const Index &index, Value anchorElement = nullptr);
   /// Writes element `index` of the op's updates into the result, which holds its base.
@@ -75,7 +77,7 @@ private:
   Emitter &emitter;
   Arithmetic &arithmetic;
   Lanes lanes;
-  Value anchorElement;
+  llvm::SmallDenseMap<Value, Value, 2> given;
   std::map<std::pair<void *, std::string>, Value> known;
 };
 

@@ -1,5 +1,6 @@
 #include "passes/targets/common/HostProgram.h"
 
+#include "dialects/exec/Lifetimes.h"
 #include "dialects/kiln/Diagnostics.h"
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Symbols.h"
@@ -181,15 +182,38 @@ private:
       memory.map(result, arguments.emplace_back(allocate(result, op.memoryOf(result))));
     arguments.append(evaluate(op.getSizes().value_or(Shape())));
 
-    exec::Kernel kernel(symbols.lookup<exec::KernelOp>(op.getKernel()));
+    if (exec::followerOf(op, symbolTables)) {
+      waiting = {op, arguments};
+      return;
+    }
+    Size runs = 1;
+    if (auto [first, ofFirst] = std::exchange(waiting, {}); first) {
+      SmallVector<unsigned> fed;
+      for (auto [number, input] : llvm::enumerate(op.getInputs()))
+        if (exec::skipReshapes(input).getDefiningOp() == first)
+          fed.push_back(number);
+      JoinedLaunches joined = kernels.join(kernelOf(first), kernelOf(op), fed);
+      ofFirst.append(arguments);
+      launch(first, joined.launches, ofFirst, 1);
+      runs = joined.leavesFollower;
+    }
+    launch(op, runs == 0 ? KernelLaunches() : kernels.get(kernelOf(op)), arguments, runs);
+  }
+
+  exec::Kernel kernelOf(exec::DispatchOp op) {
+    return exec::Kernel(symbols.lookup<exec::KernelOp>(op.getKernel()));
+  }
+
+  void launch(exec::DispatchOp op, const KernelLaunches &launches, ValueRange arguments,
+              const Size &runs) {
     size_t launcher = kernels.isForGpu() ? offsetof(abi::HostTable, launchOnGpu)
                                          : offsetof(abi::HostTable, launch);
-    for (const KernelLaunch &launch : kernels.get(kernel))
+    for (const KernelLaunch &each : launches)
       callHost(launcher, integer,
-               {std::visit([&](auto code) { return referTo(code); }, launch.code), array(arguments),
-                emitter.evaluate(launch.tasks), emitter.evaluateAmount(launch.scratchBytes),
+               {std::visit([&](auto code) { return referTo(code); }, each.code), array(arguments),
+                emitter.evaluate(each.tasks * runs), emitter.evaluateAmount(each.scratchBytes),
                 emitter.integer(std::ssize(tables.sites))});
-    tables.sites.push_back(describe(op, kernel));
+    tables.sites.push_back(describe(op, kernelOf(op)));
   }
 
   Value referTo(int64_t kernel) { return emitter.integer(kernel); }
@@ -362,6 +386,9 @@ private:
   func::FuncOp entry;
   Block *failure = nullptr;
   IRMapping memory;
+  SymbolTableCollection symbolTables;
+  /// A dispatch that is launched with its follower, and its arguments.
+  std::pair<exec::DispatchOp, Emitter::Values> waiting;
   DenseMap<Value, int64_t> bufferNumbers;
   DenseSet<size_t> filledOutputs;
   LLVM::AllocaOp words;

@@ -20,6 +20,14 @@ struct KernelLaunch {
 /// Each launch takes a pointer per input and per result, then the kernel's sizes.
 using KernelLaunches = llvm::SmallVector<KernelLaunch, 1>;
 
+/// A dispatch together with its `exec::followerOf`.
+struct JoinedLaunches {
+  /// They take the first kernel's arguments, and then the follower's.
+  KernelLaunches launches;
+  /// Whether the follower must still be launched by itself.
+  Size leavesFollower;
+};
+
 /// A target's part in a host program. It writes each kernel when that is first asked for.
 class KernelWriter {
 public:
@@ -30,6 +38,12 @@ public:
     if (isNew)
       entry->second = write(kernel);
     return entry->second;
+  }
+
+  /// `fed` are the follower's arguments that are results of the first.
+  virtual JoinedLaunches join(const exec::Kernel &first, const exec::Kernel & /*follower*/,
+                              llvm::ArrayRef<unsigned> /*fed*/) {
+    return {get(first), 1};
   }
 
   /// Whether tensors are in a GPU's memory, where the host program cannot reach them.

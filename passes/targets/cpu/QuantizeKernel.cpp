@@ -1,10 +1,9 @@
 // `kiln.quantize_rows`. A row is rotated in scratch memory, and rounded once its scale is known.
 
+#include "passes/targets/common/RowScale.h"
 #include "passes/targets/cpu/KernelKinds.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-
-#include <cmath>
 
 using namespace mlir;
 
@@ -78,18 +77,13 @@ private:
   }
 
   void round(const Size &row, const Number &largest) {
-    // Below this, the factor would overflow.
-    constexpr double kLeast = 0x1p-120;
-    constexpr auto kSteps = static_cast<double>(QuantizeRowsOp::kMostSteps);
-    Number range = (largest < kLeast).select(largest.like(kLeast), largest);
-    Number scale = range * (std::sqrt(block) / kSteps) + largest * 0;
-    arithmetic.store(F32, largest.equals(0).select(largest, scale), task.results[1], row);
-
-    Number factor = range.like(kSteps) / range;
+    RowScale scale = rowScaleOf(largest, op);
+    arithmetic.store(F32, scale.stored, task.results[1], row);
     Value zero = emitter.integer(QuantizeRowsOp::kZeroPoint, emitter.getI8Type());
     DType dtype = dtypeOf(op.getValues());
     emitter.vectorLoop(shape.back(), width, [&](const Size &i, const Lanes &lanes) {
-      Number steps = arithmetic.number(arithmetic.load(F32, memory, i, lanes)).timesLoosely(factor);
+      Number steps =
+          arithmetic.number(arithmetic.load(F32, memory, i, lanes)).timesLoosely(scale.factor);
       arithmetic.store(dtype, arithmetic.convert(arithmetic.saturate(steps, zero, U8), U8, dtype),
                        task.results[0], row * shape.back() + i, lanes);
     });

@@ -5,11 +5,13 @@ kiln_tablegen(KilnCudaDialectTables Dialect.td
   Attributes.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=cuda")
 
 kiln_library(KilnCuda
-  SOURCES Codegen.cpp Dialect.cpp DirectReads.cpp Instructions.cpp KernelKinds.cpp Layout.cpp
-          Passes.cpp Siblings.cpp ThreadBlock.cpp ToNvvm.cpp
+  SOURCES Codegen.cpp Dialect.cpp DirectReads.cpp HopperInstructions.cpp Instructions.cpp
+          KernelKinds.cpp Layout.cpp Overlap.cpp Passes.cpp Siblings.cpp ThreadBlock.cpp ToNvvm.cpp
           # Products
-          AttentionKernel.cpp MatmulKernel.cpp SharedTile.cpp WarpProduct.cpp
+          Attention.cpp Epilogue.cpp FloatAttentionKernel.cpp HalfAttentionKernel.cpp
+          MatmulKernel.cpp MatmulTilings.cpp MatvecKernel.cpp SharedTile.cpp WarpProduct.cpp
           # The other kernels
-          LoopKernel.cpp OrderedKernels.cpp ReduceKernel.cpp RowKernels.cpp
+          JoinedRows.cpp LoopKernel.cpp QuantizeKernel.cpp ReduceKernel.cpp Row.cpp RowKernels.cpp
+          ScanKernel.cpp ScatterKernel.cpp SortKernel.cpp
   LINK KilnCpu
   DEPENDS KilnCudaTables KilnCudaDialectTables)

@@ -2,10 +2,13 @@
 #include "passes/exec/Passes.h"
 #include "passes/targets/common/Modules.h"
 #include "passes/targets/cpu/KernelLibrary.h"
-#include "passes/targets/cuda/KernelKinds.h"
+#include "passes/targets/cuda/JoinedRows.h"
+#include "passes/targets/cuda/Overlap.h"
 #include "passes/targets/cuda/Passes.h"
+#include "passes/targets/cuda/SharedTile.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -20,93 +23,153 @@ namespace {
 /// Writes each step of a kernel as a function of one `gpu.module`.
 class KernelLibrary final : public KernelWriter {
 public:
-  KernelLibrary(gpu::GPUModuleOp module, TargetAttr target, SmallVector<Attribute> &described)
-      : module(module), target(target), described(described) {
+  KernelLibrary(gpu::GPUModuleOp module, TargetAttr target, const DenseSet<Value> &weights,
+                SmallVector<Attribute> &described)
+      : module(module), target(target), weights(weights), described(described) {
     auto builder = OpBuilder::atBlockBegin(module.getBody());
     // Its size is that which a launch asks for.
     sharedMemory = LLVM::GlobalOp::create(
         builder, module.getLoc(), LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
         /*isConstant=*/false, LLVM::Linkage::External, "shared_memory", Attribute(),
-        /*alignment=*/kVectorBytes, kSharedSpace);
+        /*alignment=*/target.hasWarpgroups() ? OperandTile::kSwizzleBytes : kVectorBytes,
+        kSharedSpace);
   }
 
   bool isForGpu() const override { return true; }
 
+  JoinedLaunches join(const Kernel &first, const Kernel &follower,
+                      ArrayRef<unsigned> fed) override {
+    std::optional<JoinedSteps> steps = joinRows(first, follower, fed);
+    if (!steps)
+      return {get(first), 1};
+    auto [entry, isNew] = joined.try_emplace({first.op, follower.op});
+    if (isNew)
+      entry->second = writeSteps({&first, &follower}, steps->steps);
+    return {entry->second, steps->leavesFollower};
+  }
+
 private:
+  /// A kernel, and the one that has joined it, if any.
+  using Kernels = ArrayRef<const Kernel *>;
+
   KernelLaunches write(const Kernel &kernel) override {
-    KernelLaunches launches;
     // A kernel has a schedule only if it has a kind.
-    Steps steps = kindOf(kernel)->steps(kernel);
-    for (auto [number, step] : llvm::enumerate(steps)) {
-      std::string name = exec::KernelOp(kernel.op).getName().str();
-      if (steps.size() > 1)
-        name += "_step" + std::to_string(number);
-      launches.push_back(writeStep(kernel, name, step));
-    }
+    return writeSteps(&kernel, kindOf(kernel)->steps(kernel));
+  }
+
+  KernelLaunches writeSteps(Kernels kernels, const Steps &steps) {
+    auto nameOf = [](const Kernel *kernel) { return exec::KernelOp(kernel->op).getName(); };
+    std::string name = llvm::join(llvm::map_range(kernels, nameOf), "_with_");
+    KernelLaunches launches;
+    for (auto [number, step] : llvm::enumerate(steps))
+      launches.push_back(writeStep(
+          kernels, steps.size() > 1 ? name + "_step" + std::to_string(number) : name, step));
     return launches;
   }
 
-  KernelLaunch writeStep(const Kernel &kernel, StringRef name, const Step &step) {
-    exec::KernelOp source = kernel.op;
-    size_t inputs = source.getNumArguments();
-    SmallVector<Type> tensors(source.getArgumentTypes());
-    llvm::append_range(tensors, source.getResultTypes());
-    Shape sizes = source.getSizes().value_or(Shape());
-    Emitter emitter(source.getLoc(), source.getContext());
+  KernelLaunch writeStep(Kernels kernels, StringRef name, const Step &step) {
+    Emitter emitter(kernels.front()->op->getLoc(), module.getContext());
     emitter.baseAlignment = kVectorBytes;
     emitter.setInsertionPointToEnd(module.getBody());
-    gpu::GPUFuncOp function = declare(emitter, name, source, sizes.size());
+    gpu::GPUFuncOp function = declare(emitter, name, kernels);
     emitter.setInsertionPointToStart(&function.front());
 
     ValueRange parameters = function.getArguments();
-    for (auto [size, value] : llvm::zip(sizes, parameters.drop_front(tensors.size())))
-      emitter.bind(*size.symbolName(), value);
-    // The simulator holds each access to these sizes.
-    for (auto [type, pointer] : llvm::zip(tensors, parameters))
-      LLVM::AssumeOp::create(emitter, emitter.integer(1, emitter.getI1Type()), "dereferenceable",
-                             ValueRange{pointer, emitter.evaluate(bytesOf(type))});
     Arithmetic arithmetic(emitter, /*convertsF16=*/true);
-    KernelFrame frame{kernel,
-                      emitter,
-                      arithmetic,
-                      parameters.take_front(inputs),
-                      parameters.slice(inputs, source.getNumResults()),
-                      parameters.back()};
     Value shared = LLVM::AddrSpaceCastOp::create(emitter, emitter.pointerType(),
                                                  LLVM::AddressOfOp::create(emitter, sharedMemory));
-    ThreadBlock block(frame, target, shared, parameters.drop_back().back());
+    SmallVector<ThreadBlock, 2> blocks;
+    for (const Kernel *kernel : kernels)
+      blocks.emplace_back(takeParameters(*kernel, emitter, arithmetic, parameters), target, shared,
+                          parameters.drop_back().back(), weights);
+    Operation *lastOfPreamble = &function.front().back();
+    ThreadBlock &block = blocks.front();
+    block.follower = blocks.size() > 1 ? &blocks.back() : nullptr;
     step(block);
     gpu::ReturnOp::create(emitter);
-
-    function.setKnownBlockSize(ArrayRef<int32_t>{static_cast<int32_t>(block.threads), 1, 1});
-    // Otherwise ptxas spills registers to fit more blocks on a multiprocessor.
-    function->setAttr("nvvm.minctasm", emitter.getI32IntegerAttr(1));
-    described.push_back(emitter.getDictionaryAttr(
-        {{"name", emitter.getStringAttr(name)},
-         {"parameters", emitter.getI64IntegerAttr(parameters.size())},
-         {"threads", emitter.getI64IntegerAttr(block.threads)},
-         {"shared_bytes", emitter.getI64IntegerAttr(block.sharedBytes)}}));
+    if (target.hasClusters()) {
+      emitter.setInsertionPointAfter(lastOfPreamble);
+      emitOverlap(block);
+    }
+    describe(function, block);
     return {std::ssize(described) - 1, block.count, block.scratchBytes};
   }
 
-  static gpu::GPUFuncOp declare(Emitter &emitter, StringRef name, exec::KernelOp source,
-                                size_t symbols) {
-    size_t tensors = source.getNumArguments() + source.getNumResults();
-    SmallVector<Type> types(tensors, emitter.pointerType());
-    types.append(symbols, emitter.getI64Type());
-    types.append(abi::kAddedGpuParameters, emitter.pointerType());
+  /// Removes the kernel's own from the front of `parameters`.
+  static KernelFrame takeParameters(const Kernel &kernel, Emitter &emitter, Arithmetic &arithmetic,
+                                    ValueRange &parameters) {
+    auto take = [&](size_t count) {
+      return std::exchange(parameters, parameters.drop_front(count)).take_front(count);
+    };
+    exec::KernelOp source = kernel.op;
+    ValueRange inputs = take(source.getNumArguments()), results = take(source.getNumResults());
+    for (const Size &size : source.getSizes().value_or(Shape()))
+      emitter.bind(*size.symbolName(), take(1).front());
+    // The simulator holds each access to these sizes.
+    auto bound = [&](TypeRange types, ValueRange pointers) {
+      for (auto [type, pointer] : llvm::zip_equal(types, pointers))
+        LLVM::AssumeOp::create(emitter, emitter.integer(1, emitter.getI1Type()), "dereferenceable",
+                               ValueRange{pointer, emitter.evaluate(bytesOf(type))});
+    };
+    bound(source.getArgumentTypes(), inputs);
+    bound(source.getResultTypes(), results);
+    return {kernel, emitter, arithmetic, inputs, results, parameters.back()};
+  }
+
+  gpu::GPUFuncOp declare(Emitter &emitter, StringRef name, Kernels kernels) const {
+    // Another kernel may still write a tensor while this one runs: that ahead, or that joined.
+    bool isAlone = !target.hasClusters() && kernels.size() == 1;
+    SmallVector<Type> types;
+    SmallVector<Attribute> promises;
+    auto add = [&](Type type, bool isUnshared = false, bool isInput = false) {
+      NamedAttrList own;
+      if (isUnshared)
+        own.set(LLVM::LLVMDialect::getNoAliasAttrName(), emitter.getUnitAttr());
+      if (isInput)
+        own.set(LLVM::LLVMDialect::getReadonlyAttrName(), emitter.getUnitAttr());
+      types.push_back(type);
+      promises.push_back(own.getDictionary(emitter.getContext()));
+    };
+    for (const Kernel *kernel : kernels) {
+      exec::KernelOp source = kernel->op;
+      for (Value input : source.getArguments())
+        add(emitter.pointerType(), isAlone || weights.contains(input), /*isInput=*/true);
+      for (unsigned i = 0; i < source.getNumResults(); ++i)
+        add(emitter.pointerType(), isAlone);
+      for (size_t i = 0; i < source.getSizes().value_or(Shape()).size(); ++i)
+        add(emitter.getI64Type());
+    }
+    for (int64_t i = 0; i < abi::kAddedGpuParameters; ++i)
+      add(emitter.pointerType());
     auto function = gpu::GPUFuncOp::create(emitter, name, emitter.getFunctionType(types, {}));
     function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), emitter.getUnitAttr());
-    for (size_t i = 0; i < tensors; ++i) {
-      function.setArgAttr(i, LLVM::LLVMDialect::getNoAliasAttrName(), emitter.getUnitAttr());
-      if (i < source.getNumArguments())
-        function.setArgAttr(i, LLVM::LLVMDialect::getReadonlyAttrName(), emitter.getUnitAttr());
-    }
+    function.setAllArgAttrs(promises);
     return function;
   }
 
+  /// For ptxas, and for the runtime.
+  void describe(gpu::GPUFuncOp function, const ThreadBlock &block) {
+    Builder builder(function);
+    function.setKnownBlockSize(ArrayRef<int32_t>{static_cast<int32_t>(block.threads), 1, 1});
+    // Otherwise ptxas spills registers to fit more blocks on a multiprocessor.
+    function->setAttr("nvvm.minctasm", builder.getI32IntegerAttr(1));
+    if (block.clusterSize > 1)
+      function->setAttr("nvvm.cluster_dim", builder.getDenseI32ArrayAttr(
+                                                {static_cast<int32_t>(block.clusterSize), 1, 1}));
+    SmallVector<NamedAttribute> facts{
+        {"name", function.getNameAttr()},
+        {"parameters", builder.getI64IntegerAttr(function.getNumArguments())},
+        {"threads", builder.getI64IntegerAttr(block.threads)},
+        {"shared_bytes", builder.getI64IntegerAttr(block.sharedBytes)}};
+    if (block.counts)
+      facts.emplace_back("counts", builder.getUnitAttr());
+    described.push_back(builder.getDictionaryAttr(facts));
+  }
+
+  std::map<std::pair<Operation *, Operation *>, KernelLaunches> joined;
   gpu::GPUModuleOp module;
   TargetAttr target;
+  const DenseSet<Value> &weights;
   SmallVector<Attribute> &described;
   LLVM::GlobalOp sharedMemory;
 };
@@ -157,8 +220,9 @@ struct CudaCodegenPass : impl::CudaCodegenPassBase<CudaCodegenPass> {
     OpBuilder builder = OpBuilder::atBlockEnd(module.getBody());
     auto kernels = gpu::GPUModuleOp::create(builder, module.getLoc(), program::kGpuModule);
     SmallVector<Attribute> described;
+    DenseSet<Value> weights = cuda::findWeightArguments(module);
     auto forMethods = [&](ModuleOp) {
-      return std::make_unique<cuda::KernelLibrary>(kernels, target, described);
+      return std::make_unique<cuda::KernelLibrary>(kernels, target, weights, described);
     };
     if (failed(emitPrograms(module, forMethods, cpu::KernelLibrary::forHost)))
       return failure();

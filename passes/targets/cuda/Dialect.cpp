@@ -97,11 +97,26 @@ int64_t TargetAttr::mostSharedBytes() const { return generationOf(*this).sharedK
 
 exec::Target TargetAttr::host() const { return getCpu().host(); }
 
+bool TargetAttr::joinsRows() const { return true; }
+
+bool TargetAttr::stages(OpOperand &operand) const {
+  if (operand.getOperandNumber() != 0)
+    return false;
+  if (auto matmul = dyn_cast<exec::RowMatmulOp>(operand.getOwner()))
+    return isMatvec(matmul);
+  constexpr int64_t kFewQueries = 4;
+  auto attention = dyn_cast<AttentionOp>(operand.getOwner());
+  return attention && lessOrEqual(shapeOf(attention).end()[-2], kFewQueries) == 1;
+}
+
 /// The operands of a product are copied to shared memory. An attention's bias is in none.
 OpOperand *TargetAttr::useInMemory(OpOperand &operand) const {
-  bool isCopied =
-      isa<exec::RowMatmulOp, AttentionOp>(operand.getOwner()) && operand.getOperandNumber() < 3;
-  return isCopied ? &furthestContiguousUse(operand) : nullptr;
+  if (!isa<exec::RowMatmulOp, AttentionOp>(operand.getOwner()) || operand.getOperandNumber() >= 3 ||
+      stages(operand))
+    return nullptr;
+  OpOperand &use = furthestContiguousUse(operand);
+  auto nibbles = use.get().getDefiningOp<ExpandNibblesOp>();
+  return nibbles ? &nibbles.getInputMutable() : &use;
 }
 
 exec::Candidates TargetAttr::schedules(const exec::Kernel &kernel) const {

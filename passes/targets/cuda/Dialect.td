@@ -14,7 +14,7 @@ class Cuda_Attr<string name, list<Trait> traits = []> : AttrDef<Cuda_Dialect, na
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
-def Cuda_TargetAttr : Cuda_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target>]> {
+def Cuda_TargetAttr : Cuda_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target, ["stages", "joinsRows"]>]> {
   let summary = "What schedules and machine code need to know of a GPU";
   let description = [{
     Code runs on the architecture of that `capability`, and unless it is `exact`, on every later
@@ -50,8 +50,13 @@ def Cuda_LoopsAttr : Cuda_Attr<"Loops"> {
   let parameters = (ins "int64_t":$lanes, "int64_t":$threads);
 }
 
+def Cuda_TransposeAttr : Cuda_Attr<"Transpose"> {
+  let summary = "The same, with each warp on a patch that reaches along `dim` as well";
+  let parameters = (ins "int64_t":$dim, "int64_t":$lanes);
+}
+
 def Cuda_RowsAttr : Cuda_Attr<"Rows"> {
-  let summary = "For a softmax, a normalisation, a scan or a sort";
+  let summary = "For work on rows, and for a matmul of few rows, in which a group takes a column";
   let parameters = (ins "int64_t":$lanes, "int64_t":$group, "int64_t":$threads);
 }
 
@@ -77,5 +82,7 @@ def Cuda_MatmulAttr : Cuda_Attr<"Matmul"> {
 
 def Cuda_AttentionAttr : Cuda_Attr<"Attention"> {
   let summary = "A block takes some `queries`, and goes through that many `keys` at a time";
-  let parameters = (ins "int64_t":$queries, "int64_t":$keys, "int64_t":$warps_down);
+  let description = "With `splits`, so many blocks of a cluster take turns at the keys.";
+  let parameters = (ins "int64_t":$queries, "int64_t":$keys, "int64_t":$warps_down,
+                        DefaultValuedParameter<"int64_t", "1">:$splits);
 }

@@ -2,7 +2,7 @@
 
 #include "passes/graph/Views.h"
 
-#include <cmath>
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -10,8 +10,10 @@ namespace kiln {
 namespace {
 
 bool padsWithZeros(InsertOp op) {
-  std::optional<double> fill = floatConstantOf(skipViews(op.getBase()));
-  return fill == 0.0 && !std::signbit(*fill) &&
+  auto fill = skipViews(op.getBase()).getDefiningOp<ConstantOp>();
+  return fill &&
+         (matchPattern(fill.getValue(), m_PosZeroFloat()) ||
+          matchPattern(fill.getValue(), m_Zero())) &&
          llvm::all_of(op.getSteps(), [](const Size &step) { return step == 1; });
 }
 

@@ -14,7 +14,24 @@ void registerInstructions(mlir::DialectRegistry &registry);
 mlir::Value threadId(Emitter &emitter);
 mlir::Value blockId(Emitter &emitter);
 
+/// Calls an LLVM intrinsic, such as `nvvm.mapa`. Gives null unless it has a `result`.
+mlir::Value callIntrinsic(Emitter &emitter, llvm::StringRef name, mlir::ValueRange operands = {},
+                          mlir::Type result = {});
+mlir::Value inSpace(Emitter &emitter, mlir::Value pointer, unsigned space);
+
 void barrier(Emitter &emitter);
+/// A barrier that says whether `condition` holds in any thread.
+mlir::Value barrierWithVote(Emitter &emitter, mlir::Value condition);
+
+/// Orders this thread's accesses, and those that a barrier has put before them, for the whole GPU.
+void fence(Emitter &emitter);
+/// Gives an `i32` in global memory, and atomically adds 1 to it, or makes it 0 if it was `last`.
+mlir::Value countUpTo(Emitter &emitter, mlir::Value counter, mlir::Value last);
+
+/// `exp` of an `f32`, to a relative error of 1e-5. Subnormal results are 0.
+mlir::Value quickExp(Emitter &emitter, mlir::Value x);
+/// Rounds two `f32` to a half `dtype`, as one register for `multiplyFragments`.
+mlir::Value packHalves(Emitter &emitter, DType dtype, mlir::ValueRange pair);
 
 /// The scalar `value` of the lane whose number differs from this one's by the bits of `distance`.
 mlir::Value shuffleXor(Emitter &emitter, mlir::Value value, int64_t distance);
@@ -35,8 +52,8 @@ Emitter::Values loadMatrices(Emitter &emitter, mlir::Value row, bool transposed)
 mlir::Value roundToTF32(Emitter &emitter, mlir::Value bits);
 
 /// `sums + a * b` for 16 rows, 8 columns and a depth of 32 bytes, on the tensor cores. They take
-/// four, two and four registers.
-Emitter::Values multiplyFragments(Emitter &emitter, DType dtype, mlir::ValueRange a,
+/// four, two and four registers. Only bytes may differ in their dtypes.
+Emitter::Values multiplyFragments(Emitter &emitter, DType ofA, DType ofB, mlir::ValueRange a,
                                   mlir::ValueRange b, mlir::ValueRange sums);
 
 } // namespace kiln::cuda

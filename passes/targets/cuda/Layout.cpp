@@ -29,18 +29,6 @@ Value lowerConv(Graph &graph, ConvOp op, Value input) {
   return multiplyWindows(graph, op, windowsOf(graph, op, input), filter, /*joinsTaps=*/false);
 }
 
-Value adaptMatmul(Graph &graph, exec::RowMatmulOp op) {
-  return isByte(dtypeOf(op.getRhs())) && !isByte(dtypeOf(op)) ? multiplyWidened(graph, op)
-                                                              : Value(op);
-}
-
-LogicalResult refuseQuantizedRows(ModuleOp module) {
-  WalkResult walk = module.walk([](QuantizeRowsOp op) -> WalkResult {
-    return op.emitError("the GPU has no kernels for int8 or int4: use fp16 or bf16");
-  });
-  return failure(walk.wasInterrupted());
-}
-
 Value attendInParts(Graph &graph, AttentionOp op) {
   Value weights = graph.softmax(buildScores(graph, op).value, op.getSafe());
   weights = graph.cast(weights, dtypeOf(op.getValue()));
@@ -62,12 +50,11 @@ struct CudaLayoutPass : impl::CudaLayoutPassBase<CudaLayoutPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (failed(adoptTarget(module, cuda::targetNamed(arch, tf32, simulator, &getContext()),
-                           getArgument())) ||
-        failed(refuseQuantizedRows(module)))
+                           getArgument())))
       return signalPassFailure();
     for (func::FuncOp function : module.getOps<func::FuncOp>()) {
       function.walk(layOutAttention);
-      layOut(function, lowerConv, adaptMatmul);
+      layOut(function, lowerConv, [](Graph &, exec::RowMatmulOp op) -> Value { return op; });
       cuda::joinSiblings(function);
       tidyViews(function);
     }

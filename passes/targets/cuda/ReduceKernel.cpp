@@ -1,5 +1,6 @@
 // Reductions, which include pooling and depthwise convolution. A group of threads shares the terms
-// of one result, or of one vector of results.
+// of one result, or of one vector of results. Where that would leave most of the GPU idle, a first
+// launch combines segments of the terms, and a second those.
 
 #include "dialects/kiln/Functions.h"
 #include "passes/targets/common/Accumulators.h"
@@ -14,6 +15,8 @@ namespace {
 constexpr int64_t kLargestUnrolledWindow = 25;
 /// A thread with fewer terms than this spends most of its time combining.
 constexpr int64_t kFewestTerms = 4;
+/// With more, it takes longer than a second launch does.
+constexpr int64_t kMostTerms = 32;
 
 /// A reduction's input, cut into vectors of `width` along `vectorDim`.
 struct Vectors {
@@ -25,6 +28,11 @@ struct Vectors {
     runsAlongTerms = terms[vectorDim] != 1;
     (runsAlongTerms ? terms : results)[vectorDim] = floorDiv(input[vectorDim], width);
   }
+
+  /// As its schedule cuts it.
+  explicit Vectors(const Kernel &kernel)
+      : Vectors(kernel.anchorAs<ReduceOp>(), kernel.scheduleAs<ReduceAttr>().getDim(),
+                kernel.scheduleAs<ReduceAttr>().getLanes()) {}
 
   int64_t preferredGroup(TargetAttr target) const {
     int64_t count = product(terms).estimate();
@@ -84,26 +92,87 @@ Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
 
 class Reduction : Vectors {
 public:
-  Reduction(ThreadBlock &block, ReduceOp op, ReduceAttr schedule)
-      : Vectors(op, schedule.getDim(), schedule.getLanes()), block(block), op(op),
-        schedule(schedule) {}
+  explicit Reduction(ThreadBlock &block)
+      : Vectors(block.kernel), block(block), op(block.kernel.anchorAs<ReduceOp>()) {}
 
-  void emit() {
+  void emitWhole() {
+    auto schedule = block.kernel.scheduleAs<ReduceAttr>();
     Group group(block, results, schedule.getGroup(), schedule.getThreads());
     Size count = product(terms);
     sumType = accumulatorOf(op.getCombiner(), dtypeOf(op), ceilDiv(count, group.size));
-
-    Value sum = block.emitter.splat(block.arithmetic.identity(op.getCombiner(), sumType), width);
-    auto add = [&](const Size &term, Value carried) { return addTerm(group, term, carried); };
+    Value sum = identity(width);
+    auto add = [&](const Size &term, Value carried) { return addTerm(group.index, term, carried); };
     if (schedule.getUnrolled())
       for (int64_t term = 0; term < count.constantTerm(); ++term)
         sum = add(term, sum);
     else
       sum = group.share(count, sum, add);
+    storeResult(group, combine(group, sum));
+  }
+
+  void emitSegments() {
+    Segments segments = cut();
+    Shape shape = appended({segments.count}, results);
+    Group group(block, shape, unit(), threadsFor(product(shape), unit(), block.target));
+    Size segment = group.index.front();
+    Index result(ArrayRef(group.index).drop_front());
+    Value sum =
+        group.share(segments.lengthOf(segment), identity(width), [&](auto &&i, Value carried) {
+          Size term = block.emitter.name(segment * segments.length + i, segments.total);
+          return addTerm(result, term, carried);
+        });
+    sum = combine(group, sum);
+    block.emitter.when(both(group.isActive, equal(group.member, 0)), [&] {
+      Run run = placeOf(segment, result);
+      block.arithmetic.store(sumType, sum, partialSums, run.position, run.lanes);
+    });
+  }
+
+  void emitTotals() {
+    Segments segments = cut();
+    Group group(block, results, kWarpSize, threadsFor(product(results), kWarpSize, block.target));
+    Value sum = group.share(segments.count, identity(resultWidth()), [&](auto &&i, Value carried) {
+      Run run = placeOf(i, group.index);
+      return add(carried, block.arithmetic.load(sumType, partialSums, run.position, run.lanes));
+    });
+    storeResult(group, group.combine(op.getCombiner(), sumType, sum));
+  }
+
+private:
+  int64_t resultWidth() const { return runsAlongTerms ? 1 : width; }
+  /// The threads that share a segment. Alone, a thread's neighbours take the next results.
+  int64_t unit() const {
+    return runsAlongTerms || product(results).estimate() < kWarpSize ? kWarpSize : 1;
+  }
+
+  Segments cut() {
+    Segments segments(product(results), product(terms), unit(), block.target);
+    sumType = accumulatorOf(op.getCombiner(), dtypeOf(op), ceilDiv(segments.length, unit()));
+    partialSums = block.allocateScratch(segments.count * product(results) * resultWidth() *
+                                        byteWidth(sumType));
+    return segments;
+  }
+
+  Run placeOf(const Size &segment, const Index &result) const {
+    Size number = segment * product(results) + linearize(result, results);
+    return runFrom(number * resultWidth(), resultWidth());
+  }
+
+  Value identity(int64_t lanes) {
+    return block.emitter.splat(block.arithmetic.identity(op.getCombiner(), sumType), lanes);
+  }
+
+  Value add(Value sum, Value term) {
+    return block.arithmetic.apply(functionOf(op.getCombiner()), sumType, {sum, term});
+  }
+
+  Value combine(const Group &group, Value sum) {
     if (runsAlongTerms)
       sum = block.arithmetic.fold(op.getCombiner(), sumType, sum);
-    sum = group.combine(op.getCombiner(), sumType, sum);
+    return group.combine(op.getCombiner(), sumType, sum);
+  }
 
+  void storeResult(const Group &group, Value sum) {
     block.emitter.when(both(group.isActive, equal(group.member, 0)), [&] {
       Index index = group.index;
       Lanes lanes = runsAlongTerms ? Lanes() : spread(index);
@@ -112,7 +181,6 @@ public:
     });
   }
 
-private:
   /// Turns an index that counts vectors into one that counts elements.
   Lanes spread(Index &index) const {
     if (width == 1)
@@ -122,28 +190,43 @@ private:
     return run.lanes;
   }
 
-  Value addTerm(const Group &group, const Size &number, Value sum) {
+  Value addTerm(const Index &result, const Size &number, Value sum) {
     Index index = delinearize(number, terms);
-    for (auto [position, ofResult] : llvm::zip_equal(index, group.index))
+    for (auto [position, ofResult] : llvm::zip_equal(index, result))
       position += ofResult;
     Lanes lanes = spread(index);
     Value term = ElementEmitter(block, lanes).at(op.getInput(), index);
-    return block.arithmetic.apply(functionOf(op.getCombiner()), sumType,
-                                  {sum, block.arithmetic.convert(term, dtypeOf(op), sumType)});
+    return add(sum, block.arithmetic.convert(term, dtypeOf(op), sumType));
   }
 
   ThreadBlock &block;
   ReduceOp op;
-  ReduceAttr schedule;
-  DType sumType;
+  DType sumType = DType::F32;
+  Value partialSums;
 };
 
-void emit(ThreadBlock &block) {
-  Reduction(block, block.kernel.anchorAs<ReduceOp>(), block.kernel.scheduleAs<ReduceAttr>()).emit();
+Steps stepsOf(const Kernel &kernel) {
+  Vectors vectors(kernel);
+  int64_t group = kernel.scheduleAs<ReduceAttr>().getGroup();
+  Size isCut = both(less(kMostTerms * group, product(vectors.terms)),
+                    less(product(vectors.results) * group,
+                         targetOf(kernel).multiprocessors() * kMostThreads / 2));
+  Steps steps;
+  auto add = [&](void (Reduction::*emit)(), const Size &runs) {
+    if (runs != 0)
+      steps.push_back([=](ThreadBlock &block) {
+        (Reduction(block).*emit)();
+        block.count *= runs;
+      });
+  };
+  add(&Reduction::emitWhole, negate(isCut));
+  add(&Reduction::emitSegments, isCut);
+  add(&Reduction::emitTotals, isCut);
+  return steps;
 }
 
 } // namespace
 
-const KernelKind kReduce{listSchedules, oneStep<emit>};
+const KernelKind kReduce{listSchedules, stepsOf};
 
 } // namespace kiln::cuda

@@ -1,6 +1,7 @@
 #include "passes/targets/cuda/SharedTile.h"
 
 #include "passes/targets/cuda/DirectReads.h"
+#include "passes/targets/cuda/HopperInstructions.h"
 
 using namespace mlir;
 
@@ -10,10 +11,13 @@ namespace {
 constexpr int64_t kBankRowBytes = 4 * kWarpSize;
 constexpr int64_t kChunksInBankRow = kBankRowBytes / kVectorBytes;
 /// A thread with more copies than this makes them in a loop.
-constexpr int64_t kMostUnrolledCopies = 8;
+constexpr int64_t kMostUnrolledCopies = 16;
 
-/// A warp stores eight words in each of four rows at a time.
-int64_t sumPitch(int64_t columns) { return llvm::alignTo(columns, kWarpSize) + 8; }
+/// A warp stores eight words in each of four rows at a time, and loads the rows one after another.
+/// Rows that fill the banks are padded for that. In the others, every other pair of rows has its
+/// eights swapped.
+bool fillsBanks(int64_t columns) { return columns % kWarpSize == 0; }
+int64_t sumPitch(int64_t columns) { return columns + (fillsBanks(columns) ? 8 : 0); }
 
 } // namespace
 
@@ -37,12 +41,18 @@ Value OperandTile::address(const Size &row, const Size &chunk) const {
   auto lowBits = [&](const Size &size) {
     return block.number(emitter.evaluate(mod(size, kChunksInBankRow)));
   };
-  Size offset =
-      row * bytesFor(dtype, 1, columns) + floorDiv(chunk, kChunksInBankRow) * kBankRowBytes;
+  Size offset = (floorDiv(chunk, kChunksInBankRow) * rows + row) * kBankRowBytes;
   // The constant comes last, so that it folds into the instruction.
   Value varying = block.number(emitter.evaluate(offset - offset.constantTerm())) +
                   (lowBits(chunk) ^ lowBits(row)) * kVectorBytes;
   return emitter.advance(emitter.advance(memory, varying), offset.constantTerm());
+}
+
+Value OperandTile::descriptor(const Size &row, const Size &chunk) const {
+  Size chunks = (floorDiv(chunk, kChunksInBankRow) * rows + row) * kChunksInBankRow +
+                mod(chunk, kChunksInBankRow);
+  return block.number(describeMatrix(block.emitter, memory)) +
+         block.number(block.emitter.evaluate(chunks));
 }
 
 Value OperandTile::load(const Size &row, const Size &number, int64_t width) const {
@@ -134,16 +144,23 @@ int64_t SumTile::bytesFor(DType dtype, int64_t rows, int64_t columns) {
 }
 
 SumTile::SumTile(ThreadBlock &block, DType dtype, int64_t rows, int64_t columns, int64_t slices)
-    : block(block), dtype(dtype), rows(rows), columns(columns), slices(slices),
-      memory(block.allocateShared(slices * bytesFor(dtype, rows, columns))) {}
+    : block(block), dtype(dtype), ownRows(rows / block.clusterSize), columns(columns),
+      slices(slices * block.clusterSize),
+      memory(block.allocateShared(slices * bytesFor(dtype, rows, columns))),
+      firstSlice(mod(block.emitter.define(blockId(block.emitter), INT32_MAX), block.clusterSize) *
+                 slices) {}
 
 Size SumTile::offsetOf(const Size &slice, const Size &row, const Size &column) const {
-  return (slice * rows + row) * sumPitch(columns) + column;
+  Size half = mod(floorDiv(column, 8), 2);
+  Size swap = fillsBanks(columns) ? 0 : mod(half + floorDiv(row, 2), 2) - half;
+  return (slice * ownRows + row) * sumPitch(columns) + column + 8 * swap;
 }
 
 void SumTile::store(Value value, const Size &slice, const Size &row, const Size &column) const {
-  Run run = runFrom(offsetOf(slice, row, column), Emitter::widthOf(value));
-  block.arithmetic.store(dtype, value, memory, run.position, run.lanes);
+  Value owner = block.inBlock(memory, floorDiv(row, ownRows));
+  Run run =
+      runFrom(offsetOf(firstSlice + slice, mod(row, ownRows), column), Emitter::widthOf(value));
+  block.arithmetic.store(dtype, value, owner, run.position, run.lanes);
 }
 
 Value SumTile::load(const Size &row, const Size &column, int64_t width) const {
@@ -155,26 +172,6 @@ Value SumTile::load(const Size &row, const Size &column, int64_t width) const {
   for (int64_t slice = 1; slice < slices; ++slice)
     sum = sum + part(slice);
   return sum;
-}
-
-void SumTile::finish(const Placement &placement) const {
-  int64_t width = kVectorBytes / byteWidth(dtype);
-  int64_t perRow = columns / width;
-  DType resultType = dtypeOf(block.kernel.anchor->getResult(0));
-  block.share(rows * perRow, false, [&](const Size &i) {
-    Size row = placement.firstRow + floorDiv(i, perRow);
-    Size vector = floorDiv(placement.firstColumn, width) + mod(i, perRow);
-    block.emitter.when(less(row, placement.rows), [&] {
-      block.withRun(vector, placement.columns, width, [&](const Run &run) {
-        Size column =
-            run.lanes.width > 1 ? mod(i, perRow) * width : run.position - placement.firstColumn;
-        Value sum = load(floorDiv(i, perRow), column, run.lanes.width);
-        ElementEmitter(block, run.lanes)
-            .storeResults(placement.indexOf(block.emitter.name(row, placement.rows), run.position),
-                          block.arithmetic.convert(sum, dtype, resultType));
-      });
-    });
-  });
 }
 
 } // namespace kiln::cuda

@@ -4,6 +4,7 @@
 #include "passes/exec/Outliner.h"
 #include "passes/graph/Editing.h"
 #include "passes/graph/Views.h"
+#include "passes/targets/cuda/KernelKinds.h"
 
 using namespace mlir;
 
@@ -21,7 +22,8 @@ Value columnWeightsOf(Value operand) {
 /// A matmul by weights, and then each op of its epilogue.
 using Chain = SmallVector<Operation *>;
 
-/// Nothing if joining would cut the matmul off from a part of its epilogue.
+/// Nothing if joining would cut the matmul off from a part of its epilogue. With few rows that does
+/// no harm, since the next kernel can do that part.
 std::optional<Chain> chainOf(exec::RowMatmulOp matmul) {
   if (shapeOf(matmul)[0] != 1 || !comesFromWeights(matmul.getRhs()))
     return std::nullopt;
@@ -33,7 +35,7 @@ std::optional<Chain> chainOf(exec::RowMatmulOp matmul) {
     if (!last.hasOneUse() || next->getBlock() != matmul->getBlock() ||
         !llvm::all_of(next->getOperands(),
                       [&](Value v) { return v == last || columnWeightsOf(v); }))
-      return std::nullopt;
+      return isMatvec(matmul) && isFloat(dtypeOf(matmul)) ? std::optional(chain) : std::nullopt;
     chain.push_back(next);
   }
   return chain;

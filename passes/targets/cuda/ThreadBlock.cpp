@@ -1,6 +1,7 @@
 #include "passes/targets/cuda/ThreadBlock.h"
 
 #include "dialects/kiln/Functions.h"
+#include "passes/targets/cuda/HopperInstructions.h"
 
 using namespace mlir;
 
@@ -11,6 +12,22 @@ int64_t widthDividing(const Size &extent, DType dtype) {
   while (mod(extent, width) != 0)
     width /= 2;
   return width;
+}
+
+bool ThreadBlock::readsOnlyWeights(Value tensor) const {
+  if (isa<BlockArgument>(tensor))
+    return weights.contains(tensor);
+  // An op that can fail writes its fault.
+  Operation *op = tensor.getDefiningOp();
+  return isPure(op) && op->getNumOperands() == 1 && readsOnlyWeights(op->getOperand(0));
+}
+
+void ThreadBlock::awaitInputs() {
+  hasAwaitedInputs = true;
+  if (!target.hasClusters())
+    return;
+  awaitEarlierKernel(emitter);
+  admitNextKernel(emitter);
 }
 
 Index ThreadBlock::spreadOver(const Shape &grid, int64_t threadCount) {
@@ -42,13 +59,41 @@ Value ThreadBlock::allocateShared(int64_t bytes) {
 
 void ThreadBlock::recycleShared() {
   barrier(emitter);
+  if (clusterSize > 1)
+    clusterBarrier(emitter, /*publishes=*/false);
   sharedTop = 0;
+}
+
+Value ThreadBlock::inBlock(Value shared, const Size &rank) {
+  return clusterSize == 1 ? shared : inBlockOfCluster(emitter, shared, emitter.evaluate(rank));
+}
+
+void ThreadBlock::publishShared() {
+  if (clusterSize > 1)
+    clusterBarrier(emitter, /*publishes=*/true);
+  else
+    barrier(emitter);
 }
 
 Value ThreadBlock::allocateScratch(const Size &bytes) {
   Value memory = emitter.advance(scratch, scratchBytes);
   scratchBytes += ceilDiv(bytes, kVectorBytes) * kVectorBytes;
   return memory;
+}
+
+Value ThreadBlock::arrivesLast(const Size &counter, const Size &blocks) {
+  counts = true;
+  barrier(emitter);
+  auto arrive = [&]() -> Value {
+    Number last =
+        number(emitter.evaluate(blocks - 1)).convert<arith::TruncIOp>(emitter.getI32Type());
+    fence(emitter);
+    Number earlier = number(countUpTo(emitter, emitter.advance(scratch, 4 * counter), last));
+    fence(emitter);
+    return earlier.equals(last);
+  };
+  return barrierWithVote(emitter,
+                         emitter.guard(emitter.holds(equal(thread, 0)), arrive, emitter.holds(0)));
 }
 
 Size ThreadBlock::clamped(const Size &value, const Size &extent) {

@@ -12,8 +12,15 @@ class ThreadBlock : public KernelFrame {
 public:
   using Value = mlir::Value;
 
-  ThreadBlock(const KernelFrame &frame, TargetAttr target, Value sharedMemory, Value scratch)
-      : KernelFrame(frame), target(target), sharedMemory(sharedMemory), scratch(scratch) {}
+  ThreadBlock(const KernelFrame &frame, TargetAttr target, Value sharedMemory, Value scratch,
+              const llvm::DenseSet<Value> &weights)
+      : KernelFrame(frame), target(target), sharedMemory(sharedMemory), scratch(scratch),
+        weights(weights) {}
+
+  /// Whether a tensor of the kernel can be read before `awaitInputs`.
+  bool readsOnlyWeights(Value tensor) const;
+  /// Waits for the kernel ahead, which may still run. A block that never calls this waits first.
+  void awaitInputs();
 
   /// Makes a block of `threadCount` threads per element of `grid`, and gives this one's index.
   Index spreadOver(const Shape &grid, int64_t threadCount);
@@ -21,10 +28,18 @@ public:
   void share(int64_t total, bool unrolls, llvm::function_ref<void(const Size &)> body);
 
   Value allocateShared(int64_t bytes);
-  /// Lets later allocations take the place of all earlier ones. It includes a barrier.
+  /// Lets later allocations take the place of all earlier ones. It is a barrier for the cluster.
   void recycleShared();
+  /// The same place in the shared memory of the cluster's block number `rank`.
+  Value inBlock(Value shared, const Size &rank);
+  /// Waits until what the cluster has stored in shared memory can be loaded.
+  void publishShared();
   /// Global memory that the steps of one kernel share, if they allocate alike.
   Value allocateScratch(const Size &bytes);
+
+  /// Whether this is the last of `blocks` to come here with that `counter`, in which case it sees
+  /// all that they have stored. It is a barrier.
+  Value arrivesLast(const Size &counter, const Size &blocks);
 
   /// Names a `value` that may reach `extent`, and is then the last that does not.
   Size clamped(const Size &value, const Size &extent);
@@ -44,10 +59,18 @@ public:
   Size count;
   int64_t sharedBytes = 0;
   Size scratchBytes;
+  /// So many neighbouring blocks run together, and can write to each other's shared memory.
+  int64_t clusterSize = 1;
+  bool hasAwaitedInputs = false;
+  /// Whether its scratch memory is the context's counters, which are zero between launches.
+  bool counts = false;
+  /// The same block, for the tensors of the kernel that has joined this one. Else null.
+  ThreadBlock *follower = nullptr;
 
 private:
   Value sharedMemory;
   Value scratch;
+  const llvm::DenseSet<Value> &weights;
   int64_t sharedTop = 0;
 };
 
@@ -60,6 +83,11 @@ public:
   /// For a kernel whose schedule is a `#cuda.rows`.
   Group(ThreadBlock &block, const Shape &shape, RowsAttr schedule)
       : Group(block, shape, schedule.getGroup(), schedule.getThreads()) {}
+
+  /// In a block that has been placed: a warp or less, or all its threads.
+  Group(ThreadBlock &block, int64_t size, Index index, Size isActive = 1)
+      : block(block), size(size), member(mod(block.thread, size)), index(std::move(index)),
+        isActive(std::move(isActive)) {}
 
   /// Every member gets the result. Beyond the size of a warp, this must not be in a loop.
   mlir::Value combine(Combiner combiner, DType dtype, mlir::Value value) const;
