@@ -1,6 +1,7 @@
 """The benchmark's PyTorch models, with seeded random weights, and their inputs."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -62,19 +63,93 @@ def enliven_batch_norms(model: nn.Module, images: Tensor) -> None:
     model.eval()
 
 
+class Recurrent(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(128, 256, num_layers=2, bidirectional=True, batch_first=True)
+
+    def forward(self, frames: Tensor) -> Any:
+        return self.lstm(frames)[0]
+
+
+class FirstOutput(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, features: Tensor) -> Any:
+        return self.model(features)[0]
+
+
+class UNet(nn.Module):
+    def __init__(self, widths: tuple[int, ...] = (16, 32, 64, 128)) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(self._block(*pair) for pair in pairwise((3, *widths)))
+        rising = list(pairwise(reversed(widths)))
+        self.enlarge = nn.ModuleList(nn.ConvTranspose2d(*pair, 2, stride=2) for pair in rising)
+        self.up = nn.ModuleList(self._block(*pair) for pair in rising)
+        self.head = nn.Conv2d(widths[0], 2, 1)
+
+    @staticmethod
+    def _block(given: int, width: int) -> nn.Module:
+        layers: list[nn.Module] = []
+        for channels in (given, width):
+            layers += [nn.Conv2d(channels, width, 3, padding=1), nn.BatchNorm2d(width), nn.ReLU()]
+        return nn.Sequential(*layers)
+
+    def forward(self, x: Tensor) -> Any:
+        skipped: list[Tensor] = []
+        for block in self.down:
+            x = block(nn.functional.max_pool2d(x, 2) if skipped else x)
+            skipped.append(x)
+        for enlarge, block, skip in zip(self.enlarge, self.up, skipped[-2::-1], strict=True):
+            x = block(torch.cat([skip, enlarge(x)], 1))
+        return self.head(x)
+
+
+TIMM_NAMES = {
+    "resnet50": "resnet50",
+    "mobilenet-v3": "mobilenetv3_large_100",
+    "efficientnet-b0": "efficientnet_b0",
+    "densenet121": "densenet121",
+    "convnext-t": "convnext_tiny",
+    "vit-base": "vit_base_patch16_224",
+    "swin-t": "swin_tiny_patch4_window7_224",
+}
+
+
 def _image_network(workload: Workload) -> Network:
     import timm
 
-    side = workload.extent
-    if workload.model == "vit-base":
-        model = timm.create_model("vit_base_patch16_224", img_size=side)
+    side, shape = workload.extent, "batch,3,height,width"
+    model: nn.Module
+    if workload.model == "unet":
+        model = UNet()
+    elif workload.model in ("vit-base", "swin-t"):
+        model = timm.create_model(TIMM_NAMES[workload.model], img_size=side)
         shape = f"batch,3,{side},{side}"
     else:
-        names = {"resnet50": "resnet50", "mobilenet-v3": "mobilenetv3_large_100"}
-        model = timm.create_model(names[workload.model])
+        # ConvNeXt would start with blocks that add next to nothing.
+        scales = {"ls_init_value": 0.5} if workload.model == "convnext-t" else {}
+        model = timm.create_model(TIMM_NAMES[workload.model], **scales)
+    if any(isinstance(module, nn.BatchNorm2d) for module in model.modules()):
         enliven_batch_norms(model, torch.randn(2, 3, side, side))
-        shape = "batch,3,height,width"
     return Network(model, {"images": torch.randn(workload.batch, 3, side, side)}, [shape])
+
+
+def _lstm(workload: Workload) -> Network:
+    frames = torch.randn(workload.batch, workload.extent, 128)
+    return Network(Recurrent(), {"frames": frames}, ["batch,steps,128"])
+
+
+def _whisper_encoder(workload: Workload) -> Network:
+    import transformers as hf
+
+    # The default configuration is that of Whisper-tiny.
+    config = hf.WhisperConfig(max_source_positions=workload.extent // 2)
+    features = torch.randn(workload.batch, config.num_mel_bins, workload.extent)
+    shape = f"batch,{config.num_mel_bins},{workload.extent}"
+    return Network(FirstOutput(hf.WhisperModel(config).encoder), {"features": features}, [shape])
 
 
 def _text_network(workload: Workload) -> Network:
@@ -82,6 +157,8 @@ def _text_network(workload: Workload) -> Network:
 
     if workload.model == "gpt2":
         model = hf.GPT2LMHeadModel(hf.GPT2Config())
+    elif workload.model == "gpt2-two-layers":
+        model = hf.GPT2Model(hf.GPT2Config(n_layer=2))
     elif workload.model == "minilm":
         config = hf.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
         model = hf.BertModel(config, add_pooling_layer=False)
@@ -120,12 +197,9 @@ def _llama_step(workload: Workload) -> Network:
 
 def build(workload: Workload) -> Network:
     torch.manual_seed(0)
-    if workload.takes_images:
-        network = _image_network(workload)
-    elif workload.model == "llama-step":
-        network = _llama_step(workload)
-    else:
-        network = _text_network(workload)
+    builders = {"llama-step": _llama_step, "lstm": _lstm, "whisper-encoder": _whisper_encoder}
+    usual = _image_network if workload.takes_images else _text_network
+    network = builders.get(workload.model, usual)(workload)
     # Fresh biases are all zero, which a runtime could exploit.
     for parameter in network.module.parameters():
         if parameter.dim() == 1:

@@ -26,6 +26,14 @@ MODELS = {
     "resnet50": Model("1x224", takes_images=True),
     "mobilenet-v3": Model("1x224", takes_images=True),
     "vit-base": Model("1x224", takes_images=True),
+    "lstm": Model("1x100"),
+    "whisper-encoder": Model("1x3000"),
+    "efficientnet-b0": Model("1x224", takes_images=True),
+    "densenet121": Model("1x224", takes_images=True),
+    "unet": Model("1x256", takes_images=True),
+    "swin-t": Model("1x224", takes_images=True),
+    "convnext-t": Model("1x224", takes_images=True),
+    "gpt2-two-layers": Model("1x1024"),
 }
 DEFAULT = ["bert-base", "resnet50"]
 ALL = [*MODELS, "bert-base:1x16", "bert-base:8x128"]
@@ -33,7 +41,7 @@ ALL = [*MODELS, "bert-base:1x16", "bert-base:8x128"]
 
 @dataclass(frozen=True)
 class Workload:
-    """A model at one size. `extent` counts tokens, or the pixels along an image's side."""
+    """A model at one size. `extent` counts tokens, frames, or pixels along an image's side."""
 
     model: str
     batch: int

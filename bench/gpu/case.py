@@ -72,4 +72,12 @@ class Case:
         return result.cpu()
 
     def error_of(self, model: runtime.Model) -> float:
-        return ((model.result() - self.expected).abs().max() / self.expected.abs().max()).item()
+        """Of plain launches and of a graph. Other inputs in between replace what is in memory."""
+        results = [model.result()]
+        for _ in range(2):
+            for tensor in self.inputs.values():
+                tensor.copy_(tensor.roll(1, -1).flip(-1))
+            results[1:] = [model.result()]
+        return (
+            (torch.stack(results) - self.expected).abs().max() / self.expected.abs().max()
+        ).item()

@@ -16,10 +16,11 @@ STEPS = {"check": 0.3, "tune": 0.55, "compare": 0.85, "sanitize": 1.0}
 
 
 def run_step(step: str, case: Path, results: Path, deadline: float) -> bool:
-    """A step that runs out of time has not failed."""
+    """Only a check fails by running out of time: a kernel may hang."""
+    may_run_out = step != "check"
     if time.monotonic() >= deadline:
         print(f"{step} {case.name}: out of time", flush=True)
-        return True
+        return may_run_out
     with subprocess.Popen(
         [sys.executable, "-u", "-m", "bench.gpu.steps", step, case, results],
         cwd=BUNDLE,
@@ -33,7 +34,7 @@ def run_step(step: str, case: Path, results: Path, deadline: float) -> bool:
             passed = process.returncode == 0
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
-            output, errors, passed = process.communicate()[0] + "out of time", "", True
+            output, errors, passed = process.communicate()[0] + "out of time\n", "", may_run_out
     if report := (output if passed else f"{output}FAILED {errors[-1500:]}").strip():
         print(f"{step} {case.name}: {report}", flush=True)
     return passed
@@ -60,7 +61,9 @@ def main() -> int:
                 passed += pool.map(
                     run_step, repeat("warm"), cases, repeat(results), repeat(deadline)
                 )
-        for case in cases:
-            if step != "tune" or (case / "1.kiln").exists():
-                passed.append(run_step(step, case, results, deadline))
+        due = [case for case in cases if step != "tune" or (case / "1.kiln").exists()]
+        for done, case in enumerate(due):
+            # It may take twice its share of what is left.
+            share = (deadline - time.monotonic()) * 2 / (len(due) - done + 1)
+            passed.append(run_step(step, case, results, time.monotonic() + share))
     return 0 if all(passed) else 1

@@ -9,6 +9,7 @@ kiln_tablegen(KilnTargetTables Target.td
   Target.h.inc -gen-attr-interface-decls  Target.cpp.inc -gen-attr-interface-defs)
 
 kiln_library(KilnExecDialect
-  SOURCES Dialect.cpp Kernel.cpp KernelVerifier.cpp Lifetimes.cpp ProgramVerifier.cpp TensorOps.cpp
+  SOURCES Dialect.cpp Kernel.cpp KernelVerifier.cpp Lifetimes.cpp Ownership.cpp ProgramVerifier.cpp
+          TensorOps.cpp
   LINK KilnDialect
   DEPENDS KilnExecDialectTables KilnTargetTables)

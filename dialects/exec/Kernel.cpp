@@ -28,7 +28,7 @@ Size Kernel::Result::offsetOf(ArrayRef<Size> index) const {
 }
 
 InsertOp Kernel::insertion() const {
-  return KernelOp(op).getTies() ? results[0].value.getDefiningOp<InsertOp>() : nullptr;
+  return isTied() ? results[0].value.getDefiningOp<InsertOp>() : nullptr;
 }
 
 SmallVector<Value> Kernel::computed() const {

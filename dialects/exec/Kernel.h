@@ -27,6 +27,7 @@ struct Kernel {
     return mlir::cast<Attr>(KernelOp(op).getScheduleAttr());
   }
 
+  bool isTied() const { return KernelOp(op).getTies().has_value(); }
   /// The insertion of a kernel whose result is tied, else null.
   InsertOp insertion() const;
   /// The tensors whose every element is computed and stored: the results, or a tied one's update.

@@ -53,11 +53,15 @@ LogicalResult verifyAnchor(const Kernel &kernel) {
 }
 
 LogicalResult verifyTies(const Kernel &kernel, ArrayRef<int64_t> ties) {
-  InsertOp insert = kernel.results.size() == 1 && !kernel.anchor ? kernel.insertion() : nullptr;
-  auto base = insert ? dyn_cast<BlockArgument>(insert.getBase()) : nullptr;
+  Operation *update =
+      kernel.results.size() == 1 ? kernel.results[0].value.getDefiningOp() : nullptr;
+  bool isUpdate =
+      isa_and_present<ScatterOp>(update) || (isa_and_present<InsertOp>(update) && !kernel.anchor);
+  auto base = isUpdate ? dyn_cast<BlockArgument>(update->getOperand(0)) : nullptr;
   return Constraints(kernel.op).need(
       base && base.hasOneUse() && ties == ArrayRef<int64_t>(base.getArgNumber()),
-      "a tied result to be its only one, and an insertion into an operand that nothing else reads");
+      "a tied result to be its only one, and an insertion or a scatter into an operand that "
+      "nothing else reads");
 }
 
 } // namespace

@@ -82,17 +82,11 @@ OpResult resultForOutput(ProgramOp program, unsigned index) {
   Value returned = program.front().getTerminator()->getOperand(index);
   Value value = skipReshapes(returned);
   // The output is allocated at the dispatch, so its shape may use no symbol defined later.
-  bool fits = value.getDefiningOp<DispatchOp>() &&
+  auto dispatch = value.getDefiningOp<DispatchOp>();
+  bool fits = dispatch && !dispatch.tiedOperand(cast<OpResult>(value)) &&
               !program.getResultAttr(index, signature::kWrites) &&
               (value == returned || isKnownOnEntry(program, shapeOf(returned)));
   return fits ? cast<OpResult>(value) : nullptr;
-}
-
-bool canOverwrite(OpResult result, Value operand) {
-  auto carried = dyn_cast<BlockArgument>(operand);
-  Block *body = result.getOwner()->getBlock();
-  return carried && carried.getOwner() == body && isa<WhileOp>(body->getParentOp()) &&
-         carried.hasOneUse() && body->getTerminator()->getOperand(carried.getArgNumber()) == result;
 }
 
 } // namespace kiln::exec

@@ -37,7 +37,4 @@ bool isKnownOnEntry(ProgramOp program, llvm::ArrayRef<Size> sizes);
 /// The result of a dispatch that can be written straight to the program's output `index`, or null.
 mlir::OpResult resultForOutput(ProgramOp program, unsigned index);
 
-/// Whether `result` may overwrite `operand`: a loop carries the one into the other's place.
-bool canOverwrite(mlir::OpResult result, mlir::Value operand);
-
 } // namespace kiln::exec

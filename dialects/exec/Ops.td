@@ -71,7 +71,7 @@ def Exec_KernelOp : Exec_FunctionOp<"kernel"> {
 
     `sizes` are the named sizes that the kernel uses. `schedule` is one of those that the target
     lists for it. `ties` has, for each result, the operand whose memory it takes, or -1. Such a
-    result is an insertion into that operand, of which only the inserted part is written.
+    result is an insertion or a scatter into that operand, and the rest of it is not touched.
 
     ```mlir
     exec.kernel @softmax_0(%x: tensor<2x8xf32>) -> tensor<2x8xf32>
@@ -116,8 +116,8 @@ def Exec_DispatchOp : Exec_Op<"dispatch", [Kiln_Steers, AttrSizedOperandSegments
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel";
   let description = [{
-    `sizes` and `ties` are the kernel's. An operand that a result is tied to must be a tensor that
-    a loop carries, and that nothing else reads. Once memory is planned, every other result has a
+    `sizes` and `ties` are the kernel's. An operand that a result is tied to must be the last use
+    of memory that a loop, a state or a written input owns. Once memory is planned, every other result has a
     buffer. `faults` has a message for each op of the kernel that can meet bad data.
 
     ```mlir
@@ -142,6 +142,38 @@ def Exec_DispatchOp : Exec_Op<"dispatch", [Kiln_Steers, AttrSizedOperandSegments
     /// Null unless `result` is tied.
     ::mlir::Value tiedOperand(::mlir::OpResult result);
   }];
+}
+
+def Exec_ExtendOp : Exec_Op<"extend", [Kiln_Steers]> {
+  let summary = "The same memory, with room for more elements after those that it has";
+  let description = [{
+    The new elements are undefined. The operand must be the last use of memory that a loop or a
+    state owns, which grows by doubling.
+
+    ```mlir
+    %1 = exec.extend %0 : (!n_rows) -> !one_more_row
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$input);
+  let results = (outs Kiln_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";
+  let hasVerifier = 1;
+}
+
+def Exec_PreserveOp : Exec_Op<"preserve", [Kiln_Steers]> {
+  let summary = "Saves parts of a state or an input, which are put back if the call fails";
+  let description = [{
+    Each of the `i64` `offsets` is the first of `run` elements. Those out of range are left out.
+
+    ```mlir
+    exec.preserve %cache[%0] run <64> : tensor<3x99x64xf32>, tensor<3xi64>
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$tensor, Kiln_Tensor:$offsets, Kiln_SizeAttr:$run);
+  let assemblyFormat = [{
+    $tensor `[` $offsets `]` `run` $run attr-dict `:` type($tensor) `,` type($offsets)
+  }];
+  let hasVerifier = 1;
 }
 
 def Exec_WeightOp : Exec_Op<"weight", [Symbol, HasParent<"::mlir::ModuleOp">,

@@ -1,6 +1,7 @@
 // What a program must be for its host code to be right: sizes defined, and memory not overlapping.
 
 #include "dialects/exec/Lifetimes.h"
+#include "dialects/exec/Ownership.h"
 #include "dialects/kiln/Constraints.h"
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Symbols.h"
@@ -13,16 +14,22 @@ namespace {
 LogicalResult verifyTies(DispatchOp op) {
   ArrayRef<int64_t> ties = op.getTies().value_or(ArrayRef<int64_t>());
   auto isOperand = [&](int64_t tie) { return tie >= -1 && tie < std::ssize(op.getInputs()); };
-  Constraints constraints(op);
-  if (!constraints.need(ties.size() <= op.getNumResults() && llvm::all_of(ties, isOperand),
-                        "to tie only results and operands that it has"))
-    return failure();
-  for (OpResult result : op.getResults())
-    if (Value operand = op.tiedOperand(result))
-      constraints.need(canOverwrite(result, operand),
-                       "a tied operand that its loop carries, that nothing else reads, and whose "
-                       "place the result takes");
-  return constraints;
+  return Constraints(op).need(ties.size() <= op.getNumResults() && llvm::all_of(ties, isOperand),
+                              "to tie only results and operands that it has");
+}
+
+LogicalResult verifyUpdates(ProgramOp program) {
+  Ownership ownership(program);
+  WalkResult walk = program.walk([&](Operation *op) -> WalkResult {
+    auto dispatch = dyn_cast<DispatchOp>(op);
+    auto isSound = [&](OpResult result) {
+      return ownership.ownerOf(result) || (dispatch && !dispatch.tiedOperand(result));
+    };
+    return LogicalResult(Constraints(op).need(
+        !isa<DispatchOp, ExtendOp>(op) || llvm::all_of(op->getResults(), isSound),
+        "to overwrite only the last use of memory that a loop, a state or a written input owns"));
+  });
+  return failure(walk.wasInterrupted());
 }
 
 LogicalResult verifyFits(OpResult result, Operation *buffer, ProgramOp program) {
@@ -82,10 +89,18 @@ LogicalResult ProgramOp::verifyRegions() {
     return dispatch ? verifyTies(dispatches.emplace_back(dispatch)) : success();
   });
   if (walk.wasInterrupted() || failed(verifySymbolsAreDefined(*this)) ||
-      failed(signature::verifyWrites(*this)))
+      failed(signature::verifyWrites(*this)) || failed(verifyUpdates(*this)))
     return failure();
   bool isPlanned = llvm::any_of(dispatches, [](DispatchOp op) { return !op.getBuffers().empty(); });
   return isPlanned ? verifyBuffers(*this, dispatches) : success();
+}
+
+LogicalResult ExtendOp::verify() {
+  return Constraints(*this).need(dtypeOf(getInput()) == dtypeOf(getType()), "to keep the dtype");
+}
+
+LogicalResult PreserveOp::verify() {
+  return Constraints(*this).need(dtypeOf(getOffsets()) == DType::I64, "i64 offsets");
 }
 
 LogicalResult ReturnOp::verify() {

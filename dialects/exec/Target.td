@@ -20,6 +20,8 @@ def Exec_Target : AttrInterface<"Target"> {
         Whether `operand` is so small that each block of an anchor's kernel computes all of it, once,
         to spare a launch.
       }], "bool", "stages", (ins "::mlir::OpOperand &":$operand), "", "return false;">,
+    InterfaceMethod<"Whether the host program can read tensors where they are.",
+      "bool", "sharesHostMemory", (ins), "", "return true;">,
     InterfaceMethod<"Whether a matmul's launch may also do a softmax or a normalisation after it.",
       "bool", "joinsRows", (ins), "", "return false;">,
     InterfaceMethod<"Every legal schedule of a kernel.",

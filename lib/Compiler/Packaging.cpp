@@ -36,6 +36,7 @@ public:
     auto format = module->getAttrOfType<StringAttr>(precision::kFormat);
     manifest.precision = !format ? "original" : format == "f16" ? "fp16" : format.str();
     manifest.calibrated = module->hasAttr(precision::kCalibrated);
+    manifest.edits_in_place = module->hasAttr(program::kEditsInPlace);
   }
 
   LogicalResult write(StringRef code, StringRef prepareCode, StringRef path) {

@@ -61,6 +61,16 @@ struct HostTable {
   int64_t (*copyOnGpu)(Call *, void *to, const void *from, int64_t bytes);
   /// Waits for what is queued, and copies to the host's memory.
   int64_t (*readFromGpu)(Call *, void *to, const void *from, int64_t bytes);
+  /// As `readState`, but the memory may be written to, once `preserve` has saved what it held.
+  void *(*editState)(Call *, int64_t index, int64_t *shape);
+  /// Makes that memory the state's next value, in place of `writeState`.
+  int64_t (*keepState)(Call *, int64_t index, const int64_t *shape);
+  /// Grows memory from `reserve` or `editState` to `bytes`, and keeps the first `usedBytes`.
+  void *(*extend)(Call *, void *memory, int64_t usedBytes, int64_t bytes);
+  /// Saves `count` runs of a tensor, to be put back if the call fails. `offsets` and `run` count
+  /// elements. A run that is not within the tensor is left out.
+  int64_t (*preserve)(Call *, void *tensor, int64_t bytes, const int64_t *offsets, int64_t count,
+                      int64_t run, int64_t elementBytes);
 };
 
 /// A method, or a program that prepares one weight. Tensors are dense and row-major, and a bool is

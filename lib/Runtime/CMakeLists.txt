@@ -45,6 +45,7 @@ add_library(KilnRuntimeCore STATIC
   Execution/Executor.cpp
   Execution/Host.cpp
   Execution/Inputs.cpp
+  Execution/Journal.cpp
   Execution/Model.cpp
   Execution/SharedObject.cpp
   Execution/StateStore.cpp

@@ -3,6 +3,7 @@
 #include "dialects/kiln/Diagnostics.h"
 #include "passes/exec/Grouping.h"
 #include "passes/exec/Passes.h"
+#include "passes/exec/Updates.h"
 #include "passes/graph/Editing.h"
 #include "passes/graph/Passes.h"
 
@@ -26,22 +27,18 @@ TensorOpInterface mainOpOf(const Subgraph &subgraph) {
   return cast<TensorOpInterface>(main == backwards.end() ? subgraph.ops.back() : *main);
 }
 
-/// A loop that fills a tensor a row at a time would otherwise copy all of it at each step.
-void tieInsertion(const Subgraph &subgraph, exec::KernelOp kernel) {
-  auto insert = subgraph.results[0].getDefiningOp<InsertOp>();
-  if (insert && exec::canOverwrite(insert->getOpResult(0), insert.getBase()))
-    kernel.setTies(
-        ArrayRef<int64_t>(llvm::find(subgraph.inputs, insert.getBase()) - subgraph.inputs.begin()));
-}
-
-exec::DispatchOp createDispatch(const Subgraph &subgraph, Outliner &outliner, bool prepares) {
+exec::DispatchOp createDispatch(const Subgraph &subgraph, Outliner &outliner, bool prepares,
+                                bool isTied) {
   TensorOpInterface main = mainOpOf(subgraph);
   exec::KernelOp kernel = createKernel(main.getLoc(), prepares);
   SmallVector<Value> results = subgraph.copyInto(kernel.getBody());
   OpBuilder builder = OpBuilder::atBlockEnd(&kernel.front());
   exec::ReturnOp::create(builder, main.getLoc(), results);
   updateSignature(kernel);
-  tieInsertion(subgraph, kernel);
+  if (isTied) {
+    Value base = subgraph.results[0].getDefiningOp()->getOperand(0);
+    kernel.setTies(ArrayRef<int64_t>(llvm::find(subgraph.inputs, base) - subgraph.inputs.begin()));
+  }
 
   SmallVector<Attribute> faults;
   for (Operation *op : subgraph.ops)
@@ -70,10 +67,12 @@ void turnIntoProgram(func::FuncOp function, SymbolTable &symbols) {
 
 void fuse(func::FuncOp function, Outliner &outliner) {
   eraseUnusedOps(function);
-  SmallVector<Subgraph, 0> kernels = groupIntoKernels(function);
+  Updates updates(function);
+  SmallVector<Subgraph, 0> kernels = updates.groupIntoKernels();
   SmallVector<exec::DispatchOp> dispatches;
   for (const Subgraph &kernel : kernels)
-    dispatches.push_back(createDispatch(kernel, outliner, exec::preparesWeights(function)));
+    dispatches.push_back(createDispatch(kernel, outliner, exec::preparesWeights(function),
+                                        updates.isInPlace(kernel.results[0].getDefiningOp())));
   for (auto [kernel, dispatch] : llvm::zip_equal(kernels, dispatches))
     for (auto [value, result] : llvm::zip_equal(kernel.results, dispatch.getResults()))
       value.replaceAllUsesWith(result);

@@ -47,7 +47,14 @@ bool isFusable(Operation *op) {
 /// Works from the last op to the first.
 class Grouping {
 public:
-  explicit Grouping(FunctionOpInterface function) : target(exec::targetOf(function)) {
+  Grouping(FunctionOpInterface function, const DenseSet<Operation *> &apart,
+           const DenseSet<Operation *> &inPlace)
+      : target(exec::targetOf(function)) {
+    for (Operation *op : apart)
+      for (OpOperand &use : op->getUses())
+        store(use);
+    for (Operation *op : inPlace)
+      store(op->getOpOperand(0));
     function->walk([&](Operation *op) {
       if (op->hasTrait<trait::TakesEpilogue>())
         epilogues[op] = op;
@@ -172,6 +179,8 @@ private:
 
   void demandOperands(Operation *op, ArrayRef<Demand> own) {
     for (OpOperand &operand : op->getOpOperands()) {
+      if (memoryUses.contains(&operand))
+        continue;
       if (OpOperand *use = target ? target.useInMemory(operand) : nullptr) {
         store(*use);
         continue;
@@ -223,8 +232,10 @@ bool isFree(Operation *op) {
   return isa<ViewOpInterface>(op) || (isa<InlinableOpInterface>(op) && op->getNumOperands() == 0);
 }
 
-SmallVector<Subgraph, 0> groupIntoKernels(FunctionOpInterface function) {
-  return Grouping(function).kernels();
+SmallVector<Subgraph, 0> groupIntoKernels(FunctionOpInterface function,
+                                          const DenseSet<Operation *> &apart,
+                                          const DenseSet<Operation *> &inPlace) {
+  return Grouping(function, apart, inPlace).kernels();
 }
 
 } // namespace kiln

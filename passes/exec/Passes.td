@@ -18,7 +18,8 @@ def FusePass : Pass<"kiln-fuse", "::mlir::ModuleOp"> {
     padding join the kernel that uses them unless it would compute them twice; views and constants
     join every kernel that uses them. An elementwise value that only later kernels share becomes a
     further result of the first. Equal kernels are one `exec.kernel`, and each function becomes an
-    `exec.program` of dispatches. An insertion into a tensor that a loop carries is tied to it.
+    `exec.program` of dispatches. A write to a tensor that a loop carries, to a state or to an input
+    is tied to it, and what an input or a state had there is preserved.
   }];
   let dependentDialects = ["::kiln::exec::ExecDialect"];
 }

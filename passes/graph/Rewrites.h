@@ -6,6 +6,7 @@ namespace kiln {
 
 std::vector<Rewrite> contractionRewrites();
 std::vector<Rewrite> quantizationRewrites();
+std::vector<Rewrite> updateRewrites();
 
 /// Applies the rewrites that take quantized operands to integer arithmetic.
 void formIntegerOps(mlir::Operation *root);

@@ -122,7 +122,8 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   }
 
   std::vector<Rewrite> ownRewrites =
-      joined({viewRewrites, elementwiseRewrites, quantizationRewrites, contractionRewrites});
+      joined({viewRewrites, elementwiseRewrites, quantizationRewrites, contractionRewrites,
+              updateRewrites});
   std::vector<UserRewrite> usersRewrites;
 };
 

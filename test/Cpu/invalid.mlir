@@ -65,3 +65,28 @@ func.func @f(%t: tensor<1x16x8xf32>, %a: !v) {
       : (tensor<1x16x8xf32>, !v, !v) -> tensor<1x2x2x8xf32>
   return
 }
+
+// -----
+
+func.func @f(%q: tensor<2x1x6xf32>, %k: tensor<2x9x6xf32>) {
+  // expected-error @below {{needs rows of a fixed multiple of 4}}
+  %0 = cpu.attend_in_parts %q, %k, %k group 1 scale 0.5
+      : (tensor<2x1x6xf32>, tensor<2x9x6xf32>, tensor<2x9x6xf32>) -> tensor<2x1x1x8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<2x10xf64>) {
+  // expected-error @below {{needs f32 parts}}
+  %0 = cpu.join_parts %x safe <1> : (tensor<2x10xf64>) -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<4xf32>) {
+  // expected-error @below {{needs no more results than a row has elements}}
+  %0 = cpu.select %x : (tensor<4xf32>) -> tensor<5xi64>
+  return
+}

@@ -73,3 +73,20 @@ func.func @a_hard_sigmoid_multiplies(%x: !v) -> (!v, !v) {
   %2 = kiln.map div %x, %six : (!v, !v) -> !v
   return %1, %2 : !v, !v
 }
+
+// CHECK-LABEL: @one_query
+// CHECK: cpu.attend_in_parts {{.*}} group 1 {{.*}} -> tensor<2x1x4x10xf32>
+// CHECK-NEXT: cpu.join_parts
+func.func @one_query(%q: tensor<2x1x8xf32>, %k: tensor<2x500x8xf32>) -> tensor<2x1x8xf32> {
+  %0 = kiln.attention %q, %k, %k scale 0.5
+      : (tensor<2x1x8xf32>, tensor<2x500x8xf32>, tensor<2x500x8xf32>) -> tensor<2x1x8xf32>
+  return %0 : tensor<2x1x8xf32>
+}
+
+// CHECK-LABEL: @few_of_a_sort
+// CHECK: cpu.select descending %arg0
+func.func @few_of_a_sort(%x: tensor<999xf32>) -> tensor<5xi64> {
+  %0 = kiln.argsort descending %x : (tensor<999xf32>) -> tensor<999xi64>
+  %1 = kiln.slice %0 dim 0 start <0> step <1> : (tensor<999xi64>) -> tensor<5xi64>
+  return %1 : tensor<5xi64>
+}

@@ -203,7 +203,7 @@ exec.kernel @k(%x: !v) -> !v {
   exec.return %x : !v
 }
 exec.program @p(%x: !v) -> !v {
-  // expected-error @below {{needs a tied operand that its loop carries}}
+  // expected-error @below {{needs to overwrite only the last use of memory that a loop, a state or a written input owns}}
   %0 = exec.dispatch @k(%x) tied(0 -> 0) : (!v) -> !v
   exec.return %0 : !v
 }
@@ -376,4 +376,28 @@ exec.kernel @no_target_stages_this(%x: !x, %w: !w) -> tensor<1x1x4xf32> {
   %0 = kiln.normalize %x epsilon 1.0e-5 : (!x) -> !x
   %1 = exec.row_matmul %0, %w : (!x, !w) -> tensor<1x1x4xf32>
   exec.return %1 : tensor<1x1x4xf32>
+}
+
+// -----
+
+exec.program @p(%x: tensor<4xf32>) -> tensor<5xf32> {
+  // expected-error @below {{needs to overwrite only the last use of memory}}
+  %0 = exec.extend %x : (tensor<4xf32>) -> tensor<5xf32>
+  exec.return %0 : tensor<5xf32>
+}
+
+// -----
+
+exec.program @p(%x: tensor<4xf32>) -> tensor<5xi32> {
+  // expected-error @below {{needs to keep the dtype}}
+  %0 = exec.extend %x : (tensor<4xf32>) -> tensor<5xi32>
+  exec.return %0 : tensor<5xi32>
+}
+
+// -----
+
+exec.program @p(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{needs i64 offsets}}
+  exec.preserve %x[%x] run <1> : tensor<4xf32>, tensor<4xf32>
+  exec.return %x : tensor<4xf32>
 }

@@ -65,6 +65,14 @@ def test_format_3_has_kernels_that_count():
         torch.testing.assert_close(model(x), (x @ x.T).softmax(1))
 
 
+def test_format_3_writes_in_place():
+    """It has `rows[at] = 1; log = cat([log, at]); rows[look], log`, from four zeros and one."""
+    model = kiln.load(SAVED.with_name("v3") / "in-place.kiln")
+    with pytest.raises(kiln.Error, match="out of range"):
+        model([1], [0, 1, 2, 9])
+    assert [each.tolist() for each in model([2], [0, 1, 2, 3])] == [[0, 0, 1, 0], [0, 2]]
+
+
 @pytest.mark.parametrize(("name", "last"), [("ts", "ts.write_back"), ("kiln", "kiln.attention")])
 def test_the_saved_ops_are_still_valid(name, last):
     assert last in run_tool("kiln-opt", SAVED / f"ops.{name}.mlirbc").stdout

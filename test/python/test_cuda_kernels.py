@@ -258,6 +258,12 @@ ATTENTION = {
     "named keys": attention(
         1, 2, 5, 8, torch.half, shapes=[None, "1,1,s,8", "1,1,s,8"], also=[1, 65, 1300]
     ),
+    "a score that outweighs its bias": Case(
+        F.scaled_dot_product_attention,
+        torch.full((1, 1, 1, 1), 1e15),
+        *(F.one_hot(torch.tensor(300), 400).view(1, 1, 400, 1) * n for n in (3e15, 1.0)),
+        torch.where(torch.arange(400) < 64, 0, -2e30)[None],
+    ),
     "one query": attention(2, 1, 700, 64, torch.half),
     "few masked queries": attention(1, 3, 1100, 32, torch.bfloat16, masked=True),
     "f16 behind a mask": behind_mask(torch.half, -torch.inf),

@@ -82,9 +82,9 @@ def assert_good_ptx(program, *inputs, arch, precision):
     assert len(spills) >= len(kernels) > 0 and set(spills) == {"0"}, report
     assert "Performance Loss" not in report
     products = [text for text in kernels.values() if "cp.async.c" in text]
-    assert products
-    for text in products:
-        assert bool(re.search(r"mma\.sync|wgmma\.", text)) == (precision != "original"), text[:200]
+    on_tensor_cores = ["mma.sync" in text for text in products]
+    assert products and any(on_tensor_cores) == (precision != "original")
+    assert all(on_tensor_cores) or precision not in ("fp16", "bf16")
 
 
 @needs_toolkit

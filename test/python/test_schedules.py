@@ -138,6 +138,11 @@ def test_every_schedule_for_decoding(target, try_schedules):
     try_schedules([layer, Case(attend, *heads)], target)
 
 
+def test_every_schedule_of_wide_values_fits_shared_memory(try_schedules):
+    heads = (randn(1, 1, 9, width).half() for width in (64, 64, 256))
+    try_schedules([Case(F.scaled_dot_product_attention, *heads)], "sm_80")
+
+
 @pytest.mark.parametrize("target", GPUS)
 @pytest.mark.parametrize("dtype", [torch.half, torch.float, torch.int8])
 def test_every_schedule_of_a_deep_product_avoids_bank_conflicts(

@@ -133,13 +133,6 @@ void defineCounting(OperatorTable &table) {
   table.defineDense("bincount", binCount);
   table.defineDense("histc", histogram);
   table.defineDense("one_hot", oneHot);
-  table.define("isin.{Tensor_Tensor,Tensor_Scalar,Scalar_Tensor}", Promotion::Exact,
-               [](Operand elements, Operand set, Ignored /*assumeUnique*/, bool invert) {
-                 requireNotBool(elements);
-                 Tensor found =
-                     eq(elements.unsqueeze(-1), set.flatten()).reduce(Combiner::Max, {-1}, false);
-                 return invert ? ~found : found;
-               });
 }
 
 } // namespace kiln::ts

@@ -57,17 +57,19 @@ TensorPair topK(const Tensor &self, const Size &k, int64_t dim, bool largest, Ig
   if (count > 0 && length / count >= kLeastRatio)
     return picked(self, dim,
                   firstInOrder(self.moveDim(dim, -1), length, count, largest).moveDim(-1, dim));
-  return picked(self, dim, argsort(self, dim, largest).slice(dim, 0, k));
+  return picked(self, dim,
+                argsort(self.moveDim(dim, -1), -1, largest).slice(-1, 0, k).moveDim(-1, dim));
 }
 
-/// One element of each line along `dim`. `choose` gives its place in the sorted line.
+/// One element of each line along `dim`. `choose` gives its place in the sorted line, and gets the
+/// lines along the last dimension.
 TensorPair orderStatistic(const Tensor &self, int64_t dim, bool keep,
-                          llvm::function_ref<Tensor(const Tensor &sorted)> choose) {
-  Tensor x = atLeastVector(self);
+                          llvm::function_ref<Tensor(const Tensor &lines)> choose) {
+  Tensor x = atLeastVector(self), lines = x.moveDim(dim, -1);
   require(less(0, x.size(dim)), "cannot choose from a dimension that has no elements");
-  auto [sorted, order] = sort(x, dim, false);
-  Tensor place = choose(sorted).expand(shapeWith(x, dim, {1}));
-  auto [values, indices] = picked(x, dim, takeAlong(order, dim, place));
+  Tensor place = choose(lines).expand(shapeWith(lines, -1, {1}));
+  auto [values, indices] =
+      picked(x, dim, takeAlong(argsort(lines, -1, false), -1, place).moveDim(-1, dim));
   if (keep && self.rank() > 0)
     return {values, indices};
   return {values.squeeze(dim), indices.squeeze(dim)};
@@ -77,21 +79,21 @@ Tensor countNumbers(const Tensor &x, int64_t dim) { return (~isNan(x)).to(DType:
 
 TensorPair median(bool skipsNan, const Tensor &self, int64_t dim, bool keep) {
   requireNotBool(self);
-  return orderStatistic(self, dim, keep, [&](const Tensor &sorted) {
+  return orderStatistic(self, dim, keep, [&](const Tensor &lines) {
     // The NaNs follow the numbers.
-    Tensor numbers = countNumbers(sorted, dim);
+    Tensor numbers = countNumbers(lines, -1);
     Tensor middle = (numbers - 1) / 2;
-    return skipsNan ? middle : where(lt(numbers, tensorOf(sorted.size(dim))), numbers, middle);
+    return skipsNan ? middle : where(lt(numbers, tensorOf(lines.size(-1))), numbers, middle);
   });
 }
 
 /// The last of the longest run of equal values, and of the least value among those.
 TensorPair mode(const Tensor &self, int64_t dim, bool keep) {
-  return orderStatistic(self, dim, keep, [&](const Tensor &sorted) {
-    Tensor index = iota(sorted.shape(), dim);
-    Tensor previous = takeAlong(sorted, dim, maximum(index - 1, 0));
-    Tensor runStart = scan(Combiner::Max, where(eq(sorted, previous), 0, index), dim);
-    return call("argmax", index - runStart, dim, true);
+  return orderStatistic(self, dim, keep, [&](const Tensor &lines) {
+    Tensor sorted = sort(lines, -1, false).first, index = iota(lines.shape(), lines.rank() - 1);
+    Tensor previous = takeAlong(sorted, -1, maximum(index - 1, 0));
+    Tensor runStart = scan(Combiner::Max, where(eq(sorted, previous), 0, index), -1);
+    return call("argmax", index - runStart, -1, true);
   });
 }
 
@@ -151,6 +153,24 @@ Tensor search(const Tensor &sorted, const Tensor &values, bool narrow, bool righ
   return iterate(bitLength(length), whole, halve)[0].to(narrow ? DType::I32 : DType::I64);
 }
 
+Tensor isIn(const Operand &elements, const Operand &given, Ignored /*assumeUnique*/, bool invert) {
+  requireNotBool(elements);
+  constexpr int64_t kFewEnoughToCompare = 64;
+  Tensor set = given.flatten(), found = elements;
+  Size count = set.size(0);
+  if (lessOrEqual(min(count, elements.numel()), kFewEnoughToCompare) == 1) {
+    found = eq(elements.unsqueeze(-1), set).reduce(Combiner::Max, {-1}, false);
+  } else {
+    Tensor sorted = sort(set, 0, false).first;
+    // The NaNs come last, and must not turn the search back.
+    Tensor ordered = isFloat(set.dtype()) ? where(isNan(sorted), INFINITY, sorted) : sorted;
+    Tensor place = search(ordered, elements, /*narrow=*/false, /*right=*/false);
+    Tensor padded = padAlong(sorted, 0, 0, 1, full({}, 0, set.dtype()));
+    found = lt(place, tensorOf(count)) & eq(padded.take(0, place), elements);
+  }
+  return invert ? ~found : found;
+}
+
 Tensor searchSorted(const Operand &sequence, const Operand &values, bool narrow, bool right,
                     const std::optional<std::string> &side, const OptionalTensor &sorter) {
   if (side && side != "right" && (side != "left" || right))
@@ -198,6 +218,7 @@ void defineSorting(OperatorTable &table) {
           return quantile(skipsNan, self, q, dim, keep, method);
         });
   }
+  table.define("isin.{Tensor_Tensor,Tensor_Scalar,Scalar_Tensor}", Promotion::Exact, isIn);
   table.define("searchsorted.{Tensor,Scalar}", Promotion::Exact, searchSorted);
   table.define("bucketize.{Tensor,Scalar}", Promotion::Exact,
                [](Operand values, Operand boundaries, bool narrow, bool right) {

@@ -12,7 +12,8 @@ static constexpr size_t kPageAlignment = 4096;
 static constexpr size_t kLargeBlob = 128 * kPageAlignment;
 
 static uint64_t versionNeededBy(const manifest::ManifestT &manifest) {
-  if (manifest.gpu && std::ranges::any_of(manifest.gpu->kernels, &manifest::GpuKernelT::counts))
+  if (manifest.edits_in_place ||
+      (manifest.gpu && std::ranges::any_of(manifest.gpu->kernels, &manifest::GpuKernelT::counts)))
     return 3;
   for (const auto &method : manifest.methods)
     for (const auto &input : method->inputs)

@@ -59,6 +59,16 @@ void Mapping::grow(size_t size) {
   range = {range.data(), mappedSize(size)};
 }
 
+std::byte *Mapping::extend(size_t used, size_t size) {
+  if (size > range.size()) {
+    Mapping larger;
+    larger.grow(std::max(size, 2 * range.size()));
+    std::copy_n(data(), std::min(used, range.size()), larger.data());
+    *this = std::move(larger);
+  }
+  return data();
+}
+
 Mapping Mapping::ofFile(const std::string &path) {
   Descriptor file(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                               : open(path.c_str(), O_RDONLY | O_CLOEXEC));

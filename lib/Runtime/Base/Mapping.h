@@ -33,6 +33,9 @@ public:
     return range.data();
   }
 
+  /// The same, but keeps the first `used` bytes, and grows by doubling.
+  std::byte *extend(size_t used, size_t size);
+
   std::byte *data() const { return range.data(); }
   Bytes bytes() const { return range; }
 

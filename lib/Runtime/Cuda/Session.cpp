@@ -111,6 +111,18 @@ void *Session::reserve(Buffer &buffer, size_t bytes) {
   return reinterpret_cast<void *>(queue.reserve(buffer, bytes));
 }
 
+void *Session::extendSlot(void *memory, size_t used, size_t bytes) {
+  auto slot = std::ranges::find(slots, addressOf(memory), &Buffer::address);
+  if (slot == slots.end())
+    throw Error(Cause::RunFailed,
+                "internal error: the model's code extended memory that it does not own");
+  if (bytes <= slot->size())
+    return memory;
+  void *moved = reserve(*slot, std::max(bytes, 2 * slot->size()));
+  queue.copyOnDevice(addressOf(moved), addressOf(memory), used);
+  return moved;
+}
+
 void *Session::output(size_t index, const int64_t *shape, void *destination) {
   const manifest::TensorT &tensor = *running->outputs[index];
   size_t bytes = *byteSize(tensor.dtype, {shape, tensor.shape.size()});

@@ -24,6 +24,8 @@ public:
   void *reserve(Buffer &buffer, size_t bytes);
   void *arena(size_t bytes) { return reserve(arenaMemory, bytes); }
   void *slot(size_t index, size_t bytes) { return reserve(bufferAt(slots, index), bytes); }
+  /// Grows the slot at `memory` by doubling, and keeps its first `used` bytes.
+  void *extendSlot(void *memory, size_t used, size_t bytes);
   /// Memory whose contents are in `destination` when the call succeeds.
   void *output(size_t index, const int64_t *shape, void *destination);
   void launch(size_t kernel, const void *arguments, int64_t blocks, size_t scratchBytes,

@@ -59,6 +59,33 @@ struct kiln::abi::Call {
     return statesWith(index).write(index, shape, gpu);
   }
 
+  void *editState(int64_t index, int64_t *shape) {
+    expect(!gpu, "edited a state on a GPU");
+    return statesWith(index).edit(index, shape);
+  }
+
+  void keepState(int64_t index, const int64_t *shape) { statesWith(index).keep(index, shape); }
+
+  void *extend(void *memory, int64_t usedBytes, int64_t bytes) {
+    size_t used = toSize(usedBytes), size = toSize(bytes);
+    if (gpu)
+      return gpu->extendSlot(memory, used, size);
+    for (Mapping &slot : executor.slots)
+      if (slot.data() == memory)
+        return slot.extend(used, size);
+    void *moved = invocation.states ? invocation.states->extend(memory, used, size) : nullptr;
+    expect(moved, "extended memory that it does not own");
+    executor.journal.follow(static_cast<std::byte *>(memory), static_cast<std::byte *>(moved));
+    return moved;
+  }
+
+  void preserve(void *tensor, int64_t bytes, const int64_t *offsets, int64_t count, int64_t run,
+                int64_t elementBytes) {
+    expect(!gpu && elementBytes > 0, "preserved what it cannot read");
+    executor.journal.preserve({static_cast<std::byte *>(tensor), toSize(bytes)},
+                              {offsets, toSize(count)}, toSize(run), elementBytes);
+  }
+
   void launch(Kernel kernel, const void *arguments, int64_t tasks, int64_t scratchBytes,
               int64_t site) {
     expect(size_t(site) < invocation.manifest.sites.size(), "launched an unknown kernel");
@@ -182,6 +209,10 @@ static constexpr abi::HostTable kHostTable = {
     .launchOnGpu = statusOf<&Call::launchOnGpu>,
     .copyOnGpu = statusOf<&Call::copyOnGpu>,
     .readFromGpu = statusOf<&Call::readFromGpu>,
+    .editState = memoryOrNull<&Call::editState, int64_t, int64_t *>,
+    .keepState = statusOf<&Call::keepState>,
+    .extend = memoryOrNull<&Call::extend>,
+    .preserve = statusOf<&Call::preserve>,
 };
 
 void Executor::run(const Invocation &invocation) {
@@ -189,8 +220,11 @@ void Executor::run(const Invocation &invocation) {
   Call call{*this, invocation, nullptr};
   int64_t status =
       invocation.entry(&kHostTable, &call, invocation.inputs, invocation.weights, invocation.sizes);
-  if (call.failure)
+  if (call.failure) {
+    journal.undo();
     std::rethrow_exception(call.failure);
+  }
+  journal.clear();
   expect(status == 0, "failed without a reason");
   expect(std::find(produced.begin(), produced.end(), false) == produced.end(),
          "left out an output");

@@ -4,6 +4,7 @@
 #include "lib/Runtime/Abi.h"
 #include "lib/Runtime/Base/Mapping.h"
 #include "lib/Runtime/Base/ThreadPool.h"
+#include "lib/Runtime/Execution/Journal.h"
 #include "lib/Runtime/Manifest_generated.h"
 
 namespace kiln::runtime {
@@ -63,6 +64,7 @@ private:
   Mapping arena;
   Mapping scratch;
   std::vector<Mapping> slots;
+  Journal journal;
   std::vector<bool> produced;
 };
 

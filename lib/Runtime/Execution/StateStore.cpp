@@ -4,6 +4,7 @@
 #include "lib/Runtime/Base/Text.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace kiln::runtime {
 
@@ -17,7 +18,7 @@ const void *StateStore::read(size_t index, int64_t *shape) const {
   return state.isInitial ? model.weights()[initial] : state.current.data;
 }
 
-void *StateStore::write(size_t index, const int64_t *shape, cuda::Session *gpu) {
+size_t StateStore::setNextShape(size_t index, const int64_t *shape) {
   const manifest::StateT &declared = *model.manifest().states[index];
   const manifest::WeightT &initial = *model.manifest().weights[declared.initial];
   Buffer &next = states[index].next;
@@ -26,22 +27,58 @@ void *StateStore::write(size_t index, const int64_t *shape, cuda::Session *gpu) 
   if (!bytes)
     throw Error(Cause::RunFailed, "state ", quote(declared.name),
                 " would have the impossible shape ", formatShape(next.shape));
-  states[index].isWritten = true;
-  next.data = gpu ? gpu->reserve(next.memoryOnGpu, *bytes) : next.memory.reserve(*bytes);
+  return *bytes;
+}
+
+void *StateStore::write(size_t index, const int64_t *shape, cuda::Session *gpu) {
+  size_t bytes = setNextShape(index, shape);
+  Buffer &next = states[index].next;
+  states[index].written = State::Next;
+  next.data = gpu ? gpu->reserve(next.memoryOnGpu, bytes) : next.memory.reserve(bytes);
   return next.data;
 }
 
-void StateStore::commit() noexcept {
+void *StateStore::edit(size_t index, int64_t *shape) {
+  State &state = states[index];
+  const void *value = read(index, shape);
+  if (state.isInitial) {
+    const manifest::WeightT &initial =
+        *model.manifest().weights[model.manifest().states[index]->initial];
+    size_t bytes = *byteSize(initial.dtype, initial.shape);
+    state.current.data = std::memcpy(state.current.memory.reserve(bytes), value, bytes);
+    state.current.shape = initial.shape;
+    state.isInitial = false;
+  }
+  return state.current.data;
+}
+
+void StateStore::keep(size_t index, const int64_t *shape) {
+  setNextShape(index, shape);
+  states[index].written = State::Current;
+}
+
+void *StateStore::extend(const void *memory, size_t used, size_t size) {
   for (State &state : states)
-    if (std::exchange(state.isWritten, false)) {
+    if (!state.isInitial && state.current.data == memory)
+      return state.current.data = state.current.memory.extend(used, size);
+  return nullptr;
+}
+
+void StateStore::commit() noexcept {
+  for (State &state : states) {
+    if (state.written == State::Current)
+      std::swap(state.current.shape, state.next.shape);
+    if (state.written == State::Next) {
       std::swap(state.current, state.next);
       state.isInitial = false;
     }
+  }
+  discard();
 }
 
 void StateStore::discard() noexcept {
   for (State &state : states)
-    state.isWritten = false;
+    state.written = State::Neither;
 }
 
 void StateStore::reset() noexcept {

@@ -7,7 +7,8 @@
 
 namespace kiln::runtime {
 
-/// A call reads the values that it began with. What it writes waits for `commit`.
+/// A call reads the values that it began with. What it writes waits for `commit`, and what it edits
+/// is its own to put back.
 class StateStore {
 public:
   /// `model` must outlive this.
@@ -18,6 +19,12 @@ public:
   const void *read(size_t index, int64_t *shape) const;
   /// With `gpu`, the memory is the device's.
   void *write(size_t index, const int64_t *shape, cuda::Session *gpu);
+  /// As `read`, but the memory is the store's own. It is the host's.
+  void *edit(size_t index, int64_t *shape);
+  /// The edited memory is to be the next value.
+  void keep(size_t index, const int64_t *shape);
+  /// Grows edited memory as `Mapping::extend` does. Null if it is no state's.
+  void *extend(const void *memory, size_t used, size_t size);
 
   void commit() noexcept;
   /// Forgets the writes since the last commit.
@@ -37,8 +44,12 @@ private:
     Buffer current, next;
     /// While this holds, the value is the model's weight, and `current` is spare.
     bool isInitial = true;
-    bool isWritten = false;
+    /// Which of the two has the next value. Its shape is always `next`'s.
+    enum { Neither, Current, Next } written = Neither;
   };
+
+  /// Gives its bytes.
+  size_t setNextShape(size_t index, const int64_t *shape);
 
   const Model &model;
   std::vector<State> states;

@@ -1,6 +1,7 @@
 #include "passes/targets/common/HostProgram.h"
 
 #include "dialects/exec/Lifetimes.h"
+#include "dialects/exec/Ownership.h"
 #include "dialects/kiln/Diagnostics.h"
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Symbols.h"
@@ -22,8 +23,8 @@ public:
   HostProgram(exec::ProgramOp source, ModuleOp module, KernelWriter &kernels, ProgramTables &tables,
               SymbolTable &symbols)
       : source(source), module(module), kernels(kernels), tables(tables), symbols(symbols),
-        emitter(source.getLoc(), source.getContext()), pointer(emitter.pointerType()),
-        integer(emitter.getI64Type()) {}
+        ownership(source), emitter(source.getLoc(), source.getContext()),
+        pointer(emitter.pointerType()), integer(emitter.getI64Type()) {}
 
   LogicalResult emit(StringRef symbol) {
     emitter.setInsertionPointToEnd(module.getBody());
@@ -40,6 +41,10 @@ public:
       memory.map(input, emitter.load(pointer, entry.getArgument(kInputs), input.getArgNumber()));
     for (auto [index, name] : llvm::enumerate(inputSymbolsOf(source)))
       emitter.bind(name, emitter.load(integer, entry.getArgument(kSizes), index));
+    source.walk([&](Operation *op) {
+      if (isa<exec::DispatchOp, exec::ExtendOp>(op) && op->getNumResults() > 0)
+        edited.insert(ownership.ownerOf(op->getResult(0)));
+    });
     layOutArena();
     emitBlock(source.front());
     emitReturn();
@@ -64,6 +69,7 @@ private:
 
   /// Calls the function at byte `offset` of the `abi::HostTable`, and leaves if it fails.
   Value callHost(size_t offset, Type result, Emitter::Values arguments) {
+    tables.editsInPlace |= offset >= offsetof(abi::HostTable, editState);
     arguments.insert(arguments.begin(), entry.getArgument(kCall));
     auto type = LLVM::LLVMFunctionType::get(result ? result : emitter.getType<LLVM::LLVMVoidType>(),
                                             llvm::to_vector(ValueRange(arguments).getTypes()));
@@ -150,8 +156,8 @@ private:
           .Case([&](ReshapeOp op) { memory.map(op.getResult(), memory.lookup(op.getInput())); })
           .Case([&](exec::GrowingBufferOp op) { bufferNumbers[op] = bufferCount++; })
           .Case<exec::ArenaBufferOp, exec::OutputBufferOp>([](auto) {})
-          .Case<ReadOp, exec::DispatchOp, CheckOp, BindOp, IfOp, WhileOp, ReadStateOp,
-                WriteStateOp>([&](auto op) { emit(op); })
+          .Case<ReadOp, exec::DispatchOp, exec::ExtendOp, exec::PreserveOp, CheckOp, BindOp, IfOp,
+                WhileOp, ReadStateOp, WriteStateOp>([&](auto op) { emit(op); })
           .Default([&](Operation *op) { refuse(op); });
   }
 
@@ -238,6 +244,22 @@ private:
                                       {"faults", faults ? faults : emitter.getArrayAttr({})}});
   }
 
+  Value bytesIn(Value tensor) { return emitter.evaluateAmount(bytesOf(tensor.getType())); }
+
+  void emit(exec::ExtendOp op) {
+    memory.map(op.getResult(),
+               callHost(offsetof(abi::HostTable, extend), pointer,
+                        {memory.lookup(op.getInput()), bytesIn(op.getInput()), bytesIn(op)}));
+  }
+
+  void emit(exec::PreserveOp op) {
+    Emitter::Values arguments{memory.lookup(op.getTensor()), bytesIn(op.getTensor()),
+                              memory.lookup(op.getOffsets())};
+    arguments.append(evaluate(
+        {product(shapeOf(op.getOffsets())), op.getRun(), byteWidth(dtypeOf(op.getTensor()))}));
+    callHost(offsetof(abi::HostTable, preserve), integer, arguments);
+  }
+
   void emit(CheckOp op) {
     Block *next = newBlock();
     Block *refusal = newBlock();
@@ -301,18 +323,17 @@ private:
   }
 
   /// Each carried tensor has two buffers, and an iteration fills the one that it does not read.
-  /// One that is updated in place has one, which is filled before the loop.
+  /// One that is updated in place has one, which is filled before the loop, or else goes on in the
+  /// memory of its first value.
   void emit(WhileOp op) {
     Block &body = op.getBody().front();
     auto yield = cast<YieldOp>(body.getTerminator());
     auto isInPlace = [&](OpOperand &next) {
-      auto dispatch = next.get().getDefiningOp<exec::DispatchOp>();
-      return dispatch && dispatch.tiedOperand(cast<OpResult>(next.get())) ==
-                             body.getArgument(next.getOperandNumber());
+      return ownership.ownerOf(body.getArgument(next.getOperandNumber()));
     };
     Emitter::Values initial;
-    for (auto [input, next] : llvm::zip_equal(op.getInputs(), yield->getOpOperands()))
-      initial.push_back(isInPlace(next)
+    for (auto [input, argument] : llvm::zip_equal(op.getInputs(), body.getArguments()))
+      initial.push_back(ownership.ownerOf(argument) == argument
                             ? copy(input, reserve(emitter.integer(bufferCount++), input.getType()))
                             : memory.lookup(input));
     initial.push_back(emitter.integer(0));
@@ -344,8 +365,10 @@ private:
   void emit(ReadStateOp op) {
     Shape shape = shapeOf(op.getType());
     Value sizes = array(evaluate(Shape(shape.size())));
-    memory.map(op.getResult(), callHost(offsetof(abi::HostTable, readState), pointer,
-                                        {numberIn(tables.states, op.getStateAttr()), sizes}));
+    size_t function = edited.contains(op) ? offsetof(abi::HostTable, editState)
+                                          : offsetof(abi::HostTable, readState);
+    memory.map(op.getResult(),
+               callHost(function, pointer, {numberIn(tables.states, op.getStateAttr()), sizes}));
     for (auto [dim, size] : llvm::enumerate(shape))
       if (std::optional<StringRef> name = size.symbolName())
         emitter.bind(*name, emitter.load(integer, sizes, dim));
@@ -353,16 +376,23 @@ private:
 
   void emit(WriteStateOp op) {
     Value shape = shapeToAllocate(shapeOf(op.getValue()));
-    copy(op.getValue(), callHost(offsetof(abi::HostTable, writeState), pointer,
-                                 {numberIn(tables.states, op.getStateAttr()), shape}));
+    Value state = numberIn(tables.states, op.getStateAttr());
+    Value owner = ownership.ownerOf(op.getValue());
+    auto read = owner ? owner.getDefiningOp<ReadStateOp>() : nullptr;
+    if (read && edited.contains(owner) && read.getState() == op.getState())
+      callHost(offsetof(abi::HostTable, keepState), integer, {state, shape});
+    else
+      copy(op.getValue(), callHost(offsetof(abi::HostTable, writeState), pointer, {state, shape}));
   }
 
   void emitReturn() {
     SmallVector<std::pair<Value, Value>> writes;
     for (auto [index, tensor] : llvm::enumerate(source.front().getTerminator()->getOperands())) {
-      if (auto input = source.getResultAttrOfType<IntegerAttr>(index, signature::kWrites))
-        writes.emplace_back(tensor, memory.lookup(source.getArgument(input.getInt())));
-      else if (!filledOutputs.contains(index))
+      auto number = source.getResultAttrOfType<IntegerAttr>(index, signature::kWrites);
+      Value input = number ? source.getArgument(number.getInt()) : nullptr;
+      if (input && ownership.ownerOf(tensor) != input)
+        writes.emplace_back(tensor, memory.lookup(input));
+      else if (!input && !filledOutputs.contains(index))
         copy(tensor, output(static_cast<int64_t>(index)));
     }
     // The new value of one input may lie in the memory of another.
@@ -379,6 +409,7 @@ private:
   KernelWriter &kernels;
   ProgramTables &tables;
   SymbolTable &symbols;
+  exec::Ownership ownership;
   Emitter emitter;
   Type pointer;
   Type integer;
@@ -386,6 +417,8 @@ private:
   func::FuncOp entry;
   Block *failure = nullptr;
   IRMapping memory;
+  /// The owners whose memory is overwritten.
+  DenseSet<Value> edited;
   SymbolTableCollection symbolTables;
   /// A dispatch that is launched with its follower, and its arguments.
   std::pair<exec::DispatchOp, Emitter::Values> waiting;

@@ -11,6 +11,8 @@ struct ProgramTables {
   llvm::SetVector<mlir::Attribute> weights;
   llvm::SetVector<mlir::Attribute> states;
   llvm::SmallVector<mlir::Attribute> sites;
+  /// Whether a program calls a function that came with version 3 of the artifact format.
+  bool editsInPlace = false;
 };
 
 /// Writes a planned program into `module` as the `abi::Entry` named `symbol`.

@@ -45,6 +45,8 @@ LogicalResult emitPrograms(ModuleOp module, MakeKernelWriter forMethods,
   module->setAttr(program::kWeights, builder.getArrayAttr(tables.weights.getArrayRef()));
   module->setAttr(program::kStates, builder.getArrayAttr(tables.states.getArrayRef()));
   module->setAttr(program::kSites, builder.getArrayAttr(tables.sites));
+  if (tables.editsInPlace)
+    module->setAttr(program::kEditsInPlace, builder.getUnitAttr());
   return success();
 }
 

@@ -15,11 +15,14 @@ inline constexpr llvm::StringLiteral kWeights = "kiln.read";
 inline constexpr llvm::StringLiteral kStates = "kiln.states";
 /// A dictionary per dispatch: `kernel`, `module`, `flops`, `bytes` and `faults`.
 inline constexpr llvm::StringLiteral kSites = "kiln.sites";
+/// Present where the manifest's `edits_in_place` holds.
+inline constexpr llvm::StringLiteral kEditsInPlace = "kiln.edits_in_place";
 /// On a declaration: the symbol of its entry point.
 inline constexpr llvm::StringLiteral kEntry = "kiln.entry";
 /// The name of the `gpu.module`.
 inline constexpr llvm::StringLiteral kGpuModule = "kiln.kernels";
-/// A dictionary per function in it: `name`, `parameters`, `threads` and `shared_bytes`.
+/// A dictionary per function in it: `name`, `parameters`, `threads`, `shared_bytes` and maybe
+/// `counts`.
 inline constexpr llvm::StringLiteral kGpuKernels = "kiln.gpu_kernels";
 
 } // namespace kiln::program

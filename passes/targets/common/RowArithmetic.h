@@ -55,9 +55,27 @@ void transform(Row &row, mlir::Operation *op) {
     normalize(row, mlir::cast<NormalizeOp>(op));
 }
 
-/// From the product of a query and a key. `biasOf` is called only if the op has a bias.
+/// A bias below this, such as the least `f32`, leaves its key no weight beside one that has none.
+inline constexpr double kHidingBias = -3e38;
+
+/// What is taken off scores before they are weighed. So far every key may be masked, and -inf less
+/// -inf is NaN.
 template <typename Element>
-Element score(AttentionOp op, const Element &product, llvm::function_ref<Element()> biasOf) {
+Element baseOf(const Element &largest) {
+  return largest.equals(-INFINITY).select(largest.like(0), largest);
+}
+
+/// What turns a query's weighted sums into its results. Without weights the sums are zero, and
+/// dividing makes them NaN, as a softmax would, unless it `givesZeros`.
+template <typename Element>
+Element normalizer(const Element &totalWeight, const Element &givesZeros) {
+  return (givesZeros & totalWeight.equals(0))
+      .select(totalWeight.like(0), totalWeight.like(1) / totalWeight);
+}
+
+/// From the product of a query and a key. `biasOf` is called only if the op has a bias.
+template <typename Element, typename Op = AttentionOp>
+Element score(Op op, const Element &product, llvm::function_ref<Element()> biasOf) {
   Element scaled = product * product.like(op.getScale().convertToDouble());
   if (!op.getBias())
     return scaled;

@@ -1,13 +1,18 @@
-// A task takes one head and a block of queries. It packs the head's keys and values into panels,
-// then carries a tile of queries at a time through the scores, the softmax and the weighted sum, so
-// that the scores never leave the first-level cache.
+// A task takes one head and some tiles of queries, and goes through the keys that those can see in
+// blocks that fit the second-level cache. It packs a block's keys and values into panels, then
+// carries a tile at a time through the scores, an online softmax and the weighted sum, so that the
+// scores never leave the first-level cache.
 
+#include "passes/graph/Views.h"
 #include "passes/targets/common/RowArithmetic.h"
 #include "passes/targets/cpu/KernelKinds.h"
 #include "passes/targets/cpu/Row.h"
 #include "passes/targets/cpu/Tiles.h"
+#include "passes/targets/cpu/VisibleKeys.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -66,10 +71,12 @@ struct Panels {
   const Microkernel *microkernel;
   int64_t width;
   Size count;
-  /// The matrix's rows, in whole groups, and the rows allocated.
-  Size depth;
+  /// The rows allocated.
   Size pitch;
 };
+
+/// The weighted sum takes so many steps at a time, and so gets that many keys, some with no weight.
+constexpr int64_t kUnrolledKeys = 4;
 
 class Attention {
 public:
@@ -78,31 +85,50 @@ public:
         op(task.kernel.anchorAs<AttentionOp>()), schedule(task.kernel.scheduleAs<AttentionAttr>()),
         dtype(dtypeOf(op)), lanes(task.target.lanes(dtype)), queries(shapeOf(op).end()[-2]),
         depth(shapeOf(op.getKey()).back()), length(shapeOf(op.getKey()).end()[-2]),
-        features(shapeOf(op).back()), keys(allocatePanels(schedule.getKeys(), depth, length)),
-        values(allocatePanels(schedule.getValues(), length, features)),
+        features(shapeOf(op).back()), longestBlock(min(length, keysInCache())),
+        hasBlocks(longestBlock != length),
+        keys(allocatePanels(schedule.getKeys(), depth, longestBlock)),
+        values(allocatePanels(schedule.getValues(), longestBlock + 2 * kUnrolledKeys, features)),
         tiling(queries, std::min(keys.microkernel->rows, values.microkernel->rows)),
-        operandType(keys.microkernel->product.left), group(keys.microkernel->product.group) {}
+        operandType(keys.microkernel->product.left), group(keys.microkernel->product.group),
+        unit(kUnrolledKeys * group) {}
 
   void emit() {
-    Size blocks = ceilDiv(tiling.count, schedule.getTiles());
-    Index at = task.spreadOver(appended(leading(shapeOf(op), 2), blocks));
+    Size shares = ceilDiv(tiling.count, schedule.getTiles());
+    Index at = task.spreadOver(appended(leading(shapeOf(op), 2), shares));
     head = leading(at);
-    queryRows = allocateRows(floorDiv(depth, group));
-    scores = allocateRows(keys.count * keys.width);
+    firstTile = emitter.name(floorDiv(at.back() * tiling.count, shares));
+    tiles = emitter.name(floorDiv((at.back() + 1) * tiling.count, shares) - firstTile);
+    // With one block, a tile is finished before the next begins, so they share their memory.
+    int64_t kept = hasBlocks ? schedule.getTiles() : 1;
+    queryRows = allocateRows(floorDiv(depth, group), kept);
+    scores = allocateRows(keys.count * keys.width + std::max(unit, lanes));
     weights = group == 1 ? scores : allocateRows(floorDiv(scores.pitch, group));
-    results = allocateRows(values.count * values.width);
-    factors = allocateRows(1);
+    results = allocateRows(values.count * values.width, kept);
+    progress = allocateRows(2, kept);
     addresses = task.allocate(tiling.tallest * 8);
     runs = task.allocate(8);
     emitter.store(emitter.integer(0), runs, 0);
 
-    packKeys();
-    packValues();
-    Size firstTile = floorDiv(at.back() * tiling.count, blocks);
-    emitter.loop(floorDiv((at.back() + 1) * tiling.count, blocks) - firstTile, [&](const Size &i) {
-      Size start = emitter.name(tiling.start(firstTile + i), queries);
-      Size height = tiling.start(firstTile + i + 1) - start;
-      attend(start, emitter.name(height, tiling.tallest + 1));
+    KeyRange visible = findVisibleKeys();
+    Size count = visible.end - visible.begin;
+    Size blocks = hasBlocks ? emitter.name(max(ceilDiv(count, keysInCache()), 1)) : 1;
+    Size each = hasBlocks ? emitter.name(ceilDiv(count, blocks * lanes) * lanes) : count;
+    emitter.loop(blocks, [&](const Size &number) {
+      firstKey = visible.begin + number * each;
+      keyCount = count;
+      if (hasBlocks) {
+        firstKey = emitter.name(firstKey);
+        keyCount = emitter.name(max(min(each, count - number * each), 0));
+      }
+      packKeys();
+      packValues();
+      emitter.loop(tiles, [&](const Size &i) {
+        Tile tile = tileAt(i);
+        emitter.when(equal(number, 0), [&] { begin(tile); });
+        attend(tile);
+        emitter.when(equal(number, blocks - 1), [&] { finish(tile); });
+      });
     });
   }
 
@@ -112,26 +138,83 @@ private:
     Size pitch;
   };
 
+  struct Tile {
+    Size number, start, height;
+    /// Its first row in the memory that lasts from block to block.
+    Size kept;
+  };
+
+  int64_t keysInCache() const {
+    int64_t bytes = std::max<int64_t>((depth + features).estimate(), 1) * byteWidth(dtype);
+    return std::max<int64_t>(task.target.getCacheBytes() / 2 / bytes / 64, 1) * 64;
+  }
+
+  bool skipsKeys() { return op.getBias() && less(length, 8 * lanes) != 1; }
+
   Panels allocatePanels(StringRef microkernelName, const Size &rows, const Size &columns) {
     const Microkernel &microkernel = microkernelNamed(microkernelName, task.target);
     int64_t width = microkernel.columns;
     Size count = ceilDiv(columns, width);
-    Size groups = ceilDiv(rows, microkernel.stride());
-    Size pitch = ceilDiv(groups, lanes) * lanes;
-    return {task.allocate(count * pitch * width * byteWidth(dtype)),
-            &microkernel,
-            width,
-            count,
-            groups * microkernel.stride(),
+    Size pitch = ceilDiv(ceilDiv(rows, microkernel.stride()), lanes) * lanes;
+    return {task.allocate(count * pitch * width * byteWidth(dtype)), &microkernel, width, count,
             pitch};
   }
 
-  Rows allocateRows(const Size &pitch) {
-    return {task.allocate(pitch * tiling.tallest * byteWidth(dtype)), pitch};
+  Rows allocateRows(const Size &pitch, int64_t forTiles = 1) {
+    return {task.allocate(pitch * forTiles * tiling.tallest * byteWidth(dtype)), pitch};
   }
 
   Value rowOf(const Rows &rows, const Size &i) {
     return emitter.advance(rows.memory, i * rows.pitch * byteWidth(dtype));
+  }
+
+  Rows from(const Rows &rows, const Size &first) { return {rowOf(rows, first), rows.pitch}; }
+
+  Tile tileAt(const Size &number) {
+    Size start = emitter.name(tiling.start(firstTile + number), queries);
+    Size height = emitter.name(tiling.start(firstTile + number + 1) - start, tiling.tallest + 1);
+    return {number, start, height, hasBlocks ? number * tiling.tallest : 0};
+  }
+
+  Index queryIn(const Tile &tile, const Size &i) {
+    return appended(head, emitter.name(tile.start + i, queries));
+  }
+
+  void forEachQuery(const Tile &tile, function_ref<void(const Size &, const Index &)> body) {
+    emitter.loop(tile.height, [&](const Size &i) { body(i, queryIn(tile, i)); });
+  }
+
+  /// Notes those of each tile, and gives those of them all.
+  KeyRange findVisibleKeys() {
+    if (!skipsKeys())
+      return {0, length};
+    ranges = task.allocate(schedule.getTiles() * 16);
+    bool differs = mayVaryAlong(op.getBias(), rankOf(op) - 2);
+    Emitter::Values none{emitter.evaluate(length), emitter.integer(0)};
+    Emitter::Values all = emitter.loop(tiles, none, [&](const Size &number, ValueRange soFar) {
+      Tile tile = tileAt(number);
+      KeyRange own = visibleKeys(task, op.getBias(), differs ? tile.height : 1,
+                                 [&](const Size &i) { return queryIn(tile, i); });
+      emitter.store(emitter.evaluate(own.begin), ranges, 2 * number);
+      emitter.store(emitter.evaluate(own.end), ranges, 2 * number + 1);
+      return Emitter::Values{emitter.evaluate(min(own.begin, emitter.define(soFar[0], length + 1))),
+                             emitter.evaluate(max(own.end, emitter.define(soFar[1], length + 1)))};
+    });
+    return {emitter.define(all[0], length + 1), emitter.define(all[1], length + 1)};
+  }
+
+  /// Those of the block that the tile can see, counted from its first. They start with a panel.
+  KeyRange keysOf(const Tile &tile) {
+    if (!skipsKeys())
+      return {0, keyCount};
+    auto bound = [&](int64_t which) {
+      Value key = emitter.load(emitter.getI64Type(), ranges, 2 * tile.number + which);
+      return max(min(emitter.define(key, length + 1) - firstKey, keyCount), 0);
+    };
+    Size first = emitter.name(bound(0)), end = emitter.name(bound(1));
+    int64_t step = std::lcm(keys.width, unit);
+    Size begin = emitter.name(floorDiv(first, step)) * step;
+    return {begin, emitter.name(begin + less(first, end) * (end - begin))};
   }
 
   /// Stores a whole vector, whose first lane is at `column`.
@@ -144,9 +227,9 @@ private:
 
   /// The padding repeats the last key. Its scores are never read.
   void packKeys() {
-    emitter.loop(keys.count * (keys.width / lanes), [&](const Size &vector) {
+    emitter.loop(ceilDiv(keyCount, keys.width) * (keys.width / lanes), [&](const Size &vector) {
       auto rows = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
-        return emitter.name(min(vector * lanes + i, length - 1), length);
+        return emitter.name(firstKey + min(vector * lanes + i, keyCount - 1), length);
       });
       emitter.vectorLoop(depth, lanes * group, [&](const Size &column, const Lanes &part) {
         ElementEmitter elements(task, part);
@@ -162,91 +245,168 @@ private:
     });
   }
 
-  /// Row `row` of the values' panels.
+  /// Row `row` of the values' panels. Half of the last may be another key's, which has no weight.
   Value valuesAt(const Size &row, const Size &column, const Lanes &part) {
     ElementEmitter elements(task, part);
-    Value first = elements.at(op.getValue(), appended(head, {row * group, column}));
+    auto ofKey = [&](const Size &key) {
+      return elements.at(op.getValue(),
+                         appended(head, {emitter.name(firstKey + key, length), column}));
+    };
+    Value first = ofKey(row * group);
     if (group == 1)
       return first;
+    Value second = emitter.choose(emitter.holds(less(row * group + 1, keyCount)),
+                                  ofKey(min(row * group + 1, keyCount - 1)),
+                                  emitter.zero(emitter.getF32Type()));
     // A `bf16` is the high half of its `f32`.
-    Value second = elements.atOrZero(op.getValue(), appended(head, {row * group + 1, column}));
     Number low = (arithmetic.number(first).bits() >> 16) & 0xffff;
     return (low | arithmetic.number(second).bits()).asFloat32();
   }
 
+  /// Stale memory in the padding could hold NaN, or subnormal numbers, which are slow to multiply.
   void packValues() {
-    emitter.loop(ceilDiv(length, group), [&](const Size &row) {
-      // Stale memory in the padding could hold subnormal numbers, which are slow to multiply.
-      Size used = ceilDiv(features, lanes);
-      emitter.loop(values.count * (values.width / lanes) - used, [&](const Size &i) {
-        storeInPanel(values, row, (used + i) * lanes, emitter.zero(arithmetic.registerType(dtype)));
+    Size used = ceilDiv(features, lanes), rows = ceilDiv(keyCount, group);
+    auto clear = [&](const Size &row, const Size &first) {
+      emitter.loop(values.count * (values.width / lanes) - first, [&](const Size &i) {
+        storeInPanel(values, row, (first + i) * lanes,
+                     emitter.zero(arithmetic.registerType(dtype)));
       });
+    };
+    emitter.loop(rows, [&](const Size &row) {
+      clear(row, used);
       emitter.vectorLoop(features, lanes, [&](const Size &column, const Lanes &part) {
         storeInPanel(values, row, part.start, valuesAt(row, column, part));
       });
     });
+    emitter.loop(ceilDiv(keyCount, unit) * kUnrolledKeys - rows,
+                 [&](const Size &i) { clear(rows + i, 0); });
   }
 
-  void multiply(const Rows &left, const Panels &right, const Rows &product, const Size &height) {
+  /// Part of a matrix in panels.
+  struct Part {
+    Size firstPanel, panels, firstRow, depth;
+  };
+
+  void multiply(const Rows &left, const Panels &right, const Part &part, const Rows &product,
+                const Size &height, bool accumulates) {
     for (int64_t i = 0; i < tiling.tallest; ++i)
       emitter.store(rowOf(left, i), addresses, i);
     TileKind kind{right.microkernel, operandType, operandType};
-    kind.unroll = unrollFor(right.depth, *right.microkernel);
-    emitter.loop(right.count, [&](const Size &panel) {
-      Size columnBytes = panel * right.width * byteWidth(dtype);
-      Value memory = emitter.advance(right.memory, columnBytes * right.pitch);
+    kind.unroll = unrollFor(part.depth, *right.microkernel);
+    int64_t rowBytes = right.width * byteWidth(dtype);
+    emitter.loop(part.panels, [&](const Size &panel) {
+      Value memory = emitter.advance(
+          right.memory, ((part.firstPanel + panel) * right.pitch + part.firstRow) * rowBytes);
       task.tiles.call(emitter, kind, height, tiling.heights(),
-                      {addresses, runs, 1, right.depth, memory,
-                       emitter.advance(product.memory, columnBytes), product.pitch, 0, memory, 0});
+                      {addresses, runs, 1, part.depth, memory,
+                       emitter.advance(product.memory, panel * rowBytes), product.pitch,
+                       int64_t{accumulates}, memory, 0});
     });
   }
 
-  void attend(const Size &start, const Size &height) {
-    auto forEachQuery = [&](function_ref<void(const Size &, const Index &)> body) {
-      emitter.loop(height, [&](const Size &i) {
-        body(i, appended(head, emitter.name(start + i, queries)));
-      });
-    };
-    forEachQuery([&](const Size &i, const Index &query) {
+  void scaleResults(const Size &row, function_ref<Value(const Number &)> scale) {
+    emitter.vectorLoop(results.pitch, lanes, [&](const Size &column, const Lanes &part) {
+      Value sum = arithmetic.load(dtype, rowOf(results, row), column, part);
+      arithmetic.store(dtype, scale(arithmetic.number(sum)), rowOf(results, row), column, part);
+    });
+  }
+
+  void begin(const Tile &tile) {
+    Type real = arithmetic.registerType(dtype);
+    forEachQuery(tile, [&](const Size &i, const Index &query) {
       emitter.vectorLoop(depth, lanes, [&](const Size &column, const Lanes &part) {
         Value vector = ElementEmitter(task, part).at(op.getQuery(), appended(query, column));
-        arithmetic.store(operandType, vector, rowOf(queryRows, i), column, part);
+        arithmetic.store(operandType, vector, rowOf(queryRows, tile.kept + i), column, part);
       });
+      if (!hasBlocks)
+        return;
+      emitter.store(emitter.real(-INFINITY, real), rowOf(progress, tile.kept + i), kLargest);
+      emitter.store(emitter.zero(real), rowOf(progress, tile.kept + i), kTotal);
+      scaleResults(tile.kept + i, [&](const Number &) { return emitter.zero(real); });
     });
-    multiply(queryRows, keys, scores, height);
-    forEachQuery([&](const Size &i, const Index &query) { weigh(i, query); });
-    multiply(weights, values, results, height);
-    forEachQuery([&](const Size &i, const Index &query) {
-      Number factor = arithmetic.number(arithmetic.load(dtype, factors.memory, i));
+  }
+
+  void attend(const Tile &tile) {
+    KeyRange range = keysOf(tile);
+    Size count = range.end - range.begin;
+    emitter.when(hasBlocks ? less(0, count) : 1, [&] {
+      multiply(from(queryRows, tile.kept), keys,
+               {floorDiv(range.begin, keys.width), ceilDiv(count, keys.width), 0, depth}, scores,
+               tile.height, false);
+      forEachQuery(tile, [&](const Size &i, const Index &query) {
+        weigh(i, tile.kept + i, query, firstKey + range.begin, count);
+      });
+      multiply(weights, values,
+               {0, values.count, floorDiv(range.begin, group), ceilDiv(count, unit) * unit},
+               from(results, tile.kept), tile.height, hasBlocks);
+    });
+  }
+
+  void finish(const Tile &tile) {
+    forEachQuery(tile, [&](const Size &i, const Index &query) {
+      Number total =
+          arithmetic.number(arithmetic.load(dtype, rowOf(progress, tile.kept + i), kTotal));
+      Number factor = rows::normalizer(
+          total, arithmetic.number(emitter.holds(op.getSafe() ? 1 : equal(length, 0))));
       emitter.vectorLoop(features, lanes, [&](const Size &column, const Lanes &part) {
-        Number sum = arithmetic.number(arithmetic.load(dtype, rowOf(results, i), column, part));
-        ElementEmitter(task, part).storeResults(appended(query, column), sum * factor);
+        Value sum = arithmetic.load(dtype, rowOf(results, tile.kept + i), column, part);
+        ElementEmitter(task, part)
+            .storeResults(appended(query, column), arithmetic.number(sum) * factor);
       });
     });
   }
 
-  void weigh(const Size &i, const Index &query) {
-    Value memory = rowOf(scores, i);
-    Row row(task, memory, length, dtype, lanes, [&](const Size &key, const Lanes &part) -> Value {
+  /// Turns the scores of `count` keys from `first` on into weights.
+  void weigh(const Size &i, const Size &kept, const Index &query, const Size &first,
+             const Size &count) {
+    Value memory = rowOf(scores, i), own = rowOf(progress, kept);
+    Size bounded =
+        count.isConstant() ? count : emitter.define(emitter.evaluate(count), keysInCache() + 1);
+    Row row(task, memory, bounded, dtype, lanes, [&](const Size &key, const Lanes &part) -> Value {
       Number product = arithmetic.number(arithmetic.load(dtype, memory, key, part));
       return rows::score<Number>(op, product, [&] {
-        return arithmetic.number(ElementEmitter(task, part).at(op.getBias(), appended(query, key)));
+        Run run = part.width == 1 ? Run{emitter.name(first + key, length), {}}
+                                  : Run{Size::index("#key", length),
+                                        {part.width, "#key", first + part.start, part.mask}};
+        return arithmetic.number(
+            ElementEmitter(task, run.lanes).at(op.getBias(), appended(query, run.position)));
       });
     });
-    arithmetic.store(dtype, rows::exponentiate(row, op.getSafe()), factors.memory, i);
+    Number largest = row.combine(Combiner::Max, std::identity()), earlier = largest;
+    if (hasBlocks) {
+      earlier = arithmetic.number(arithmetic.load(dtype, own, kLargest));
+      largest = (largest < earlier).select(earlier, largest);
+      emitter.store(largest, own, kLargest);
+    }
+    Number base = rows::baseOf(largest);
+    row.update([&](const Number &x) { return row.expOfNegative(x - base); });
+    Number total = row.combine(Combiner::Sum, std::identity());
+    if (hasBlocks) {
+      Number factor = row.expOfNegative(earlier - base);
+      total = arithmetic.number(arithmetic.load(dtype, own, kTotal)).mulAdd(factor, total);
+      scaleResults(kept, [&](const Number &sum) { return sum * factor; });
+    }
+    emitter.store(total, own, kTotal);
     if (group > 1)
-      narrowWeights(memory, rowOf(weights, i));
+      narrowWeights(memory, rowOf(weights, i), count);
+    if (mod(count, unit) != 0) {
+      Run rest = runFrom(count, unit);
+      emitter.store(emitter.zero(arithmetic.memoryType(operandType)), rowOf(weights, i),
+                    rest.position, rest.lanes);
+    }
   }
 
-  /// Ties may round up, and NaN need not be kept, since the row's factor has it.
-  void narrowWeights(Value from, Value to) {
+  /// Ties may round up, and NaN need not be kept, since the row's total has it.
+  void narrowWeights(Value from, Value to, const Size &count) {
     Type bits = arithmetic.memoryType(operandType);
-    emitter.vectorLoop(length, lanes, [&](const Size &key, const Lanes &part) {
+    emitter.vectorLoop(count, lanes, [&](const Size &key, const Lanes &part) {
       Number weight = arithmetic.number(arithmetic.load(dtype, from, key, part));
       emitter.store(((weight.bits() + 0x8000) >> 16).convert<arith::TruncIOp>(bits), to, key, part);
     });
-    emitter.when(mod(length, group), [&] { emitter.store(emitter.zero(bits), to, length); });
   }
+
+  /// A query's progress: its largest score so far, and its total weight.
+  static constexpr int64_t kLargest = 0, kTotal = 1;
 
   Task &task;
   Emitter &emitter;
@@ -255,16 +415,19 @@ private:
   AttentionAttr schedule;
   DType dtype;
   int64_t lanes;
-  Size queries, depth, length, features;
+  Size queries, depth, length, features, longestBlock;
+  bool hasBlocks;
   Panels keys, values;
   RowTiling tiling;
   /// What both microkernels take.
   DType operandType;
-  int64_t group;
+  int64_t group, unit;
 
+  // This task's, and its present block's.
   Index head;
-  Rows queryRows, scores, weights, results, factors;
-  Value addresses, runs;
+  Size firstTile, tiles, firstKey, keyCount;
+  Rows queryRows, scores, weights, results, progress;
+  Value addresses, runs, ranges;
 };
 
 } // namespace

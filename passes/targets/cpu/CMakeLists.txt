@@ -9,8 +9,10 @@ kiln_library(KilnCpu
   SOURCES Architecture.cpp AttentionKernel.cpp Codegen.cpp Dialect.cpp KernelKinds.cpp
           KernelLibrary.cpp Layout.cpp LoopKernel.cpp MatmulKernel.cpp MatmulOperands.cpp
           MatmulSchedules.cpp Microkernel.cpp Nibbles.cpp Passes.cpp QuantizeKernel.cpp
-          ReduceKernel.cpp RowKernels.cpp SequentialKernels.cpp Task.cpp Tiles.cpp Winograd.cpp
-          WinogradKernels.cpp
+          ReduceKernel.cpp RowKernels.cpp ScanKernel.cpp ScatterKernel.cpp Selection.cpp SortKernels.cpp
+          Task.cpp Tiles.cpp
+          Winograd.cpp WinogradKernels.cpp
+          Decoding.cpp DecodingKernels.cpp VisibleKeys.cpp
           x86/Microkernels.cpp x86/X86.cpp
   LINK KilnCodegen
   DEPENDS KilnCpuTables KilnCpuDialectTables)

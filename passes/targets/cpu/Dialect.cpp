@@ -21,7 +21,7 @@ void CpuDialect::initialize() {
 #define GET_ATTRDEF_LIST
 #include "passes/targets/cpu/Attributes.cpp.inc"
       >();
-  addOperations<ToWinogradOp, FromWinogradOp>();
+  addOperations<ToWinogradOp, FromWinogradOp, AttendInPartsOp, JoinPartsOp, SelectOp>();
 }
 
 LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,

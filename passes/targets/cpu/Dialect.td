@@ -6,7 +6,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 def Cpu_Dialect : Dialect {
   let name = "cpu";
   let cppNamespace = "::kiln::cpu";
-  let summary = "A CPU, the schedules of its kernels, and Winograd's transforms";
+  let summary = "A CPU, the schedules of its kernels, and the ops that only its layout makes";
   let dependentDialects = ["::kiln::exec::ExecDialect"];
   let useDefaultAttributePrinterParser = 1;
 }
@@ -48,6 +48,11 @@ def Cpu_LoopsAttr : Cpu_Attr<"Loops"> {
 
 def Cpu_InterleaveAttr : Cpu_Attr<"Interleave"> {
   let summary = "For such a kernel with a short last dimension: vectors run along the one before";
+  let parameters = (ins "int64_t":$lanes);
+}
+
+def Cpu_PiecesAttr : Cpu_Attr<"Pieces"> {
+  let summary = "For such a kernel that works on a concatenation: each piece has a loop of its own";
   let parameters = (ins "int64_t":$lanes);
 }
 
@@ -122,4 +127,52 @@ def Cpu_FromWinogradOp
   }];
   let arguments = (ins Kiln_Tensor:$input, Kiln_Tensor:$image, Kiln_Tensor:$filter, I64Attr:$tile);
   let assemblyFormat = "$input `of` $image `,` $filter `tile` $tile" # types;
+}
+
+def Cpu_AttendInPartsOp : Cpu_Op<"attend_in_parts", [], ["flops", "kernelName"]> {
+  let summary = "A `kiln.attention` of few queries, with the keys shared out among parts";
+  let description = [{
+    The operands are as for that op, with at least one dimension of heads, but each may have any float
+    dtype up to `f32`. Every `group` neighbouring heads have the same keys and values. The result is
+    `[batch..., L, P, E + 2]`: for each part the weighted sums, the largest score and the total weight.
+
+    ```mlir
+    %3 = cpu.attend_in_parts %0, %1, %2 group 3 scale 0.5
+        : (tensor<6x1x8xf32>, tensor<6x99x8xf16>, tensor<6x99x8xf16>) -> tensor<6x1x4x10xf32>
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$query, Kiln_Tensor:$key, Kiln_Tensor:$value,
+                       Optional<Kiln_Tensor>:$bias, I64Attr:$group, F64Attr:$scale, UnitAttr:$hides);
+  let assemblyFormat = "$query `,` $key `,` $value (`bias` $bias^)? (`hides` $hides^)? "
+                       "`group` $group `scale` $scale" # types;
+  let extraClassDeclaration = [{
+    /// The narrowest vectors that its rows hold, and the most queries that share their keys.
+    static constexpr int64_t kLeastLanes = 4, kMostRows = 16;
+  }];
+}
+
+def Cpu_JoinPartsOp : Cpu_Op<"join_parts", [Kiln_TakesEpilogue], ["rereads"]> {
+  let summary = "Finishes a `cpu.attend_in_parts`. Where `safe` holds, a query with no weights gets zeros";
+  let description = [{
+    ```mlir
+    %4 = cpu.join_parts %3 safe <1> : (tensor<6x1x4x10xf32>) -> tensor<6x1x8xf32>
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$input, Kiln_SizeAttr:$safe);
+  let assemblyFormat = "$input `safe` $safe" # types;
+}
+
+def Cpu_SelectOp : Cpu_Op<"select", [], []> {
+  let summary = "Some of a `kiln.argsort`, found without sorting the rest";
+  let description = [{
+    It gives the first positions of each row in order, or with `rank`, the one that has that rank.
+    A rank out of range counts as the nearest.
+
+    ```mlir
+    %2 = cpu.select %0 : (tensor<2x999xf32>) -> tensor<2x5xi64>
+    %3 = cpu.select %0 rank %1 : (tensor<2x999xf32>, tensor<2x1xi64>) -> tensor<2x1xi64>
+    ```
+  }];
+  let arguments = (ins Kiln_Tensor:$input, Optional<Kiln_Tensor>:$rank, UnitAttr:$descending);
+  let assemblyFormat = "(`descending` $descending^)? $input (`rank` $rank^)?" # types;
 }

@@ -17,7 +17,7 @@ struct KernelKind {
 const KernelKind *kindOf(const Kernel &kernel);
 
 extern const KernelKind kLoops, kMatmul, kAttention, kReduce, kRows, kQuantizeRows, kScan, kSort,
-    kScatter, kToWinograd, kFromWinograd;
+    kSelect, kScatter, kToWinograd, kFromWinograd, kAttendInParts, kJoinParts;
 
 /// The best width for vectors along a dimension of `extent` elements.
 int64_t lanesFor(const Size &extent, TargetAttr target);

@@ -1,8 +1,10 @@
 #include "passes/targets/common/Layout.h"
 
 #include "dialects/kiln/Rewrite.h"
+#include "passes/targets/cpu/Decoding.h"
 #include "passes/targets/cpu/MatmulOperands.h"
 #include "passes/targets/cpu/Passes.h"
+#include "passes/targets/cpu/Selection.h"
 #include "passes/targets/cpu/Winograd.h"
 
 using namespace mlir;
@@ -58,6 +60,8 @@ struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
     auto target = cast<cpu::TargetAttr>(exec::targetOf(module));
     for (func::FuncOp function : module.getOps<func::FuncOp>()) {
       function.walk(multiplyByReciprocal);
+      function.walk(cpu::layOutForDecoding);
+      function.walk(cpu::selectInPlaceOfSorting);
       layOut(function, std::bind_front(&CpuLayoutPass::lowerConv, this, target),
              [&](Graph &graph, auto op) { return cpu::adaptMatmul(graph, op, target); });
       cpu::widenQuantizedRows(function);

@@ -34,6 +34,28 @@ double priceOfInterleaving(const Kernel &kernel, int64_t lanes) {
   return countGathers(kernel.computed(), index, index.end()[-2], lanes) == 0 ? 2 : INFINITY;
 }
 
+/// The concatenation with the most pieces, of those that the kernel asks only for the element that
+/// it is storing. Null if none has enough to gain by it.
+ConcatOp outermostConcat(const Kernel &kernel) {
+  constexpr size_t kFewestPieces = 3;
+  DenseSet<Operation *> inStep;
+  ConcatOp best;
+  for (Operation &op : llvm::reverse(exec::KernelOp(kernel.op).front().without_terminator())) {
+    bool isInStep = llvm::all_of(op.getUses(), [&](OpOperand &use) {
+      return inStep.contains(use.getOwner()) ||
+             (llvm::is_contained(kernel.computed(), use.get()) &&
+              isa<exec::ReturnOp, PermuteOp>(use.getOwner()) && use.get().hasOneUse());
+    });
+    if (isInStep && op.hasTrait<trait::Elementwise>())
+      inStep.insert(&op);
+    if (auto concat = dyn_cast<ConcatOp>(op);
+        isInStep && concat &&
+        op.getNumOperands() >= (best ? best->getNumOperands() : kFewestPieces))
+      best = concat;
+  }
+  return best;
+}
+
 Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
   Shape shape = kernel.shape();
   Candidates candidates;
@@ -44,6 +66,9 @@ Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
     candidates.push_back({LoopsAttr::get(target.getContext(), merged, lanes),
                           [=, &kernel] { return price(kernel, merged, lanes); }});
   }
+  // Rows that are too short for vectors are better merged.
+  if (int64_t lanes = outermostConcat(kernel) ? lanesFor(shape.back(), target) : 1; lanes > 1)
+    candidates.push_back({PiecesAttr::get(target.getContext(), lanes), priceOf(0)});
   // Finding each element's index alone is the last resort.
   candidates.push_back({LoopsAttr::get(target.getContext(), 0, 1), priceOf(INFINITY)});
   if (int64_t lanes = canInterleave(kernel) ? lanesFor(shape.end()[-2], target) : 1; lanes > 1)
@@ -90,7 +115,55 @@ void emitInterleaved(Task &task, int64_t width) {
       });
 }
 
+/// Stores the elements that lie in one piece, which starts at `start` along the concatenation.
+void storePiece(Task &task, ConcatOp concat, Value piece, const Size &start, const Index &row,
+                const Size &chunk, int64_t width) {
+  Size length = shapeOf(piece).back(), first = chunk * kTaskWork;
+  Emitter::Span span(length, first, max(min(length - first, kTaskWork), 0));
+  task.emitter.vectorLoop(span, width, [&](const Size &i, const Lanes &lanes) {
+    Index inPiece = appended(row, i), index = inPiece;
+    index[concat.getDim()] += start;
+    ElementEmitter elements(task, lanes);
+    elements.give(concat, elements.at(piece, inPiece));
+    elements.storeResults(index);
+  });
+}
+
+void emitPieces(Task &task, int64_t width) {
+  ConcatOp concat = outermostConcat(task.kernel);
+  Shape shape = task.kernel.shape(), starts{0};
+  size_t dim = concat.getDim();
+  Size longest = 0;
+  for (Value piece : concat.getInputs()) {
+    starts.push_back(starts.back() + shapeOf(piece)[dim]);
+    longest = max(longest, shapeOf(piece).back());
+  }
+  Size chunks = ceilDiv(longest, kTaskWork);
+  task.forEach(appended(leading(shape), chunks), ceilDiv(shape.back(), max(chunks, 1)),
+               [&](const Index &at) {
+                 // A row has all the pieces, or else lies in one, which a binary search finds.
+                 std::function<void(size_t, size_t)> visit = [&](size_t first, size_t end) {
+                   bool isAlongRow = dim + 1 == shape.size();
+                   if (size_t middle = (first + end) / 2; middle > first) {
+                     Size isBefore = less(at[dim], starts[middle]);
+                     task.emitter.when(isAlongRow ? 1 : isBefore, [&] { visit(first, middle); });
+                     task.emitter.when(isAlongRow ? 1 : negate(isBefore),
+                                       [&] { visit(middle, end); });
+                     return;
+                   }
+                   Value piece = concat.getInputs()[first];
+                   Index row = leading(at);
+                   if (!isAlongRow)
+                     row[dim] = task.emitter.name(row[dim] - starts[first], shapeOf(piece)[dim]);
+                   storePiece(task, concat, piece, starts[first], row, at.back(), width);
+                 };
+                 visit(0, concat.getInputs().size());
+               });
+}
+
 void emit(Task &task) {
+  if (auto pieces = dyn_cast<PiecesAttr>(task.kernel.scheduleAs<Attribute>()))
+    return emitPieces(task, pieces.getLanes());
   if (auto interleave = dyn_cast<InterleaveAttr>(task.kernel.scheduleAs<Attribute>()))
     return emitInterleaved(task, interleave.getLanes());
   auto schedule = task.kernel.scheduleAs<LoopsAttr>();

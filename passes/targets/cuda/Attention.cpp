@@ -1,5 +1,6 @@
 #include "passes/targets/cuda/Attention.h"
 
+#include "passes/targets/common/RowArithmetic.h"
 #include "passes/targets/cuda/KernelKinds.h"
 
 using namespace mlir;
@@ -9,6 +10,7 @@ namespace {
 
 /// The registers that a thread can spare for weighted sums; in halves, for scores and biases too.
 constexpr int64_t kMostFloatSums = 64, kMostHalfSums = 176;
+constexpr int64_t kMostSplits = 8;
 
 bool fitsBlock(AttentionOp op, const HeadTiling &tiling) {
   DType dtype = tiling.dtype;
@@ -17,13 +19,17 @@ bool fitsBlock(AttentionOp op, const HeadTiling &tiling) {
                                    OperandTile::bytesFor(dtype, tiling.keys, tiling.features));
   int64_t threads = tiling.warps() * kWarpSize;
   int64_t sums = tiling.queries * tiling.features / threads;
+  // The warps' sums then take the operands' place, with their largest scores and total weights.
+  int64_t bytesAtEnd =
+      tiling.warpsAcross() * (SumTile::bytesFor(DType::F32, tiling.queries, tiling.features) +
+                              2 * kMostSplits * tiling.queries * byteWidth(DType::F32));
   if (!isHalf(dtype)) {
     bytes += OperandTile::bytesFor(dtype, tiling.queries, tiling.keys) +
              SumTile::bytesFor(DType::F32, tiling.queries + 1, tiling.keys);
     return bytes <= kMostSharedBytes && sums <= kMostFloatSums;
   }
   int64_t scores = tiling.queries * tiling.keys / threads;
-  return bytes <= kMostSharedBytes &&
+  return std::max(bytes, bytesAtEnd) <= kMostSharedBytes &&
          sums * tiling.warpsAcross() + scores * (op.getBias() ? 2 : 1) <= kMostHalfSums;
 }
 
@@ -55,7 +61,6 @@ double estimateCycles(const HeadTiling &tiling, int64_t blocks, int64_t tiles, T
 }
 
 Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
-  constexpr int64_t kMostSplits = 8;
   auto op = kernel.anchorAs<AttentionOp>();
   Shape shape = shapeOf(op);
   Candidates candidates;
@@ -137,9 +142,7 @@ bool QueryBlock::skipsTiles() {
 }
 
 Number QueryBlock::hides(const Number &bias, const Number &largest) {
-  // A bias this low, such as the least `f32`, weighs nothing beside a score above a tenth of it.
-  constexpr double kLow = -1e30;
-  return bias.equals(-INFINITY) | ((bias < kLow) & (largest > kLow / 10));
+  return bias.equals(-INFINITY) | ((bias < rows::kHidingBias) & (largest > rows::kHidingBias / 10));
 }
 
 Emitter::Values QueryBlock::branch(Value condition, function_ref<Emitter::Values()> ifTrue,
@@ -151,10 +154,8 @@ Emitter::Values QueryBlock::branch(Value condition, function_ref<Emitter::Values
 }
 
 Number QueryBlock::normalizer(const Number &totalWeight) {
-  // Without weights the sums are zero, and dividing makes them NaN, as a softmax would.
-  Number givesZeros = block.number(emitter.holds(op.getSafe() ? 1 : equal(keyCount, 0)));
-  return (givesZeros & totalWeight.equals(0))
-      .select(totalWeight.like(0), totalWeight.like(1) / totalWeight);
+  return rows::normalizer(totalWeight,
+                          block.number(emitter.holds(op.getSafe() ? 1 : equal(keyCount, 0))));
 }
 
 bool fitsAttentionKernel(AttentionOp op) { return !possibleTilings(op).empty(); }

@@ -3,8 +3,6 @@
 
 #include "passes/targets/cuda/SharedTile.h"
 
-#include <cmath>
-
 namespace kiln::cuda {
 
 /// A schedule, with the op's sizes padded to what its products take.
@@ -54,12 +52,6 @@ public:
   /// Its place among the blocks that take turns at the keys, and the tiles of them that it takes.
   Size split, tiles;
 };
-
-/// What is taken off scores before they are weighed. So far every key may be masked, and -inf less
-/// -inf is NaN.
-inline Number baseOf(const Number &largest) {
-  return largest.equals(-INFINITY).select(largest.like(0), largest);
-}
 
 void emitFloatAttention(ThreadBlock &block);
 void emitHalfAttention(ThreadBlock &block);

@@ -226,6 +226,11 @@ struct CudaCodegenPass : impl::CudaCodegenPassBase<CudaCodegenPass> {
     };
     if (failed(emitPrograms(module, forMethods, cpu::KernelLibrary::forHost)))
       return failure();
+    for (Attribute entry : described)
+      if (auto facts = cast<DictionaryAttr>(entry);
+          facts.getAs<IntegerAttr>("shared_bytes").getInt() > target.mostSharedBytes())
+        return module.emitError("internal error: a kernel needs more shared memory than ")
+               << target.architecture() << " may have: " << facts;
     module->setAttr(program::kGpuKernels, builder.getArrayAttr(described));
     return success();
   }

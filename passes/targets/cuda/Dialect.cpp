@@ -97,6 +97,7 @@ int64_t TargetAttr::mostSharedBytes() const { return generationOf(*this).sharedK
 
 exec::Target TargetAttr::host() const { return getCpu().host(); }
 
+bool TargetAttr::sharesHostMemory() const { return false; }
 bool TargetAttr::joinsRows() const { return true; }
 
 bool TargetAttr::stages(OpOperand &operand) const {

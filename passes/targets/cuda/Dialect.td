@@ -14,7 +14,8 @@ class Cuda_Attr<string name, list<Trait> traits = []> : AttrDef<Cuda_Dialect, na
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
-def Cuda_TargetAttr : Cuda_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target, ["stages", "joinsRows"]>]> {
+def Cuda_TargetAttr : Cuda_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target,
+    ["stages", "joinsRows", "sharesHostMemory"]>]> {
   let summary = "What schedules and machine code need to know of a GPU";
   let description = [{
     Code runs on the architecture of that `capability`, and unless it is `exact`, on every later

@@ -134,7 +134,7 @@ private:
                            arithmetic.fold(Combiner::Max, DType::F32, score), threadsPerRow);
     Number earlier = block.number(largest);
     largest = arithmetic.apply(Function::Max, DType::F32, {largest, ofTile});
-    Number base = baseOf(block.number(largest));
+    Number base = rows::baseOf(block.number(largest));
     auto weightOf = [&](const Number &x) {
       return block.number(arithmetic.apply(Function::Exp, DType::F32, Value(x - base)));
     };

@@ -144,7 +144,7 @@ private:
     for (auto [largest, total, before] :
          llvm::zip_equal(progress.largest, progress.totals, earlier)) {
       largest = block.combineLanes(Combiner::Max, DType::F32, largest, kLanesPerRow);
-      bases.push_back(baseOf(number(largest)));
+      bases.push_back(rows::baseOf(number(largest)));
       factors.push_back(weightOf(before, bases.back()));
       total = number(total) * factors.back();
     }
@@ -194,7 +194,7 @@ private:
       Number largest = load(largestOf, 0), total = largest.like(0);
       for (int64_t other = 1; other < across; ++other)
         largest = larger(largest, load(largestOf, other));
-      Number base = baseOf(largest);
+      Number base = rows::baseOf(largest);
       for (int64_t other : llvm::seq(across))
         total = load(totalOf, other).mulAdd(weightOf(load(largestOf, other), base), total);
       return weightOf(progress.largest[row], base) * normalizer(total);

@@ -82,6 +82,9 @@ Steps scatterLatest(ScatterOp op) {
       Index from = delinearize(emitter.define(winner, product(updates)), updates);
       return ElementEmitter(block).at(ScatterOp(op).getUpdates(), from);
     };
+    if (block.kernel.isTied())
+      return emitter.when(block.number(winner) > -1,
+                          [&] { ElementEmitter(block).storeResults(index, update()); });
     Value base = ElementEmitter(block).at(ScatterOp(op).getBase(), index);
     ElementEmitter(block).storeResults(index,
                                        emitter.guard(block.number(winner) > -1, update, base));
@@ -111,8 +114,12 @@ Steps scatterSteps(const Kernel &kernel) {
   if (schedule.getLatest())
     return scatterLatest(op);
   auto copy = LoopsAttr::get(op.getContext(), schedule.getLanes(), schedule.getThreads());
-  return {[copy, base = op.getBase()](ThreadBlock &block) { emitLoops(block, copy, base); },
-          [op](ThreadBlock &block) { updateInOrder(block, op); }};
+  Steps steps;
+  if (!kernel.isTied())
+    steps.push_back(
+        [copy, base = op.getBase()](ThreadBlock &block) { emitLoops(block, copy, base); });
+  steps.push_back([op](ThreadBlock &block) { updateInOrder(block, op); });
+  return steps;
 }
 
 } // namespace
