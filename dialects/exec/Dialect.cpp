@@ -98,7 +98,7 @@ Type WeightOp::storedType() { return getType(); }
 void DispatchOp::build(OpBuilder &builder, OperationState &state, KernelOp kernel,
                        ValueRange inputs, ArrayAttr faults) {
   build(builder, state, kernel.getResultTypes(), FlatSymbolRefAttr::get(kernel), inputs,
-        /*buffers=*/{}, kernel.getSizesAttr(), kernel.getTiesAttr(), faults);
+        /*buffers=*/{}, kernel.getSizesAttr(), kernel.getTiesAttr(), faults, /*joined=*/nullptr);
 }
 
 Value DispatchOp::tiedOperand(OpResult result) {

@@ -1,5 +1,6 @@
 #include "dialects/exec/Kernel.h"
 
+#include "dialects/exec/Lifetimes.h"
 #include "dialects/kiln/Indexing.h"
 
 using namespace mlir;
@@ -63,6 +64,20 @@ Size Kernel::bytes() const {
     total += elements * byteWidth(dtypeOf(argument));
   }
   return total;
+}
+
+Link::Link(DispatchOp before, DispatchOp after, SymbolTable &symbols)
+    : first(symbols.lookup<KernelOp>(before.getKernel())),
+      next(symbols.lookup<KernelOp>(after.getKernel())) {
+  for (auto [number, input] : llvm::enumerate(after.getInputs()))
+    if (skipReshapes(input).getDefiningOp() == before)
+      fed.push_back(number);
+  SmallVector<Operation *> users(before->getUsers());
+  while (!users.empty())
+    if (Operation *user = users.pop_back_val(); isa<ReshapeOp>(user))
+      llvm::append_range(users, user->getUsers());
+    else
+      isPrivate &= user == after;
 }
 
 bool hasRowsOf(NormalizeOp norm, OpOperand &staged) {

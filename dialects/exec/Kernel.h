@@ -51,6 +51,17 @@ struct Kernel {
   llvm::SmallVector<Result, 1> results;
 };
 
+/// A dispatch and the one after it.
+struct Link {
+  Link(DispatchOp before, DispatchOp after, mlir::SymbolTable &symbols);
+
+  Kernel first, next;
+  /// The arguments of `next` that are results of `first`.
+  llvm::SmallVector<unsigned, 1> fed;
+  /// Whether nothing else reads those results.
+  bool isPrivate = true;
+};
+
 /// Whether `norm` has the rows of `staged`, an operand that the target stages, and so can be in its
 /// kernel if only elementwise ops and reshapes lie between them.
 bool hasRowsOf(NormalizeOp norm, mlir::OpOperand &staged);

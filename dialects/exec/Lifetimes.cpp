@@ -20,11 +20,14 @@ void Lifetimes::alias(Value value, Value source) {
 
 void Lifetimes::visit(Operation *op) {
   auto dispatch = dyn_cast<DispatchOp>(op);
-  DispatchOp follower = dispatch ? followerOf(dispatch, symbols) : nullptr;
+  // Joined dispatches run at the same time.
+  Operation *last = op;
+  for (DispatchOp each = dispatch; each; each = each.getJoined() ? dispatchAfter(each) : nullptr)
+    last = each;
   for (Value operand : op->getOperands())
     for (Value owner : owners.lookup(operand)) {
       // What a loop reads from outside must last for every iteration.
-      Operation *reader = follower ? follower : op;
+      Operation *reader = last;
       for (auto loop = op->getParentOfType<WhileOp>();
            loop && !loop->isAncestor(owner.getDefiningOp());
            loop = loop->getParentOfType<WhileOp>())
@@ -34,7 +37,7 @@ void Lifetimes::visit(Operation *op) {
   for (OpResult result : op->getResults()) {
     if (dispatch) {
       owners[result] = {result};
-      ends[result] = times[follower ? follower : op];
+      ends[result] = times[last];
     }
     // A loop copies what it carries, so its result is no memory of its body's.
     if (isa<ReshapeOp, WhileOp>(op))
@@ -45,23 +48,11 @@ void Lifetimes::visit(Operation *op) {
   }
 }
 
-DispatchOp followerOf(DispatchOp dispatch, SymbolTableCollection &symbols) {
-  if (Target target = targetOf(dispatch->getParentOfType<ProgramOp>());
-      !target || !target.joinsRows())
-    return nullptr;
+DispatchOp dispatchAfter(DispatchOp dispatch) {
   Operation *next = dispatch->getNextNode();
   while (isa_and_present<ReshapeOp, ReadOp>(next))
     next = next->getNextNode();
-  auto follower = dyn_cast_if_present<DispatchOp>(next);
-  auto has = [&](DispatchOp op, auto isWanted) {
-    auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(op, op.getKernelAttr());
-    return kernel && llvm::any_of(kernel.getBody().getOps(), isWanted);
-  };
-  auto isMatmul = llvm::IsaPred<RowMatmulOp>;
-  return follower && !follower.getFaults() && has(dispatch, isMatmul) && !has(follower, isMatmul) &&
-                 has(follower, llvm::IsaPred<SoftmaxOp, NormalizeOp>)
-             ? follower
-             : nullptr;
+  return dyn_cast_if_present<DispatchOp>(next);
 }
 
 Value skipReshapes(Value value) {

@@ -17,7 +17,6 @@ private:
   void visit(mlir::Operation *op);
   void alias(mlir::Value value, mlir::Value source);
 
-  mlir::SymbolTableCollection symbols;
   /// An op with regions comes after their contents.
   llvm::DenseMap<mlir::Operation *, int64_t> times;
   llvm::DenseMap<mlir::Value, int64_t> ends;
@@ -25,8 +24,8 @@ private:
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value>> owners;
 };
 
-/// The next dispatch, if the target may run it as part of the launch of `dispatch`. Else null.
-DispatchOp followerOf(DispatchOp dispatch, mlir::SymbolTableCollection &symbols);
+/// The next dispatch, if only reshapes and reads lie between. Else null.
+DispatchOp dispatchAfter(DispatchOp dispatch);
 
 /// What `value` is a reshape of, or `value` itself. In a program the two share their memory.
 mlir::Value skipReshapes(mlir::Value value);

@@ -16,6 +16,7 @@
 namespace kiln::exec {
 
 struct Kernel;
+struct Link;
 
 /// A legal schedule. Pricing can take a while, so it waits until it is asked for. Only the order of
 /// one kernel's prices means anything.

@@ -117,8 +117,9 @@ def Exec_DispatchOp : Exec_Op<"dispatch", [Kiln_Steers, AttrSizedOperandSegments
   let summary = "Runs a kernel";
   let description = [{
     `sizes` and `ties` are the kernel's. An operand that a result is tied to must be the last use
-    of memory that a loop, a state or a written input owns. Once memory is planned, every other result has a
-    buffer. `faults` has a message for each op of the kernel that can meet bad data.
+    of memory that a loop, a state or a written input owns. Once memory is planned, every other
+    result has a buffer. `faults` has a message for each op of the kernel that can meet bad data.
+    The launch of one that is `joined` may also run the next dispatch, at the same time.
 
     ```mlir
     %1 = exec.dispatch @insert_0(%rows, %x) sizes <"i"> tied(0 -> 0) : (!rows, !row) -> !rows
@@ -127,7 +128,8 @@ def Exec_DispatchOp : Exec_Op<"dispatch", [Kiln_Steers, AttrSizedOperandSegments
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Kiln_Tensor>:$inputs,
                        Variadic<Exec_Buffer>:$buffers, OptionalAttr<Kiln_ShapeAttr>:$sizes,
-                       OptionalAttr<DenseI64ArrayAttr>:$ties, OptionalAttr<StrArrayAttr>:$faults);
+                       OptionalAttr<DenseI64ArrayAttr>:$ties, OptionalAttr<StrArrayAttr>:$faults,
+                       UnitAttr:$joined);
   let results = (outs Variadic<Kiln_Tensor>:$results);
   let assemblyFormat = [{
     $kernel `(` $inputs `)` (`sizes` $sizes^)? (`tied` `(` custom<Ties>($ties)^ `)`)?

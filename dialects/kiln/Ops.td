@@ -296,7 +296,7 @@ def Kiln_ReduceOp : Kiln_InferredOp<"reduce", [Kiln_Anchor, Kiln_TakesEpilogue]>
   let hasFolder = 1;
 }
 
-def Kiln_ScanOp : Kiln_InferredOp<"scan", [Kiln_Anchor, Kiln_NeverLow]> {
+def Kiln_ScanOp : Kiln_InferredOp<"scan", [Kiln_Anchor, Kiln_TakesEpilogue, Kiln_NeverLow]> {
   let summary = "Combines each element with those before it along `dim`";
   let description = [{
     ```mlir

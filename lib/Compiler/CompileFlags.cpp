@@ -27,6 +27,9 @@ CompileFlags::CompileFlags(cl::OptionCategory &category)
                 cl::desc("Give kernels the schedules that this file names")),
       savedSchedules("save-schedules", cl::cat(category), cl::value_desc("file.json"),
                      cl::desc("Write each kernel's schedule, and its other legal ones")),
+      tune("tune", cl::cat(category), cl::value_desc("seconds"),
+           cl::desc(
+               "Time other schedules on this machine for about that long, and keep the winners")),
       precision(category), rewriteFiles("rewrites", cl::cat(category), cl::value_desc("file.pdll"),
                                         cl::desc("Apply your own graph rewrites (repeatable)")),
       disabledRewrites("disable-rewrites", cl::cat(category), cl::CommaSeparated,
@@ -72,7 +75,10 @@ llvm::Expected<CompileOptions> CompileFlags::read(bool isVerifying) const {
                    .list = listRewrites,
                    .trace = traceRewrites},
       .schedules = schedules,
-      .savedSchedules = savedSchedules};
+      .savedSchedules = savedSchedules,
+      .tuning = {.seconds = tune}};
+  if (!(tune >= 0) || std::isinf(tune))
+    return createStringError("--tune needs a number of seconds, such as 60");
   if (llvm::Error error = precision.read(isVerifying).moveInto(options.precision))
     return error;
   if (llvm::Error error = readTarget(options))
@@ -80,7 +86,7 @@ llvm::Expected<CompileOptions> CompileFlags::read(bool isVerifying) const {
   if (isVerifying && emit != Emit::Artifact)
     return createStringError("--verify runs an artifact, so it cannot go with --emit");
   if ((emit == Emit::Kiln || emit == Emit::Linalg) &&
-      !(schedules.empty() && savedSchedules.empty()))
+      !(schedules.empty() && savedSchedules.empty() && tune == 0))
     return createStringError("a graph has no schedules: use --emit=exec, or no --emit");
   return options;
 }

@@ -24,6 +24,7 @@ private:
   llvm::cl::opt<bool> tf32;
   llvm::cl::opt<std::string> schedules;
   llvm::cl::opt<std::string> savedSchedules;
+  llvm::cl::opt<double> tune;
   PrecisionFlags precision;
   llvm::cl::list<std::string> rewriteFiles;
   llvm::cl::list<std::string> disabledRewrites;

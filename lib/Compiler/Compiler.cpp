@@ -110,6 +110,9 @@ LogicalResult compileLaidOut(ModuleOp module, const CompileOptions &options, Str
   if (failed(runPasses(module, addKernelForming)) ||
       (!options.schedules.empty() && failed(applySchedules(module, options.schedules))))
     return failure();
+  auto finish = [](ModuleOp copy, StringRef file) { return compileLaidOut(copy, {}, file); };
+  if (options.tuning.seconds > 0 && failed(tune(module, options.tuning, finish)))
+    return failure();
   // Packing narrows the choice, so it is noted first.
   std::string schedules = options.savedSchedules.empty() ? "" : printSchedules(module);
   if (failed(runPasses(module, addKernelPlanning)) || failed(writePlanned(module, options, path)))

@@ -3,6 +3,7 @@
 
 #include "lib/Compiler/Backend.h"
 #include "lib/Compiler/Precision.h"
+#include "lib/Compiler/Tuning.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -19,6 +20,7 @@ struct CompileOptions {
   SimplifyPassOptions rewrites;
   /// Files of schedules to follow and to write, where not empty.
   std::string schedules, savedSchedules;
+  TuningOptions tuning;
   /// Names the weights file of IR that goes to standard output.
   std::string modelName = "model";
 };

@@ -38,4 +38,11 @@ std::vector<HostTensor> LoadedArtifact::run(size_t method, std::vector<HostTenso
   return results;
 }
 
+std::span<const runtime::SiteProfile> LoadedArtifact::profile(size_t method,
+                                                              std::vector<HostTensor> inputs) {
+  context.setProfiling(true);
+  run(method, std::move(inputs));
+  return context.profile();
+}
+
 } // namespace kiln

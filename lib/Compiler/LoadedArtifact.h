@@ -21,6 +21,8 @@ public:
   void resetState() { context.resetState(); }
   /// Gives the outputs, and then the new value of each input that the method writes to.
   std::vector<HostTensor> run(size_t method, std::vector<HostTensor> inputs);
+  /// Runs it for the time of each of the manifest's `sites`.
+  std::span<const runtime::SiteProfile> profile(size_t method, std::vector<HostTensor> inputs);
 
 private:
   runtime::Artifact artifact;

@@ -119,6 +119,7 @@ private:
     site.module_ = attributes.getAs<StringAttr>("module").str();
     site.flops = attributes.getAs<IntegerAttr>("flops").getInt();
     site.bytes = attributes.getAs<IntegerAttr>("bytes").getInt();
+    site.work_at = attributes.getAs<IntegerAttr>("work_at").getInt();
     for (StringRef fault : attributes.getAs<ArrayAttr>("faults").getAsValueRange<StringAttr>())
       site.faults.push_back(fault.str());
   }

@@ -15,6 +15,7 @@ constexpr auto kInterval = 100ms;
 constexpr const char *kClearLine = "\r\x1b[K";
 
 Progress *current = nullptr;
+std::string currentTask;
 
 bool canRedraw() {
   const char *terminal = std::getenv("TERM");
@@ -66,11 +67,14 @@ void Progress::keepDrawing() {
   }
 }
 
+ProgressTask::ProgressTask(const llvm::Twine &task) { currentTask = (task + "; ").str(); }
+ProgressTask::~ProgressTask() { currentTask.clear(); }
+
 void reportStep(const llvm::Twine &step) {
   if (!current)
     return;
   std::scoped_lock lock(current->mutex);
-  current->step = step.str();
+  current->step = (currentTask + step).str();
 }
 
 } // namespace kiln

@@ -38,6 +38,13 @@ private:
   std::thread drawer;
 };
 
+/// While one lives, its text is shown before each step.
+class ProgressTask {
+public:
+  explicit ProgressTask(const llvm::Twine &task);
+  ~ProgressTask();
+};
+
 /// Does nothing unless a `Progress` is shown.
 void reportStep(const llvm::Twine &step);
 

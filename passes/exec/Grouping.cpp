@@ -1,6 +1,7 @@
 #include "passes/exec/Grouping.h"
 
 #include "dialects/exec/Kernel.h"
+#include "dialects/exec/Lifetimes.h"
 
 #include "mlir/IR/Iterators.h"
 
@@ -40,6 +41,18 @@ bool narrows(Operation *op) {
          byteWidth(dtypeOf(op->getResult(0))) < byteWidth(dtypeOf(op->getOperand(0)));
 }
 
+/// Whether it repeats whole rows of a transposition, which are then better gathered only once.
+bool repeatsTransposed(BroadcastOp op) {
+  constexpr int64_t kShortestRow = 16;
+  auto permute = exec::skipReshapes(op.getInput()).getDefiningOp<PermuteOp>();
+  if (!permute || less(shapeOf(op.getInput()).back(), kShortestRow) == 1 ||
+      !llvm::none_of(op->getUsers(), llvm::IsaPred<exec::RowMatmulOp>))
+    return false;
+  Shape source = shapeOf(permute.getInput());
+  return shapeOf(permute).back() != 1 &&
+         product(ArrayRef(source).drop_front(permute.getOrder().back() + 1)) != 1;
+}
+
 bool isFusable(Operation *op) {
   return isa<InlinableOpInterface>(op) || op->hasTrait<trait::Anchor>();
 }
@@ -56,6 +69,8 @@ public:
     for (Operation *op : inPlace)
       store(op->getOpOperand(0));
     function->walk([&](Operation *op) {
+      if (auto broadcast = dyn_cast<BroadcastOp>(op); broadcast && repeatsTransposed(broadcast))
+        store(broadcast.getInputMutable());
       if (op->hasTrait<trait::TakesEpilogue>())
         epilogues[op] = op;
       if (op->hasTrait<trait::Elementwise>())

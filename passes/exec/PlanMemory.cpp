@@ -57,13 +57,24 @@ void growToHold(ArenaBufferOp buffer, const Size &bytes) {
   buffer.setBytesAttr(ShapeAttr::get(buffer.getContext(), sizes));
 }
 
-void planMemory(ProgramOp program) {
+void joinLaunches(ProgramOp program, SymbolTable &symbols) {
+  Target target = targetOf(program);
+  if (!target || preparesWeights(program))
+    return;
+  program.walk([&](DispatchOp dispatch) {
+    DispatchOp next = dispatchAfter(dispatch);
+    dispatch.setJoined(next && target.joins(Link(dispatch, next, symbols)));
+  });
+}
+
+void planMemory(ProgramOp program, SymbolTable &symbols) {
   if (program
           .walk([](DispatchOp op) {
             return op.getBuffers().empty() ? WalkResult::advance() : WalkResult::interrupt();
           })
           .wasInterrupted())
     return;
+  joinLaunches(program, symbols);
   Lifetimes lifetimes(program);
   ImplicitLocOpBuilder builder =
       ImplicitLocOpBuilder::atBlockBegin(program.getLoc(), &program.front());
@@ -109,7 +120,9 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     ModuleOp module = getOperation();
     if (failed(requireStage(module, Stage::Fused, getArgument())) || failed(finishKernels(module)))
       return signalPassFailure();
-    llvm::for_each(module.getOps<ProgramOp>(), planMemory);
+    SymbolTable symbols(module);
+    for (ProgramOp program : module.getOps<ProgramOp>())
+      planMemory(program, symbols);
   }
 };
 

@@ -93,6 +93,24 @@ std::optional<Scores> matchScores(Value value) {
   return std::nullopt;
 }
 
+/// Finds scores beneath additions and reshapes, and lists what is added to them.
+std::optional<Scores> matchBiasedScores(Value value, SmallVector<Value> &biases, int depth = 0) {
+  constexpr int kDeepest = 6;
+  if (std::optional<Scores> scores = matchScores(value);
+      scores || !value.hasOneUse() || depth == kDeepest)
+    return scores;
+  if (auto reshape = value.getDefiningOp<ReshapeOp>())
+    return matchBiasedScores(reshape.getInput(), biases, depth + 1);
+  MapOp sum = mapOf(value, Function::Add);
+  for (int side = 0; sum && side < 2; ++side)
+    if (std::optional<Scores> scores =
+            matchBiasedScores(sum.getInputs()[side], biases, depth + 1)) {
+      biases.push_back(sum.getInputs()[1 - side]);
+      return scores;
+    }
+  return std::nullopt;
+}
+
 /// The operand of a `select` that it takes wherever it does not give -inf.
 std::optional<int> unmaskedSide(MapOp select) {
   for (int side : {1, 2})
@@ -110,21 +128,22 @@ Value formAttention(MatmulOp op, Graph &graph) {
   auto softmax = weights.getDefiningOp<SoftmaxOp>();
   if (!softmax || !softmax->hasOneUse())
     return nullptr;
-  Value bias;
-  std::optional<Scores> scores = matchScores(softmax.getInput());
-  if (MapOp sum = mapOf(softmax.getInput(), Function::Add); sum && sum->hasOneUse())
-    for (int side = 0; side < 2 && !scores; ++side) {
-      scores = matchScores(sum.getInputs()[side]);
-      bias = sum.getInputs()[1 - side];
-    }
+  SmallVector<Value> biases;
+  std::optional<Scores> scores = matchBiasedScores(softmax.getInput(), biases);
   MapOp select = mapOf(softmax.getInput(), Function::Select);
   std::optional<int> unmasked = unmaskedSide(select);
   if (unmasked)
     scores = matchScores(select.getInputs()[*unmasked]);
   // A classifier's weights are better packed ahead of time.
   if (!scores || comesFromWeights(scores->product.getRhs()) ||
-      dtypeOf(scores->product.getLhs()) != dtypeOf(op.getRhs()))
+      dtypeOf(scores->product.getLhs()) != dtypeOf(op.getRhs()) ||
+      shapeOf(scores->product) != shapeOf(softmax))
     return nullptr;
+  Value bias;
+  for (Value each : biases) {
+    each = graph.reshape(each, shapeOf(softmax));
+    bias = bias ? graph.map(Function::Add, {bias, each}) : each;
+  }
   if (unmasked) {
     SmallVector<Value> choices = select.getInputs();
     choices[*unmasked] = graph.constant(0, shapeOf(select), dtypeOf(select));

@@ -90,3 +90,11 @@ func.func @few_of_a_sort(%x: tensor<999xf32>) -> tensor<5xi64> {
   %1 = kiln.slice %0 dim 0 start <0> step <1> : (tensor<999xi64>) -> tensor<5xi64>
   return %1 : tensor<5xi64>
 }
+
+// CHECK-LABEL: @long_sum
+// CHECK: kiln.reduce sum {{.*}} (tensor<16x62500xf32>) -> tensor<16x1xf32>
+// CHECK-NEXT: kiln.reduce sum
+func.func @long_sum(%x: tensor<1000000xf32>) -> tensor<1xf32> {
+  %0 = kiln.reduce sum %x dims [0] : (tensor<1000000xf32>) -> tensor<1xf32>
+  return %0 : tensor<1xf32>
+}

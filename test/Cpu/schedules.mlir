@@ -84,7 +84,7 @@ func.func @shallow_panels_go_together(%a: !a, %b: !b) -> !r {
 !r = tensor<48x64xf32>
 // CHECK-LABEL: @attention
 // V3: #cpu.attention<keys = "f32_6x16", values = "f32_6x16", tiles = 32>
-// V4: #cpu.attention<keys = "f32_8x48", values = "f32_6x64", tiles = 32>
+// V4: #cpu.attention<keys = "f32_8x48", values = "f32_8x32", tiles = 32>
 func.func @attention(%a: !a) -> !r {
   %0 = kiln.attention %a, %a, %a scale 0.5 : (!a, !a, !a) -> !r
   return %0 : !r

@@ -106,3 +106,17 @@ func.func @attention(%q: !m, %k: !m, %v: !m, %mask: !s) -> !m {
   %5 = kiln.matmul %4, %v : (!s, !m) -> !m
   return %5 : !m
 }
+
+// CHECK-LABEL: @attention_with_two_biases
+// CHECK: %[[BIAS:.*]] = kiln.map add
+// CHECK: kiln.attention {{.*}} bias %[[BIAS]]
+func.func @attention_with_two_biases(%q: !m, %k: !t, %a: !s, %b: tensor<4xf32>) -> !m {
+  %0 = kiln.matmul %q, %k : (!m, !t) -> !s
+  %1 = kiln.map add %0, %a : (!s, !s) -> !s
+  %2 = kiln.reshape %1 : (!s) -> tensor<4xf32>
+  %3 = kiln.map add %b, %2 : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  %4 = kiln.reshape %3 : (tensor<4xf32>) -> !s
+  %5 = kiln.softmax %4 : (!s) -> !s
+  %6 = kiln.matmul %5, %q : (!s, !m) -> !m
+  return %6 : !m
+}

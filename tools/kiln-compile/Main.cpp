@@ -61,6 +61,7 @@ int main(int argc, char **argv) {
     return kiln::reportBadUsage(toString(std::move(error)));
   if (llvm::Error error = compileFlags.read(verify).moveInto(job.options))
     return kiln::reportBadUsage(toString(std::move(error)));
+  job.options.tuning.inputs = job.import.exampleInputs;
 
   mlir::DialectRegistry registry;
   kiln::registerCompilerDialects(registry);

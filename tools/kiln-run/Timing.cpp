@@ -52,8 +52,8 @@ std::vector<KernelCost> groupByKernel(const runtime::Context &context) {
     auto [entry, isNew] = indices.emplace(site.kernel, kernels.size());
     KernelCost &kernel =
         isNew ? kernels.emplace_back(KernelCost{site.kernel}) : kernels[entry->second];
-    Cost cost{double(context.profile()[i].nanoseconds), launches, launches * site.flops,
-              launches * site.bytes};
+    Cost cost{double(context.profile()[i].nanoseconds), launches, context.profile()[i].flops,
+              context.profile()[i].bytes};
     kernel.total += cost;
     kernel.sites.emplace_back(site.module_.empty() ? "(top level)" : site.module_, cost);
   }

@@ -71,9 +71,9 @@ Tensors statesOf(CellKind kind, const Datum &given, const Tensor &input, const S
   return states;
 }
 
-/// The last state, and after it the outputs. A step that is not `isReal` leaves the state alone.
-Tensors runDirection(CellKind kind, const Tensor &input, const OptionalTensor &isReal,
-                     Tensors state, const Weights &weights, bool backwards) {
+/// The last state, and after it the outputs. `input` is `[time, batch, features]`.
+Tensors runDirection(CellKind kind, const Tensor &input, Tensors state, const Weights &weights,
+                     bool backwards) {
   Size length = input.size(0);
   // All the steps share one matmul for their inputs.
   Tensor fromInputs = weights.mapInput(input);
@@ -82,10 +82,28 @@ Tensors runDirection(CellKind kind, const Tensor &input, const OptionalTensor &i
     Size time = backwards ? length - 1 - index : index;
     Tensors next =
         advance(kind, fromInputs.at(0, time), {carried.begin(), carried.end() - 1}, weights);
-    if (isReal)
-      for (auto [value, old] : llvm::zip_first(next, carried))
-        value = where(isReal->at(0, time).unsqueeze(1), value, old);
     next.push_back(insertAlong(carried.back(), 0, next[0].unsqueeze(0), time));
+    return next;
+  });
+}
+
+/// The same for the `[tokens, features]` of a packed sequence. A step advances only its own rows.
+Tensors runPacked(CellKind kind, const Tensor &data, const Tensor &batchSizes, Tensors state,
+                  const Weights &weights, bool backwards) {
+  Size length = batchSizes.size(0);
+  Tensor fromInputs = weights.mapInput(data);
+  Tensor starts = scan(Combiner::Sum, batchSizes, 0) - batchSizes;
+  state.push_back(full({data.size(0), state[0].size(1)}, 0, data.dtype()));
+  return iterate(length, state, [&](const Size &index, const Tensors &carried) {
+    Size time = backwards ? length - 1 - index : index;
+    Size start = bindCount(starts.at(0, time)), rows = bindCount(batchSizes.at(0, time));
+    Tensors active, next;
+    for (const Tensor &all : llvm::drop_end(carried))
+      active.push_back(all.slice(0, 0, rows));
+    active = advance(kind, fromInputs.slice(0, start, rows), active, weights);
+    for (auto [own, all] : llvm::zip_first(active, carried))
+      next.push_back(insertAlong(all, 0, own, 0));
+    next.push_back(insertAlong(carried.back(), 0, active[0], start));
     return next;
   });
 }
@@ -100,13 +118,14 @@ struct Network {
   bool training;
   bool bidirectional;
 
-  /// The output, then the last states. `input` is `[time, batch, features]`.
-  Tensors run(Tensor input, const OptionalTensor &isReal, const Datum &given) const {
+  /// The output, then the last states. `input` is packed if it has `batchSizes`.
+  Tensors run(Tensor input, const OptionalTensor &batchSizes, const Datum &given) const {
     if (training && dropout != 0 && layers > 1)
       refuseTraining("dropout");
     require(both(less(0, input.size(0)), layers > 0), "expected at least one step and one layer");
     int64_t directions = bidirectional ? 2 : 1;
-    Tensors initial = statesOf(kind, given, input, {layers * directions, input.size(1)});
+    Size batch = batchSizes ? statesOf(kind, given)[0].size(1) : input.size(1);
+    Tensors initial = statesOf(kind, given, input, {layers * directions, batch});
     std::vector<Tensors> finals(initial.size());
     for (int64_t layer : llvm::seq(layers)) {
       Tensors outputs;
@@ -114,13 +133,15 @@ struct Network {
         Tensors state;
         for (const Tensor &all : initial)
           state.push_back(all.at(0, index));
+        bool backwards = index % directions;
         Tensors results =
-            runDirection(kind, input, isReal, state, weightsOf(index), index % directions);
+            batchSizes ? runPacked(kind, input, *batchSizes, state, weightsOf(index), backwards)
+                       : runDirection(kind, input, state, weightsOf(index), backwards);
         outputs.push_back(results.back());
         for (auto [list, last] : llvm::zip_first(finals, results))
           list.push_back(last);
       }
-      input = concat(outputs, 2);
+      input = concat(outputs, batchSizes ? 1 : 2);
     }
     Tensors results = {input};
     for (const Tensors &list : finals)
@@ -218,12 +239,13 @@ void defineKind(OperatorTable &table, const std::string &name, CellKind kind) {
                                    double dropout, bool training, bool bidirectional) {
     requireRank(data, 2, "the data");
     Network network{kind, parameters, hasBiases, layers, dropout, training, bidirectional};
-    Tensor isReal = realSteps(batchSizes, statesOf(kind, given)[0].size(1));
-    Tensors results =
-        network.run(unpackSteps(data, isReal, full({}, 0, data.dtype())), isReal, given);
-    Tensor packed = packSteps(results[0], isReal);
-    results[0] = withShape(packed, shapeWith(packed, 0, {data.size(0)}), "the output");
-    return severalResults(results);
+    requireRank(batchSizes, 1, "the batch sizes");
+    Tensor sizes = batchSizes.to(DType::I64);
+    requireAll(ge(sizes, 0) & le(sizes, tensorOf(statesOf(kind, given)[0].size(1))) &
+                   eq(sizes.sum({0}, true), tensorOf(data.size(0))),
+               "the batch sizes do not fit the data and the hidden state");
+    require(less(0, sizes.size(0)), "the sequence is empty");
+    return severalResults(network.run(data, sizes, given));
   });
 }
 

@@ -95,6 +95,7 @@ struct kiln::abi::Call {
     if (timed) {
       invocation.profile[site].launches += 1;
       invocation.profile[site].nanoseconds += now() - start;
+      countWork(site, arguments);
     }
     if (fault.code)
       reportFault(fault, *invocation.manifest.sites[site]);
@@ -106,6 +107,8 @@ struct kiln::abi::Call {
                size_t(site) < invocation.manifest.sites.size(),
            "launched an unknown kernel");
     gpu->launch(kernel, arguments, blocks, toSize(scratchBytes), site);
+    if (!invocation.profile.empty() && blocks > 0)
+      countWork(site, arguments);
   }
 
   void copyOnGpu(void *to, const void *from, int64_t bytes) {
@@ -142,6 +145,13 @@ private:
   StateStore &statesWith(int64_t index) const {
     expect(invocation.states && size_t(index) < invocation.states->size(), "used an unknown state");
     return *invocation.states;
+  }
+
+  void countWork(int64_t number, const void *arguments) const {
+    const manifest::SiteT &site = *invocation.manifest.sites[number];
+    const int64_t *work = static_cast<const int64_t *>(arguments) + site.work_at;
+    invocation.profile[number].flops += double(site.work_at ? work[0] : site.flops);
+    invocation.profile[number].bytes += double(site.work_at ? work[1] : site.bytes);
   }
 
   static int64_t now() {

@@ -27,6 +27,7 @@ class Session;
 struct SiteProfile {
   int64_t launches = 0;
   int64_t nanoseconds = 0;
+  double flops = 0, bytes = 0;
 };
 
 struct Invocation {

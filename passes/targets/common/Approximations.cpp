@@ -64,6 +64,12 @@ Number approximateExpOfNegative(const Number &x) {
   return vanishes.select(x.like(0), mantissa * twoTo(exponent));
 }
 
+Number approximateSigmoid(const Number &x) {
+  // At the upper limit the power of two is infinite, and the result zero.
+  auto [mantissa, exponent] = splitExp((-x).clamp(-80, 89));
+  return x.like(1) / mantissa.mulAdd(twoTo(exponent), x.like(1));
+}
+
 Number approximateErf(const Number &x) {
   return saturating(
       x, 3.92,

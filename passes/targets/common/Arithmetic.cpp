@@ -66,6 +66,8 @@ Value Arithmetic::applyToFloats(Function function, DType dtype, ValueRange opera
   case Function::Tanh:
     return single ? approximateTanh(a) : callLibrary(function, dtype, operands);
   case Function::Sigmoid:
+    if (dtype != DType::F64)
+      return approximateSigmoid(a);
     return a.like(1) / (number(applyToFloats(Function::Exp, dtype, Value(-a))) + 1);
   case Function::Add:
     return a + b;

@@ -89,7 +89,8 @@ void ElementEmitter::fault(Operation *op, Value condition, ArrayRef<Value> value
   emitter.when(emitter.any(failing), [&] {
     // On a GPU all threads share the fault, and only the first may describe it.
     Value exchange = LLVM::AtomicCmpXchgOp::create(
-        emitter, frame.fault, emitter.integer(0), emitter.integer(frame.kernel.faultCode(op)),
+        emitter, frame.fault, emitter.integer(0),
+        emitter.integer(frame.earlierFaults + frame.kernel.faultCode(op)),
         LLVM::AtomicOrdering::monotonic, LLVM::AtomicOrdering::monotonic);
     emitter.when(LLVM::ExtractValueOp::create(emitter, exchange, 1).getResult(), [&] {
       for (auto [slot, value] : llvm::enumerate(values)) {

@@ -19,6 +19,8 @@ struct KernelFrame {
   llvm::SmallVector<mlir::Value> arguments;
   llvm::SmallVector<mlir::Value> results;
   mlir::Value fault;
+  /// The faults of the kernels that its launch runs before it.
+  int64_t earlierFaults = 0;
 
   /// `tensor` is an argument of the kernel.
   mlir::Value memoryOf(mlir::Value tensor) const {

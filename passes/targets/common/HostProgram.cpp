@@ -7,6 +7,7 @@
 #include "dialects/kiln/Symbols.h"
 #include "lib/Runtime/Abi.h"
 #include "passes/targets/common/Emitter.h"
+#include "passes/targets/common/Site.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/IRMapping.h"
@@ -187,31 +188,37 @@ private:
     for (OpResult result : op.getResults())
       memory.map(result, arguments.emplace_back(allocate(result, op.memoryOf(result))));
     arguments.append(evaluate(op.getSizes().value_or(Shape())));
-
-    if (exec::followerOf(op, symbolTables)) {
-      waiting = {op, arguments};
-      return;
+    waiting.push_back(op);
+    waitingArguments.append(arguments);
+    if (op.getJoined()) {
+      exec::DispatchOp next = exec::dispatchAfter(op);
+      if (next && exec::targetOf(source).joins(links.emplace_back(op, next, symbols)))
+        return;
+      op.emitOpError("cannot be joined to a next one on this target");
+      isComplete = false;
+    } else if (links.empty()) {
+      launch(op, kernels.get(kernelOf(op)), arguments, 1);
+    } else {
+      auto [launches, runs] = kernels.join(links);
+      launch(ArrayRef(waiting).drop_back(runs.has_value()), launches, waitingArguments, 1);
+      if (runs)
+        launch(op, *runs == 0 ? KernelLaunches() : kernels.get(kernelOf(op)), arguments, *runs);
     }
-    Size runs = 1;
-    if (auto [first, ofFirst] = std::exchange(waiting, {}); first) {
-      SmallVector<unsigned> fed;
-      for (auto [number, input] : llvm::enumerate(op.getInputs()))
-        if (exec::skipReshapes(input).getDefiningOp() == first)
-          fed.push_back(number);
-      JoinedLaunches joined = kernels.join(kernelOf(first), kernelOf(op), fed);
-      ofFirst.append(arguments);
-      launch(first, joined.launches, ofFirst, 1);
-      runs = joined.leavesFollower;
-    }
-    launch(op, runs == 0 ? KernelLaunches() : kernels.get(kernelOf(op)), arguments, runs);
+    waiting.clear();
+    waitingArguments.clear();
+    links.clear();
   }
 
   exec::Kernel kernelOf(exec::DispatchOp op) {
     return exec::Kernel(symbols.lookup<exec::KernelOp>(op.getKernel()));
   }
 
-  void launch(exec::DispatchOp op, const KernelLaunches &launches, ValueRange arguments,
-              const Size &runs) {
+  void launch(ArrayRef<exec::DispatchOp> ops, const KernelLaunches &launches,
+              Emitter::Values arguments, const Size &runs) {
+    Site site(ops, symbols);
+    size_t workAt = site.isFixed() ? 0 : arguments.size();
+    if (workAt)
+      arguments.append(evaluate({site.flops, site.bytes}));
     size_t launcher = kernels.isForGpu() ? offsetof(abi::HostTable, launchOnGpu)
                                          : offsetof(abi::HostTable, launch);
     for (const KernelLaunch &each : launches)
@@ -219,7 +226,7 @@ private:
                {std::visit([&](auto code) { return referTo(code); }, each.code), array(arguments),
                 emitter.evaluate(each.tasks * runs), emitter.evaluateAmount(each.scratchBytes),
                 emitter.integer(std::ssize(tables.sites))});
-    tables.sites.push_back(describe(op, kernelOf(op)));
+    tables.sites.push_back(site.describe(emitter, workAt));
   }
 
   Value referTo(int64_t kernel) { return emitter.integer(kernel); }
@@ -230,18 +237,6 @@ private:
     emitter.setInsertionPointToStart(&entry.front());
     Value reference = func::ConstantOp::create(emitter, kernel.getFunctionType(), kernel.getName());
     return UnrealizedConversionCastOp::create(emitter, pointer, reference).getResult(0);
-  }
-
-  Attribute describe(exec::DispatchOp op, const exec::Kernel &kernel) {
-    auto fixed = [&](const Size &size) {
-      return emitter.getI64IntegerAttr(size.constant().value_or(0));
-    };
-    Attribute faults = op.getFaultsAttr();
-    return emitter.getDictionaryAttr({{"kernel", op.getKernelAttr().getAttr()},
-                                      {"module", emitter.getStringAttr(modulePathOf(op.getLoc()))},
-                                      {"flops", fixed(kernel.flops())},
-                                      {"bytes", fixed(kernel.bytes())},
-                                      {"faults", faults ? faults : emitter.getArrayAttr({})}});
   }
 
   Value bytesIn(Value tensor) { return emitter.evaluateAmount(bytesOf(tensor.getType())); }
@@ -419,9 +414,10 @@ private:
   IRMapping memory;
   /// The owners whose memory is overwritten.
   DenseSet<Value> edited;
-  SymbolTableCollection symbolTables;
-  /// A dispatch that is launched with its follower, and its arguments.
-  std::pair<exec::DispatchOp, Emitter::Values> waiting;
+  /// The dispatches that will share a launch.
+  SmallVector<exec::DispatchOp> waiting;
+  Emitter::Values waitingArguments;
+  SmallVector<exec::Link, 0> links;
   DenseMap<Value, int64_t> bufferNumbers;
   DenseSet<size_t> filledOutputs;
   LLVM::AllocaOp words;

@@ -20,12 +20,13 @@ struct KernelLaunch {
 /// Each launch takes a pointer per input and per result, then the kernel's sizes.
 using KernelLaunches = llvm::SmallVector<KernelLaunch, 1>;
 
-/// A dispatch together with its `exec::followerOf`.
+/// Those of several joined dispatches.
 struct JoinedLaunches {
-  /// They take the first kernel's arguments, and then the follower's.
+  /// They take the arguments of one kernel after those of the other.
   KernelLaunches launches;
-  /// Whether the follower must still be launched by itself.
-  Size leavesFollower;
+  /// Whether the last must still be launched by itself. If that is not left open, its faults are
+  /// numbered after those of the others.
+  std::optional<Size> leavesLast;
 };
 
 /// A target's part in a host program. It writes each kernel when that is first asked for.
@@ -40,11 +41,8 @@ public:
     return entry->second;
   }
 
-  /// `fed` are the follower's arguments that are results of the first.
-  virtual JoinedLaunches join(const exec::Kernel &first, const exec::Kernel & /*follower*/,
-                              llvm::ArrayRef<unsigned> /*fed*/) {
-    return {get(first), 1};
-  }
+  /// The target `joins` each of the links.
+  virtual JoinedLaunches join(llvm::ArrayRef<exec::Link> links) = 0;
 
   /// Whether tensors are in a GPU's memory, where the host program cannot reach them.
   virtual bool isForGpu() const { return false; }

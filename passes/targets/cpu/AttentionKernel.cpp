@@ -4,9 +4,10 @@
 // scores never leave the first-level cache.
 
 #include "passes/graph/Views.h"
+#include "passes/targets/common/Approximations.h"
 #include "passes/targets/common/RowArithmetic.h"
 #include "passes/targets/cpu/KernelKinds.h"
-#include "passes/targets/cpu/Row.h"
+#include "passes/targets/cpu/Shuffles.h"
 #include "passes/targets/cpu/Tiles.h"
 #include "passes/targets/cpu/VisibleKeys.h"
 
@@ -38,30 +39,25 @@ Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
       if (keys->product.group != values->product.group)
         continue;
       double cycles = cyclesPerRow(*keys, length, depth) + cyclesPerRow(*values, features, length);
+      // The taller tile is cut down to the other's height, and then loads more for its work.
+      if (keys->rows != values->rows)
+        cycles *= 1.03;
       auto add = [&](int64_t tiles, double price) {
         candidates.push_back(
             {AttentionAttr::get(target.getContext(), keys->name(), values->name(), tiles),
              priceOf(price)});
       };
       add(kManyTiles, cycles);
+      // Long sequences have enough tasks anyway.
+      Size tasks = product(leading(shapeOf(op)));
+      if (lessOrEqual(4 * kManyTiles * keys->rows, queries) == 1)
+        add(2 * kManyTiles,
+            (tasks.estimate(1) >= 2 * kManyTiles * keys->rows * kWantedTasks ? 0.97 : 1.1) *
+                cycles);
       if (less(kFewTiles * std::min(keys->rows, values->rows), queries) != 0)
         add(kFewTiles, 1.25 * cycles);
     }
   return candidates;
-}
-
-/// Turns `n` vectors of `n` lanes from rows into columns, by `log2(n)` perfect shuffles.
-Emitter::Values transpose(Emitter &emitter, Emitter::Values vectors) {
-  int64_t n = std::ssize(vectors);
-  for (int64_t done = 1; done < n; done *= 2) {
-    Emitter::Values next;
-    for (int64_t i = 0; i < n; ++i)
-      next.push_back(emitter.shuffle(vectors[i / 2], vectors[i / 2 + n / 2], n, [&](int64_t lane) {
-        return i % 2 * n / 2 + lane / 2 + lane % 2 * n;
-      }));
-    vectors = next;
-  }
-  return vectors;
 }
 
 /// A matrix in scratch memory, as panels of `width` columns. Where the microkernel takes pairs of
@@ -105,7 +101,7 @@ public:
     scores = allocateRows(keys.count * keys.width + std::max(unit, lanes));
     weights = group == 1 ? scores : allocateRows(floorDiv(scores.pitch, group));
     results = allocateRows(values.count * values.width, kept);
-    progress = allocateRows(2, kept);
+    progress = task.allocate(kept * int64_t{kFields} * kRowLanes * byteWidth(dtype));
     addresses = task.allocate(tiling.tallest * 8);
     runs = task.allocate(8);
     emitter.store(emitter.integer(0), runs, 0);
@@ -318,12 +314,13 @@ private:
         Value vector = ElementEmitter(task, part).at(op.getQuery(), appended(query, column));
         arithmetic.store(operandType, vector, rowOf(queryRows, tile.kept + i), column, part);
       });
-      if (!hasBlocks)
-        return;
-      emitter.store(emitter.real(-INFINITY, real), rowOf(progress, tile.kept + i), kLargest);
-      emitter.store(emitter.zero(real), rowOf(progress, tile.kept + i), kTotal);
-      scaleResults(tile.kept + i, [&](const Number &) { return emitter.zero(real); });
+      if (hasBlocks)
+        scaleResults(tile.kept + i, [&](const Number &) { return emitter.zero(real); });
     });
+    if (hasBlocks) {
+      note(tile, kLargest, emitter.real(-INFINITY, real));
+      note(tile, kTotal, emitter.zero(real));
+    }
   }
 
   void attend(const Tile &tile) {
@@ -333,9 +330,7 @@ private:
       multiply(from(queryRows, tile.kept), keys,
                {floorDiv(range.begin, keys.width), ceilDiv(count, keys.width), 0, depth}, scores,
                tile.height, false);
-      forEachQuery(tile, [&](const Size &i, const Index &query) {
-        weigh(i, tile.kept + i, query, firstKey + range.begin, count);
-      });
+      weigh(tile, firstKey + range.begin, count);
       multiply(weights, values,
                {0, values.count, floorDiv(range.begin, group), ceilDiv(count, unit) * unit},
                from(results, tile.kept), tile.height, hasBlocks);
@@ -343,11 +338,10 @@ private:
   }
 
   void finish(const Tile &tile) {
+    Number givesZeros = arithmetic.number(emitter.holds(op.getSafe() ? 1 : equal(length, 0)));
+    note(tile, kFactor, rows::normalizer(noted(tile, kTotal), givesZeros));
     forEachQuery(tile, [&](const Size &i, const Index &query) {
-      Number total =
-          arithmetic.number(arithmetic.load(dtype, rowOf(progress, tile.kept + i), kTotal));
-      Number factor = rows::normalizer(
-          total, arithmetic.number(emitter.holds(op.getSafe() ? 1 : equal(length, 0))));
+      Number factor = noted(tile, kFactor, i);
       emitter.vectorLoop(features, lanes, [&](const Size &column, const Lanes &part) {
         Value sum = arithmetic.load(dtype, rowOf(results, tile.kept + i), column, part);
         ElementEmitter(task, part)
@@ -356,57 +350,133 @@ private:
     });
   }
 
-  /// Turns the scores of `count` keys from `first` on into weights.
-  void weigh(const Size &i, const Size &kept, const Index &query, const Size &first,
-             const Size &count) {
-    Value memory = rowOf(scores, i), own = rowOf(progress, kept);
-    Size bounded =
-        count.isConstant() ? count : emitter.define(emitter.evaluate(count), keysInCache() + 1);
-    Row row(task, memory, bounded, dtype, lanes, [&](const Size &key, const Lanes &part) -> Value {
-      Number product = arithmetic.number(arithmetic.load(dtype, memory, key, part));
-      return rows::score<Number>(op, product, [&] {
-        Run run = part.width == 1 ? Run{emitter.name(first + key, length), {}}
-                                  : Run{Size::index("#key", length),
-                                        {part.width, "#key", first + part.start, part.mask}};
+  /// Goes through `count` keys for all the rows of a tile at once, so that their long chains of
+  /// steps overlap. `step` gives a row's next vector, and `combine` joins those of each row.
+  Number sweep(const Size &count, Combiner combiner, ArrayRef<Size> members,
+               function_ref<Number(size_t member, const Size &first, Value mask)> step,
+               function_ref<void(const Size &row, const Size &first, Number)> keep) {
+    auto combine = [&](const Number &a, const Number &b) {
+      // This maximum skips NaN, which takes one instruction and not four.
+      return combiner == Combiner::Sum ? a + b : (a < b).select(b, a);
+    };
+    auto pass = [&](const Size &first, Value mask, Emitter::Values soFar) {
+      // A row may be a member twice, so all are read before any is written.
+      auto next = llvm::map_to_vector(llvm::seq(members.size()),
+                                      [&](size_t i) { return step(i, first, mask); });
+      for (auto [row, x, own] : llvm::zip_equal(members, next, soFar)) {
+        keep(row, first, x);
+        own = combine(arithmetic.number(own), x);
+      }
+      return soFar;
+    };
+    Size whole = floorDiv(count, lanes), rest = mod(count, lanes);
+    Emitter::Values parts(members.size(),
+                          emitter.splat(arithmetic.identity(combiner, dtype), lanes));
+    // The first sweep fills the last vector up with keys that have no weight.
+    parts = emitter.loop(
+        combiner == Combiner::Sum ? ceilDiv(count, lanes) : whole, parts,
+        [&](const Size &i, ValueRange soFar) { return pass(i * lanes, nullptr, soFar); });
+    parts = emitter.loop(
+        combiner == Combiner::Sum ? 0 : less(0, rest), parts, [&](const Size &, ValueRange soFar) {
+          return pass(whole * lanes, emitter.holds(less(Emitter::laneNumber(lanes), rest)), soFar);
+        });
+    parts.resize(kRowLanes, parts.back());
+    return arithmetic.number(foldEach(emitter, parts, combine));
+  }
+
+  Number loadScores(const Size &row, const Size &first) {
+    Run run = runFrom(first, lanes);
+    return arithmetic.number(arithmetic.load(dtype, rowOf(scores, row), run.position, run.lanes));
+  }
+
+  void storeScores(const Size &row, const Size &first, Number x) {
+    Run run = runFrom(first, lanes);
+    arithmetic.store(dtype, x, rowOf(scores, row), run.position, run.lanes);
+  }
+
+  /// Ties of halves may round up, and NaN need not be kept, since the row's total has it.
+  void storeWeights(const Size &row, const Size &first, Number x) {
+    if (group == 1)
+      return storeScores(row, first, x);
+    Run run = runFrom(first, lanes);
+    emitter.store(
+        ((x.bits() + 0x8000) >> 16).convert<arith::TruncIOp>(arithmetic.memoryType(operandType)),
+        rowOf(weights, row), run.position, run.lanes);
+  }
+
+  Number expOfNegative(const Number &x) {
+    return dtype == DType::F32
+               ? approximateExpOfNegative(x)
+               : arithmetic.number(arithmetic.apply(Function::Exp, dtype, Value(x)));
+  }
+
+  /// Turns the scores of `count` keys from `start` on into weights.
+  void weigh(const Tile &tile, const Size &start, const Size &count) {
+    SmallVector<int64_t> heights = tiling.heights();
+    auto members = llvm::map_to_vector(llvm::seq(heights.back()), [&](int64_t i) {
+      return i < heights.front() ? Size(i) : emitter.name(min(i, tile.height - 1), tiling.tallest);
+    });
+    auto at = llvm::map_to_vector(members, [&](const Size &i) { return queryIn(tile, i); });
+    auto score = [&](size_t i, const Size &first, Value mask) {
+      Number x = rows::score<Number>(op, loadScores(members[i], first), [&] {
+        ElementEmitter elements(task, {lanes, "#key", start + first, mask});
         return arithmetic.number(
-            ElementEmitter(task, run.lanes).at(op.getBias(), appended(query, run.position)));
+            elements.at(op.getBias(), appended(at[i], Size::index("#key", length))));
       });
-    });
-    Number largest = row.combine(Combiner::Max, std::identity()), earlier = largest;
-    if (hasBlocks) {
-      earlier = arithmetic.number(arithmetic.load(dtype, own, kLargest));
-      largest = (largest < earlier).select(earlier, largest);
-      emitter.store(largest, own, kLargest);
-    }
+      return mask ? arithmetic.number(mask).select(x, x.like(-INFINITY)) : x;
+    };
+    Number largest =
+        sweep(count, Combiner::Max, members, score, std::bind_front(&Attention::storeScores, this));
+    Number earlier = hasBlocks ? noted(tile, kLargest) : largest;
+    largest = (largest < earlier).select(earlier, largest);
     Number base = rows::baseOf(largest);
-    row.update([&](const Number &x) { return row.expOfNegative(x - base); });
-    Number total = row.combine(Combiner::Sum, std::identity());
+    note(tile, kFactor, base);
+    auto weight = [&](size_t i, const Size &first, Value) {
+      return expOfNegative(loadScores(members[i], first) - noted(tile, kFactor, members[i]));
+    };
+    Number total = sweep(count, Combiner::Sum, members, weight,
+                         std::bind_front(&Attention::storeWeights, this));
+    if (lanes < unit)
+      emitter.loop(tile.height, [&](const Size &i) {
+        Run rest = runFrom(count, unit);
+        emitter.store(emitter.zero(arithmetic.memoryType(operandType)), rowOf(weights, i),
+                      rest.position, rest.lanes);
+      });
     if (hasBlocks) {
-      Number factor = row.expOfNegative(earlier - base);
-      total = arithmetic.number(arithmetic.load(dtype, own, kTotal)).mulAdd(factor, total);
-      scaleResults(kept, [&](const Number &sum) { return sum * factor; });
+      Number factor = expOfNegative(earlier - base);
+      total = noted(tile, kTotal).mulAdd(factor, total);
+      note(tile, kLargest, largest);
+      note(tile, kFactor, factor);
+      emitter.loop(tile.height, [&](const Size &i) {
+        Number own = noted(tile, kFactor, i);
+        scaleResults(tile.kept + i, [&](const Number &sum) { return sum * own; });
+      });
     }
-    emitter.store(total, own, kTotal);
-    if (group > 1)
-      narrowWeights(memory, rowOf(weights, i), count);
-    if (mod(count, unit) != 0) {
-      Run rest = runFrom(count, unit);
-      emitter.store(emitter.zero(arithmetic.memoryType(operandType)), rowOf(weights, i),
-                    rest.position, rest.lanes);
-    }
+    note(tile, kTotal, total);
   }
 
-  /// Ties may round up, and NaN need not be kept, since the row's total has it.
-  void narrowWeights(Value from, Value to, const Size &count) {
-    Type bits = arithmetic.memoryType(operandType);
-    emitter.vectorLoop(count, lanes, [&](const Size &key, const Lanes &part) {
-      Number weight = arithmetic.number(arithmetic.load(dtype, from, key, part));
-      emitter.store(((weight.bits() + 0x8000) >> 16).convert<arith::TruncIOp>(bits), to, key, part);
-    });
+  /// What is noted of a tile's queries, each in a lane: the largest score so far, the total weight,
+  /// and whatever its row is about to be scaled or shifted by.
+  enum Field : uint8_t { kLargest, kTotal, kFactor, kFields };
+  static constexpr int64_t kRowLanes = 8;
+
+  Size placeOf(const Tile &tile, Field field) const {
+    return ((hasBlocks ? tile.number * int64_t{kFields} : 0) + int64_t{field}) * kRowLanes;
   }
 
-  /// A query's progress: its largest score so far, and its total weight.
-  static constexpr int64_t kLargest = 0, kTotal = 1;
+  void note(const Tile &tile, Field field, Value value) {
+    Run run = runFrom(placeOf(tile, field), kRowLanes);
+    emitter.store(value, progress, run.position, run.lanes);
+  }
+
+  Number noted(const Tile &tile, Field field) {
+    Run run = runFrom(placeOf(tile, field), kRowLanes);
+    return arithmetic.number(arithmetic.load(dtype, progress, run.position, run.lanes));
+  }
+
+  Number noted(const Tile &tile, Field field, const Size &row) {
+    return arithmetic.number(arithmetic.load(dtype, progress, placeOf(tile, field) + row));
+  }
 
   Task &task;
   Emitter &emitter;
@@ -426,8 +496,8 @@ private:
   // This task's, and its present block's.
   Index head;
   Size firstTile, tiles, firstKey, keyCount;
-  Rows queryRows, scores, weights, results, progress;
-  Value addresses, runs, ranges;
+  Rows queryRows, scores, weights, results;
+  Value progress, addresses, runs, ranges;
 };
 
 } // namespace

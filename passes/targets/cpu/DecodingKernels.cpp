@@ -6,6 +6,7 @@
 #include "passes/targets/common/RowArithmetic.h"
 #include "passes/targets/cpu/KernelKinds.h"
 #include "passes/targets/cpu/Row.h"
+#include "passes/targets/cpu/Shuffles.h"
 #include "passes/targets/cpu/VisibleKeys.h"
 
 #include <numeric>
@@ -107,32 +108,6 @@ private:
     return Values(number, emitter.zero(Emitter::withLanes(emitter.getF32Type(), width)));
   }
 
-  /// The sum of each of `kTogether` vectors, as the lanes of one.
-  Value sumEach(Values vectors) {
-    auto add = [&](Value a, Value b, int64_t width, int64_t distance,
-                   function_ref<int64_t(int64_t)> lane) {
-      auto lanesFrom = [&](int64_t offset) {
-        return arithmetic.number(
-            emitter.shuffle(a, b, width, [&](int64_t i) { return lane(i) + offset; }));
-      };
-      return lanesFrom(0) + lanesFrom(distance);
-    };
-    int64_t width = Emitter::widthOf(vectors.front());
-    // Neighbouring lanes are added within each four, which takes the cheapest shuffles.
-    while (vectors.size() > 1) {
-      Values next;
-      for (size_t i = 0; i < vectors.size(); i += 2)
-        next.push_back(add(vectors[i], vectors[i + 1], width, 1, [&](int64_t lane) {
-          return lane / 4 * 4 + lane % 2 * 2 + lane % 4 / 2 * width;
-        }));
-      vectors = next;
-    }
-    Value sums = vectors.front();
-    for (; width > kTogether; width /= 2)
-      sums = add(sums, sums, width / 2, width / 2, [](int64_t lane) { return lane; });
-    return sums;
-  }
-
   /// Beyond the last key, it scores that one again.
   void score(const Size &firstKey, int64_t top, int64_t height) {
     int64_t width = widthOf(depth);
@@ -153,8 +128,9 @@ private:
         });
     for (int64_t row : llvm::seq(height)) {
       Run run = runFrom((top + row) * pitch + firstKey, kTogether);
-      emitter.store(sumEach(Values(ArrayRef(sums).slice(row * kTogether, kTogether))), scores,
-                    run.position, run.lanes);
+      emitter.store(foldEach(emitter, Values(ArrayRef(sums).slice(row * kTogether, kTogether)),
+                             std::plus<Number>()),
+                    scores, run.position, run.lanes);
     }
   }
 

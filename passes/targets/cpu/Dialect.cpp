@@ -1,6 +1,7 @@
 #include "passes/targets/cpu/Dialect.h"
 
 #include "passes/targets/cpu/Architecture.h"
+#include "passes/targets/cpu/Bands.h"
 #include "passes/targets/cpu/KernelKinds.h"
 
 #include "mlir/IR/DialectImplementation.h"
@@ -58,8 +59,15 @@ TargetAttr TargetAttr::runsOn() const {
 exec::Target TargetAttr::host() const { return architectureOf(*this).baseline(getContext()); }
 
 OpOperand *TargetAttr::useInMemory(OpOperand &operand) const {
+  // So the products are stored tile by tile, which lets them be made in bands.
+  if (auto winograd = dyn_cast<FromWinogradOp>(operand.getOwner());
+      winograd && &operand == &winograd.getInputMutable() &&
+      fitsBesideBands(bytesOf(winograd.getFilter().getType()).estimate(), *this))
+    return &operand;
   return isa<exec::RowMatmulOp>(operand.getOwner()) ? &matmulUseInMemory(operand) : nullptr;
 }
+
+bool TargetAttr::joins(const exec::Link &link) const { return runsInBands(link, *this); }
 
 exec::Candidates TargetAttr::schedules(const exec::Kernel &kernel) const {
   const KernelKind *kind = kindOf(kernel);

@@ -51,6 +51,11 @@ def Cpu_InterleaveAttr : Cpu_Attr<"Interleave"> {
   let parameters = (ins "int64_t":$lanes);
 }
 
+def Cpu_TransposeAttr : Cpu_Attr<"Transpose"> {
+  let summary = "For such a kernel that reads along `dim`: square tiles are turned in registers";
+  let parameters = (ins "int64_t":$dim, "int64_t":$lanes);
+}
+
 def Cpu_PiecesAttr : Cpu_Attr<"Pieces"> {
   let summary = "For such a kernel that works on a concatenation: each piece has a loop of its own";
   let parameters = (ins "int64_t":$lanes);

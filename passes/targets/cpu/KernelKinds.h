@@ -26,6 +26,10 @@ Candidates vectorSchedules(const Size &extent, TargetAttr target);
 /// The same for the last dimension of the kernel's anchor.
 Candidates lastDimensionSchedules(const Kernel &kernel, TargetAttr target);
 
+/// For a kernel with no anchor, whose neighbours in memory are not those of its result.
+Candidates transposingSchedules(const Kernel &kernel, TargetAttr target);
+void emitTransposing(Task &task);
+
 Candidates matmulSchedules(const Kernel &kernel, TargetAttr target);
 /// A matmul reads memory directly: its rhs as it lies, and its lhs through simple views.
 mlir::OpOperand &matmulUseInMemory(mlir::OpOperand &operand);

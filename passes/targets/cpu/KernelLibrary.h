@@ -17,12 +17,16 @@ public:
     return std::make_unique<KernelLibrary>(module, mlir::cast<TargetAttr>(host));
   }
 
+  JoinedLaunches join(llvm::ArrayRef<exec::Link> links) override;
+
 private:
   KernelLaunches write(const Kernel &kernel) override;
+  KernelLaunches writeJoined(llvm::ArrayRef<exec::Link> links);
 
   mlir::ModuleOp module;
   TargetAttr target;
   TileLibrary tiles;
+  llvm::StringMap<KernelLaunches> joined;
 };
 
 } // namespace kiln::cpu

@@ -2,6 +2,7 @@
 
 #include "dialects/kiln/Rewrite.h"
 #include "passes/targets/cpu/Decoding.h"
+#include "passes/targets/cpu/LongLines.h"
 #include "passes/targets/cpu/MatmulOperands.h"
 #include "passes/targets/cpu/Passes.h"
 #include "passes/targets/cpu/Selection.h"
@@ -29,6 +30,32 @@ void multiplyByReciprocal(MapOp op) {
   op->setOperand(1, Graph(builder, op.getLoc()).constant(1 / kLimit, shapeOf(op), DType::F32));
 }
 
+/// Whether each channel is filtered by itself, and they are too few to fill vectors.
+bool hasFewPlanes(ConvOp op) {
+  constexpr int64_t kFewestLanes = 4;
+  Shape filter = shapeOf(op.getFilter());
+  return op.getGroups() < kFewestLanes && filter[0] == op.getGroups() && filter[1] == 1 &&
+         isFloat(dtypeOf(op));
+}
+
+/// As `convolveDepthwise`, but with vectors along the rows of each channel.
+Value convolvePlanes(Graph &graph, ConvOp op, Value windows) {
+  int64_t spatial = rankOf(op) - 2;
+  auto rotated = [](int64_t rank, int64_t by) {
+    auto order = llvm::to_vector(llvm::seq(rank));
+    std::rotate(order.begin() + 1, order.begin() + 1 + by, order.end());
+    return order;
+  };
+  windows = graph.permute(windows, rotated(rankOf(windows), 2 * spatial));
+  Shape taps = shapeOf(op.getFilter());
+  taps.insert(taps.begin() + 1, spatial - 1, 1);
+  Value filter = graph.reshape(graph.cast(op.getFilter(), dtypeOf(windows)), taps);
+  Value sums = graph.reduce(
+      Combiner::Sum, graph.map(Function::Mul, {windows, graph.broadcast(filter, shapeOf(windows))}),
+      llvm::to_vector(llvm::seq(spatial + 2, rankOf(windows))));
+  return graph.permute(graph.reshape(sums, shapeOf(op)), rotated(rankOf(op), 1));
+}
+
 struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
   using Base::Base;
 
@@ -38,6 +65,9 @@ struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
         emitRemark(op.getLoc()) << "applied " << cpu::kWinograd;
       return cpu::convolveByWinograd(graph, op, input, *tile);
     }
+    if (hasFewPlanes(op))
+      return convolvePlanes(graph, op,
+                            windowsOf(graph, op, castBeneathViews(graph, input, dtypeOf(op))));
     if (isDepthwise(op))
       return convolveDepthwise(graph, op,
                                windowsOf(graph, op, castBeneathViews(graph, input, dtypeOf(op))));
@@ -65,6 +95,7 @@ struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
       layOut(function, std::bind_front(&CpuLayoutPass::lowerConv, this, target),
              [&](Graph &graph, auto op) { return cpu::adaptMatmul(graph, op, target); });
       cpu::widenQuantizedRows(function);
+      cpu::cutLongLines(function);
     }
   }
 };

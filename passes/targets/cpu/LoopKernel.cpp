@@ -74,6 +74,7 @@ Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
   if (int64_t lanes = canInterleave(kernel) ? lanesFor(shape.end()[-2], target) : 1; lanes > 1)
     candidates.push_back({InterleaveAttr::get(target.getContext(), lanes),
                           [=, &kernel] { return priceOfInterleaving(kernel, lanes); }});
+  llvm::append_range(candidates, transposingSchedules(kernel, target));
   return candidates;
 }
 
@@ -138,7 +139,7 @@ void emitPieces(Task &task, int64_t width) {
     starts.push_back(starts.back() + shapeOf(piece)[dim]);
     longest = max(longest, shapeOf(piece).back());
   }
-  Size chunks = ceilDiv(longest, kTaskWork);
+  Size chunks = task.band ? 1 : ceilDiv(longest, kTaskWork);
   task.forEach(appended(leading(shape), chunks), ceilDiv(shape.back(), max(chunks, 1)),
                [&](const Index &at) {
                  // A row has all the pieces, or else lies in one, which a binary search finds.
@@ -166,9 +167,11 @@ void emit(Task &task) {
     return emitPieces(task, pieces.getLanes());
   if (auto interleave = dyn_cast<InterleaveAttr>(task.kernel.scheduleAs<Attribute>()))
     return emitInterleaved(task, interleave.getLanes());
+  if (isa<TransposeAttr>(task.kernel.scheduleAs<Attribute>()))
+    return emitTransposing(task);
   auto schedule = task.kernel.scheduleAs<LoopsAttr>();
   Shape shape = task.kernel.shape();
-  Shape inner(ArrayRef(shape).take_back(schedule.getMerged()));
+  Shape inner(ArrayRef(shape).take_back(task.band ? 1 : schedule.getMerged()));
   forEachVector(task, leading(shape, inner.size()), product(inner), schedule.getLanes(),
                 [&](const Index &row, const Size &i, const Lanes &lanes) {
                   ElementEmitter(task, lanes).storeResults(appended(row, delinearize(i, inner)));

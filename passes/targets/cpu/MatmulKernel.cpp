@@ -25,14 +25,36 @@ public:
              .lhsType = dtypeOf(op.getLhs()),
              .panelType = dtypeOf(op.getRhs()),
              .unroll = schedule.getUnroll()},
-        stride(kind.unroll * microkernel.stride()), tiling(lhs[1], microkernel.rows),
+        stride(kind.unroll * microkernel.stride()), firstRow(task.band ? task.band->first : 0),
+        tiling(task.band ? task.band->count : lhs[1], microkernel.rows),
         panelRowBytes(width * byteWidth(kind.panelType)) {
     cutIntoSlabs();
     cutIntoTasks();
   }
 
   void emit() {
-    Index at = task.spreadOver({lhs[0], blocks, groups});
+    Size mostTiles =
+        task.band ? ceilDiv(task.band->most, tiling.tallest) : ceilDiv(tiling.count, blocks);
+    rows = task.allocate(tiling.tallest * 8);
+    runs = task.allocate(runsPerSlab * 8);
+    // With one slab, a tile is finished before the next begins, so they share their memory.
+    sums = task.allocate((slabs == 1 ? 1 : mostTiles) * tiling.tallest * sumsPitch() *
+                         byteWidth(dtype));
+    if (op.expansion())
+      expanded = task.allocate(groupSize * runsPerSlab * pieceLength * panelRowBytes);
+
+    Shape grid{lhs[0], blocks, groups};
+    if (!task.band)
+      return multiplyBlock(task.spreadOver(grid));
+    emitter.loop(product(grid), [&](const Size &i) {
+      multiplyBlock(emitter.nameEach(delinearize(i, grid), grid));
+    });
+  }
+
+private:
+  int64_t sumsPitch() const { return groupSize * width; }
+
+  void multiplyBlock(const Index &at) {
     batch = at[0];
     firstPanel = at[2] * groupSize;
     panels = mod(panelCount, groupSize) == 0
@@ -41,19 +63,8 @@ public:
     firstTile = emitter.name(floorDiv(at[1] * tiling.count, blocks));
     tiles = blocks == 1 ? tiling.count
                         : emitter.name(floorDiv((at[1] + 1) * tiling.count, blocks) - firstTile);
-    Size mostRows = ceilDiv(tiling.count, blocks) * tiling.tallest;
-    rows = task.allocate(tiling.tallest * 8);
-    runs = task.allocate(runsPerSlab * 8);
-    // With one slab, a tile is finished before the next begins, so they share their memory.
-    sums = task.allocate((slabs == 1 ? tiling.tallest : mostRows) * sumsPitch() * byteWidth(dtype));
-    if (op.expansion())
-      expanded = task.allocate(groupSize * runsPerSlab * pieceLength * panelRowBytes);
-
     emitter.loop(slabs, [&](const Size &slab) { multiplySlab(slab); });
   }
-
-private:
-  int64_t sumsPitch() const { return groupSize * width; }
 
   /// A slab is several whole runs, or an even share of a long one.
   void cutIntoSlabs() {
@@ -68,6 +79,8 @@ private:
 
   void cutIntoTasks() {
     groups = ceilDiv(panelCount, groupSize);
+    if (task.band)
+      return;
     blocks = max(ceilDiv(tiling.count, schedule.getMostTiles()),
                  min(ceilDiv(kWantedTasks, max(lhs[0] * groups, 1)),
                      floorDiv(tiling.count, schedule.getLeastTiles())));
@@ -76,6 +89,14 @@ private:
   }
 
   Size lhsOffset(const Index &index) { return traceViews(op.getLhs(), index).offset; }
+
+  Size resultOffset(const Index &index) const { return task.kernel.results[0].offsetOf(index); }
+
+  /// Whether tiles can go straight into the result, since they are whole and nothing follows.
+  bool storesDirectly() {
+    return task.kernel.computed() == SmallVector<Value>{op} && !task.kernel.isTied() &&
+           resultOffset({0, 0, 1}) == 1 && mod(shapeOf(op).back(), width) == 0;
+  }
 
   void multiplySlab(const Size &slab) {
     Index part = delinearize(slab, {runGroups, pieces});
@@ -94,23 +115,33 @@ private:
     Size steps = operands.runCount * operands.runLength;
     Value weights = locateSlab(panelRow, panels * steps);
 
-    // The next slab follows this one in memory. Each tile prefetches its share of it.
+    // The next slab follows this one in memory. Each tile prefetches its share of it. A lone tile
+    // reads each weight once, and looks only far enough ahead to cover the wait.
+    constexpr int64_t kLookAhead = 4096;
+    Size ahead = select(equal(tiling.count, 1), kLookAhead, panels * steps * panelRowBytes);
     operands.upcomingStep = emitter.name(ceilDiv(panelRowBytes * stride, tiles));
     Size share = floorDiv(steps, stride) * operands.upcomingStep;
     emitter.loop(tiles, [&](const Size &tile) {
-      Size start = emitter.name(tiling.start(firstTile + tile));
-      Size height = emitter.name(tiling.start(firstTile + tile + 1) - start);
+      Size start = emitter.name(firstRow + tiling.start(firstTile + tile));
+      Size height = mod(tiling.rows, tiling.tallest) == 0
+                        ? tiling.tallest
+                        : emitter.name(firstRow + tiling.start(firstTile + tile + 1) - start);
       locateRows(start, height);
       Size sumsRow = slabs == 1 ? 0 : tile * tiling.tallest;
       Value tileSums = emitter.advance(sums, sumsRow * sumsPitch() * byteWidth(dtype));
+      if (storesDirectly()) {
+        operands.sumsPitch = resultOffset({0, 1, 0});
+        tileSums = emitter.advance(
+            task.results[0], resultOffset({batch, start, firstPanel * width}) * byteWidth(dtype));
+      }
       emitter.loop(panels, [&](const Size &panel) {
         operands.panel = emitter.advance(weights, panel * steps * panelRowBytes);
-        operands.upcoming = emitter.advance(weights, panels * steps * panelRowBytes +
-                                                         (tile * panels + panel) * share);
+        operands.upcoming = emitter.advance(weights, ahead + (tile * panels + panel) * share);
         operands.sums = emitter.advance(tileSums, panel * width * byteWidth(dtype));
         callTile(height, operands);
       });
-      emitter.when(equal(slab, slabs - 1), [&] { finishRows(start, height, tileSums); });
+      if (!storesDirectly())
+        emitter.when(equal(slab, slabs - 1), [&] { finishRows(start, height, tileSums); });
     });
   }
 
@@ -138,12 +169,24 @@ private:
     });
   }
 
+  bool hasLongEpilogue() const {
+    // Finding a bad index takes vectors whose width is a power of two.
+    return op->getBlock()->getOps<GatherOp>().empty() &&
+           llvm::any_of(op->getBlock()->getOps<MapOp>(), [](MapOp map) {
+             using enum Function;
+             return dtypeOf(map) == DType::F32 &&
+                    llvm::is_contained({Exp, Sigmoid, Tanh, Erf}, map.getFunction());
+           });
+  }
+
   void finishRows(const Size &start, const Size &height, Value tileSums) {
     Size columns = shapeOf(op).back();
     Size firstColumn = firstPanel * width;
     Emitter::Span span(columns, firstColumn, min(columns - firstColumn, sumsPitch()));
+    // The long chains of a function's steps then overlap.
+    int64_t together = hasLongEpilogue() ? width : microkernel.sumsPerVector();
     forEachRow(start, height, [&](const Size &i, const Size &row) {
-      emitter.vectorLoop(span, microkernel.sumsPerVector(), [&](auto &&column, auto &&lanes) {
+      emitter.vectorLoop(span, together, [&](auto &&column, auto &&lanes) {
         Value sum =
             task.arithmetic.load(dtype, tileSums, i * sumsPitch() + column - firstColumn, lanes);
         ElementEmitter(task, lanes).storeResults({batch, row, column}, sum);
@@ -159,7 +202,7 @@ private:
       task.tiles.call(emitter, kind, height, heights, operands);
     };
     SmallVector<int64_t> heights = tiling.heights();
-    if (expanded)
+    if (expanded || task.band)
       return task.tiles.call(emitter, kind, height, heights, operands);
     if (std::optional<int64_t> fewest = floorDiv(tiling.count, blocks).constant())
       return callSharedBy(*fewest, heights);
@@ -184,11 +227,12 @@ private:
   TileKind kind;
   /// The depth that one iteration of a tile takes.
   int64_t stride;
+  Size firstRow;
   RowTiling tiling;
   int64_t panelRowBytes;
 
   Size pieces, pieceLength, runsPerSlab, runGroups, slabs;
-  Size blocks, groups;
+  Size blocks = 1, groups;
 
   // This task's.
   Size batch, firstPanel, panels, firstTile, tiles;

@@ -24,9 +24,14 @@ void emitScan(Task &task) {
   Shape lines = shapeOf(op);
   Size length = std::exchange(lines[op.getDim()], 1);
   int64_t width = task.lanes();
-  task.forEach(leading(lines), length * lines.back(), [&](const Index &outer) {
-    task.emitter.vectorLoop(lines.back(), width, [&](const Size &last, const Lanes &lanes) {
-      Index index = appended(outer, last);
+  // A task takes whole cache lines.
+  int64_t chunk = std::max<int64_t>(width, kCacheLineBytes);
+  Shape grid = appended(leading(lines), ceilDiv(lines.back(), chunk));
+  task.forEach(grid, length * min(lines.back(), chunk), [&](const Index &at) {
+    Emitter::Span span(lines.back(), at.back() * chunk,
+                       min(lines.back() - at.back() * chunk, chunk));
+    task.emitter.vectorLoop(span, width, [&](const Size &last, const Lanes &lanes) {
+      Index index = appended(leading(at), last);
       Value start = task.emitter.splat(arithmetic.identity(op.getCombiner(), running), width);
       task.emitter.loop(length, start, [&](const Size &i, ValueRange carried) {
         index[op.getDim()] = i;

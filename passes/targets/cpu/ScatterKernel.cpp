@@ -12,9 +12,6 @@ using namespace mlir;
 namespace kiln::cpu {
 namespace {
 
-/// Tasks share a row in pieces of so many elements.
-constexpr int64_t kPiece = 256;
-
 class Scatter {
 public:
   explicit Scatter(Task &task)
@@ -22,12 +19,14 @@ public:
         updates(shapeOf(op.getUpdates())), dims(op.getDims()) {}
 
   void emit() {
+    // Tasks share a row in pieces of whole cache lines.
+    int64_t piece = std::clamp<int64_t>(base.empty() ? 0 : base.back().estimate() / 256, 1, 4) * 64;
     // For each dimension of the base: its parts, and the elements of one.
     Shape grid(base.size(), 1), share = base;
     for (auto [dim, source] : llvm::enumerate(dims))
       if (source >= 0 && llvm::count(dims, source) == 1) {
-        share[dim] = dim + 1 == base.size() ? min(base[dim], kPiece) : 1;
-        grid[dim] = ceilDiv(base[dim], dim + 1 == base.size() ? kPiece : 1);
+        share[dim] = dim + 1 == base.size() ? min(base[dim], piece) : 1;
+        grid[dim] = ceilDiv(base[dim], dim + 1 == base.size() ? piece : 1);
       }
     Size copied = task.kernel.isTied() ? 0 : product(share);
     Size work = copied + 4 * floorDiv(product(updates), max(product(grid), 1));
@@ -35,7 +34,7 @@ public:
       Box ofBase{Index(base.size()), base}, ofUpdates{Index(updates.size()), updates};
       for (auto [dim, source] : llvm::enumerate(dims))
         if (grid[dim] != 1) {
-          Size start = part[dim] * (dim + 1 == base.size() ? kPiece : 1);
+          Size start = part[dim] * (dim + 1 == base.size() ? piece : 1);
           ofBase.narrow(dim, start, share[dim]);
           ofUpdates.narrow(source, start, share[dim]);
         }

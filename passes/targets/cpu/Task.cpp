@@ -10,6 +10,11 @@ Index Task::spreadOver(const Shape &grid) {
 }
 
 void Task::forEach(const Shape &shape, const Size &work, function_ref<void(const Index &)> body) {
+  if (band)
+    return emitter.loop(band->count, [&](const Size &i) {
+      body(emitter.nameEach(delinearize(emitter.name(band->first + i, product(shape)), shape),
+                            shape));
+    });
   // An inner loop spares most elements the divisions that find their index.
   int64_t last = std::ssize(shape) - 1;
   while (last >= 0 && shape[last] == 1)

@@ -7,6 +7,11 @@ namespace kiln::cpu {
 
 class TileLibrary;
 
+/// The rows that one task of joined kernels takes: `count`, which is at `most` that.
+struct Band {
+  Size first, count, most;
+};
+
 /// The body of one task of a kernel, as it is being written.
 class Task : public KernelFrame {
 public:
@@ -17,7 +22,7 @@ public:
   /// Makes a task per element of `grid`, and gives this one's index.
   Index spreadOver(const Shape &grid);
   /// Shares out the elements of `shape`, each of which takes about `work` operations, and runs
-  /// `body` for this task's.
+  /// `body` for this task's. With a band, the elements are the rows.
   void forEach(const Shape &shape, const Size &work, llvm::function_ref<void(const Index &)> body);
   /// Memory that lasts as long as the task.
   mlir::Value allocate(const Size &bytes);
@@ -27,6 +32,7 @@ public:
 
   TargetAttr target;
   TileLibrary &tiles;
+  std::optional<Band> band;
   Size count = 1;
   Size scratchBytes;
 

@@ -183,8 +183,11 @@ void TileLibrary::call(Emitter &emitter, TileKind kind, const Size &height,
                             value(operands.accumulate),
                             operands.upcoming,
                             value(operands.upcomingStep)};
+  int64_t prefetches = kind.prefetches;
   for (int64_t candidate : heights) {
     kind.height = candidate;
+    // One row reads its weights as fast as they come. Asking twice slows those that are in cache.
+    kind.prefetches = candidate > 1 ? prefetches : 0;
     emitter.when(heights.size() == 1 ? Size(candidate > 0) : equal(height, candidate), [&] {
       func::CallOp::create(emitter, define(kind, ValueRange(arguments).getTypes()), arguments);
     });

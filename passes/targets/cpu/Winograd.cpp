@@ -3,6 +3,7 @@
 #include "dialects/kiln/Constraints.h"
 #include "passes/graph/Views.h"
 #include "passes/targets/common/Layout.h"
+#include "passes/targets/cpu/Bands.h"
 #include "passes/targets/cpu/MatmulOperands.h"
 
 #include <cfloat>
@@ -36,7 +37,6 @@ std::optional<int64_t> chooseWinogradTile(ConvOp op, TargetAttr target) {
   auto lanes = static_cast<double>(target.lanes(DType::F32));
   // Half weights cost less, but with more of them transformed an artifact would not be halved.
   double timePerWeight = 1.2 * lanes;
-  double timePerTransformed = 3 * lanes;
   auto estimate = [](const Size &size) { return static_cast<double>(size.estimate(kTypicalSide)); };
   Shape result = shapeOf(op);
   double images = static_cast<double>(result[0].estimate(1));
@@ -48,9 +48,13 @@ std::optional<int64_t> chooseWinogradTile(ConvOp op, TargetAttr target) {
   std::optional<int64_t> best;
   for (int64_t tile : {2, 4}) {
     double tiles = images * estimate(ceilDiv(result[2], tile) * ceilDiv(result[3], tile));
-    double time = static_cast<double>((tile + 2) * (tile + 2)) *
-                  (pairs * std::hypot(tiles, timePerWeight) +
-                   tiles * estimate(filter[0] + filter[1]) * timePerTransformed);
+    auto points = static_cast<double>((tile + 2) * (tile + 2));
+    // Transformed tiles stay in the cache where the kernels run in bands.
+    bool isNear = fitsBesideBands(
+        static_cast<int64_t>(points * pairs) * byteWidth(dtypeOf(op.getFilter())), target);
+    double timePerTransformed = (isNear ? 1 : 3) * lanes;
+    double time = points * (pairs * std::hypot(tiles, timePerWeight) +
+                            tiles * estimate(filter[0] + filter[1]) * timePerTransformed);
     if (time < 0.9 * leastTime) {
       leastTime = time;
       best = tile;

@@ -2,6 +2,7 @@
 // and then to its rows, with vectors across channels.
 
 #include "passes/targets/cpu/KernelKinds.h"
+#include "passes/targets/cpu/Shuffles.h"
 
 using namespace mlir;
 
@@ -215,17 +216,18 @@ private:
   /// A pixel beyond the image can spoil the others, but cannot be spoiled.
   Value isSpoiled(const Tile &tile) {
     Arithmetic &arithmetic = task.arithmetic;
-    Number total = arithmetic.number(emitter.zero(emitter.getF32Type()));
-    Number least = total.like(INFINITY), greatest = total;
-    for (int64_t pixel : llvm::seq(step * step)) {
-      Number squares =
-          arithmetic.number(arithmetic.fold(Combiner::Sum, DType::F32, loadPixel(pixel)));
-      Number counts = arithmetic.number(emitter.holds(isInImage(tile, pixel / step, pixel % step)));
-      total = total + squares;
-      least = (counts & (squares < least)).select(squares, least);
-      greatest = (greatest < squares).select(squares, greatest);
-    }
-    return (total * 0).isNan() | (least * (kWidestRange * kWidestRange) < greatest);
+    Number squares = arithmetic.number(
+        foldEach(emitter,
+                 llvm::map_to_vector(llvm::seq(step * step),
+                                     [&](int64_t pixel) -> Value { return loadPixel(pixel); }),
+                 std::plus<Number>()));
+    Size pixel = Emitter::laneNumber(step * step);
+    Number counts =
+        arithmetic.number(emitter.holds(isInImage(tile, floorDiv(pixel, step), mod(pixel, step))));
+    Number least = arithmetic.number(
+        foldEach(emitter, {counts.select(squares, squares.like(INFINITY))},
+                 [](const Number &a, const Number &b) { return (a < b).select(a, b); }));
+    return emitter.any((squares * 0).isNan() | (least * (kWidestRange * kWidestRange) < squares));
   }
 
   /// Stores each result as the sum of its own products.

@@ -37,9 +37,9 @@ public:
 
   bool isForGpu() const override { return true; }
 
-  JoinedLaunches join(const Kernel &first, const Kernel &follower,
-                      ArrayRef<unsigned> fed) override {
-    std::optional<JoinedSteps> steps = joinRows(first, follower, fed);
+  JoinedLaunches join(ArrayRef<exec::Link> links) override {
+    const Kernel &first = links.front().first, &follower = links.front().next;
+    std::optional<JoinedSteps> steps = joinRows(first, follower, links.front().fed);
     if (!steps)
       return {get(first), 1};
     auto [entry, isNew] = joined.try_emplace({first.op, follower.op});

@@ -98,7 +98,13 @@ int64_t TargetAttr::mostSharedBytes() const { return generationOf(*this).sharedK
 exec::Target TargetAttr::host() const { return getCpu().host(); }
 
 bool TargetAttr::sharesHostMemory() const { return false; }
-bool TargetAttr::joinsRows() const { return true; }
+
+bool TargetAttr::joins(const exec::Link &link) const {
+  auto canFail = [](Operation &op) { return !faultMessage(&op).empty(); };
+  return isa_and_present<exec::RowMatmulOp>(link.first.anchor) &&
+         isa_and_present<SoftmaxOp, NormalizeOp>(link.next.anchor) &&
+         llvm::none_of(exec::KernelOp(link.next.op).front(), canFail);
+}
 
 bool TargetAttr::stages(OpOperand &operand) const {
   if (operand.getOperandNumber() != 0)

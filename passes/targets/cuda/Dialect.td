@@ -15,7 +15,7 @@ class Cuda_Attr<string name, list<Trait> traits = []> : AttrDef<Cuda_Dialect, na
 }
 
 def Cuda_TargetAttr : Cuda_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target,
-    ["stages", "joinsRows", "sharesHostMemory"]>]> {
+    ["stages", "sharesHostMemory"]>]> {
   let summary = "What schedules and machine code need to know of a GPU";
   let description = [{
     Code runs on the architecture of that `capability`, and unless it is `exact`, on every later
