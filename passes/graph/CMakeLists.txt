@@ -2,7 +2,8 @@ kiln_tablegen(KilnGraphTables Passes.td Passes.h.inc -gen-pass-decls)
 
 kiln_library(KilnGraph
   SOURCES ContractionRewrites.cpp Editing.cpp Passes.cpp PdllFile.cpp PdllLibrary.cpp
-          QuantizationRewrites.cpp Rotation.cpp Simplify.cpp UpdateRewrites.cpp UserRewrites.cpp Views.cpp
+          QuantizationRewrites.cpp Rotation.cpp Simplify.cpp UpdateRewrites.cpp UserRewrites.cpp
+          Views.cpp
   LINK KilnDialect KilnSupport
   DEPENDS KilnGraphTables)
 

@@ -5,7 +5,7 @@
 // RUN:   | not kiln-opt --kiln-cpu-codegen 2>&1 | FileCheck %s --check-prefix=REFUSED
 // REFUSED: 'exec.dispatch' op cannot be joined to a next one on this target
 
-!rows = tensor<9000x16xf32>
+!rows = tensor<20000x16xf32>
 !w = tensor<16x16xf32>
 kiln.param @w names ["w"] = dense<1.0> : !w
 

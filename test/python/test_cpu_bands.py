@@ -69,7 +69,7 @@ def test_bands_with_named_sizes(tmp_path):
 
 
 def test_bands_name_the_kernel_that_met_bad_data(tmp_path):
-    words, places = torch.randint(9, (5000,)), torch.randint(5, (5000,))
+    words, places = torch.randint(9, (6000,)), torch.randint(5, (6000,))
     compiled = check(Lookup(), words, places)
     assert "+matmul" in launches(compiled, tmp_path, words, places)
     with raises("size 9 .in words"):

@@ -7,7 +7,7 @@ import kiln
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import Case, check_all, compile_program, scaled_error
+from oracle import Case, check, check_all, compile_program, scaled_error
 from torch import nn
 
 LEVELS = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
@@ -178,3 +178,8 @@ def test_error_in_units_of_the_last_place(name, bound):
     torch.testing.assert_close(results[name][~finite], rounded[~finite], equal_nan=True)
     unit = torch.nextafter(rounded.abs(), torch.tensor(torch.inf)) - rounded.abs()
     assert ((results[name] - exact).abs() / unit)[finite].max() <= bound
+
+
+def test_sigmoid_keeps_its_least_results():
+    x = torch.cat([torch.linspace(-88.7, 20, 5000), torch.tensor([-90, -torch.inf, torch.inf])])
+    check(lambda x: x.sigmoid().log(), x)

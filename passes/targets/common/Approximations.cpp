@@ -65,9 +65,9 @@ Number approximateExpOfNegative(const Number &x) {
 }
 
 Number approximateSigmoid(const Number &x) {
-  // At the upper limit the power of two is infinite, and the result zero.
-  auto [mantissa, exponent] = splitExp((-x).clamp(-80, 89));
-  return x.like(1) / mantissa.mulAdd(twoTo(exponent), x.like(1));
+  // Halving both sides keeps the power of two finite until the result vanishes, at the upper limit.
+  auto [mantissa, exponent] = splitExp((-x).clamp(-80, 89.3));
+  return x.like(0.5) / mantissa.mulAdd(twoTo(exponent - 1), x.like(0.5));
 }
 
 Number approximateErf(const Number &x) {

@@ -10,7 +10,7 @@ namespace kiln {
 Number approximateExp(const Number &x);
 /// The same in fewer steps, for an `x` that is not above 0. Results below 2e-38 are 0.
 Number approximateExpOfNegative(const Number &x);
-/// 4 units in the last place. Results below 5e-39 are 0.
+/// 4 units in the last place. Results below 2.1e-39 are 0.
 Number approximateSigmoid(const Number &x);
 
 /// 8 units in the last place, and never beyond ±1.

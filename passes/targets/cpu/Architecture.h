@@ -29,6 +29,8 @@ public:
 
   /// The table of the target's widest instruction set.
   virtual llvm::ArrayRef<Microkernel> microkernels(TargetAttr target) const = 0;
+  /// The rows of a matmul whose arithmetic takes a core well longer than fetching the weights.
+  virtual int64_t rowsToHideWeights(TargetAttr target) const = 0;
   virtual bool convertsF16(TargetAttr target) const = 0;
   virtual bool roundsToBF16(TargetAttr target) const = 0;
 

@@ -4,14 +4,12 @@
 // scores never leave the first-level cache.
 
 #include "passes/graph/Views.h"
-#include "passes/targets/common/Approximations.h"
 #include "passes/targets/common/RowArithmetic.h"
 #include "passes/targets/cpu/KernelKinds.h"
 #include "passes/targets/cpu/Shuffles.h"
+#include "passes/targets/cpu/TileSoftmax.h"
 #include "passes/targets/cpu/Tiles.h"
 #include "passes/targets/cpu/VisibleKeys.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
 
 #include <numeric>
 
@@ -19,46 +17,6 @@ using namespace mlir;
 
 namespace kiln::cpu {
 namespace {
-
-Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
-  // Enough queries to repay packing the keys and values, and few enough for more threads.
-  constexpr int64_t kManyTiles = 32, kFewTiles = 2;
-  auto op = kernel.anchorAs<AttentionOp>();
-  Size queries = shapeOf(op).end()[-2], features = shapeOf(op).back();
-  Size length = shapeOf(op.getKey()).end()[-2], depth = shapeOf(op.getKey()).back();
-  // The kernel packs its own panels, in whole vectors of columns.
-  DType operands = dtypeOf(op.getKey());
-  auto usable = llvm::filter_to_vector(
-      microkernelsFor(operands, operands, dtypeOf(op), target), [&](auto *each) {
-        return each->sumsPerVector() == target.lanes(dtypeOf(op)) &&
-               mod(depth, each->stride()) == 0;
-      });
-  Candidates candidates;
-  for (const Microkernel *keys : usable)
-    for (const Microkernel *values : usable) {
-      if (keys->product.group != values->product.group)
-        continue;
-      double cycles = cyclesPerRow(*keys, length, depth) + cyclesPerRow(*values, features, length);
-      // The taller tile is cut down to the other's height, and then loads more for its work.
-      if (keys->rows != values->rows)
-        cycles *= 1.03;
-      auto add = [&](int64_t tiles, double price) {
-        candidates.push_back(
-            {AttentionAttr::get(target.getContext(), keys->name(), values->name(), tiles),
-             priceOf(price)});
-      };
-      add(kManyTiles, cycles);
-      // Long sequences have enough tasks anyway.
-      Size tasks = product(leading(shapeOf(op)));
-      if (lessOrEqual(4 * kManyTiles * keys->rows, queries) == 1)
-        add(2 * kManyTiles,
-            (tasks.estimate(1) >= 2 * kManyTiles * keys->rows * kWantedTasks ? 0.97 : 1.1) *
-                cycles);
-      if (less(kFewTiles * std::min(keys->rows, values->rows), queries) != 0)
-        add(kFewTiles, 1.25 * cycles);
-    }
-  return candidates;
-}
 
 /// A matrix in scratch memory, as panels of `width` columns. Where the microkernel takes pairs of
 /// halves, a pair is moved about as one `f32`, and two rows of the matrix are one here.
@@ -101,7 +59,7 @@ public:
     scores = allocateRows(keys.count * keys.width + std::max(unit, lanes));
     weights = group == 1 ? scores : allocateRows(floorDiv(scores.pitch, group));
     results = allocateRows(values.count * values.width, kept);
-    progress = task.allocate(kept * int64_t{kFields} * kRowLanes * byteWidth(dtype));
+    notes = task.allocate(kept * TileSoftmax::bytesFor(dtype));
     addresses = task.allocate(tiling.tallest * 8);
     runs = task.allocate(8);
     emitter.store(emitter.integer(0), runs, 0);
@@ -317,10 +275,7 @@ private:
       if (hasBlocks)
         scaleResults(tile.kept + i, [&](const Number &) { return emitter.zero(real); });
     });
-    if (hasBlocks) {
-      note(tile, kLargest, emitter.real(-INFINITY, real));
-      note(tile, kTotal, emitter.zero(real));
-    }
+    softmaxOf(tile).begin();
   }
 
   void attend(const Tile &tile) {
@@ -338,10 +293,10 @@ private:
   }
 
   void finish(const Tile &tile) {
-    Number givesZeros = arithmetic.number(emitter.holds(op.getSafe() ? 1 : equal(length, 0)));
-    note(tile, kFactor, rows::normalizer(noted(tile, kTotal), givesZeros));
+    TileSoftmax softmax = softmaxOf(tile);
+    softmax.finish(op.getSafe() ? 1 : equal(length, 0));
     forEachQuery(tile, [&](const Size &i, const Index &query) {
-      Number factor = noted(tile, kFactor, i);
+      Number factor = softmax.factorOf(i);
       emitter.vectorLoop(features, lanes, [&](const Size &column, const Lanes &part) {
         Value sum = arithmetic.load(dtype, rowOf(results, tile.kept + i), column, part);
         ElementEmitter(task, part)
@@ -350,132 +305,37 @@ private:
     });
   }
 
-  /// Goes through `count` keys for all the rows of a tile at once, so that their long chains of
-  /// steps overlap. `step` gives a row's next vector, and `combine` joins those of each row.
-  Number sweep(const Size &count, Combiner combiner, ArrayRef<Size> members,
-               function_ref<Number(size_t member, const Size &first, Value mask)> step,
-               function_ref<void(const Size &row, const Size &first, Number)> keep) {
-    auto combine = [&](const Number &a, const Number &b) {
-      // This maximum skips NaN, which takes one instruction and not four.
-      return combiner == Combiner::Sum ? a + b : (a < b).select(b, a);
-    };
-    auto pass = [&](const Size &first, Value mask, Emitter::Values soFar) {
-      // A row may be a member twice, so all are read before any is written.
-      auto next = llvm::map_to_vector(llvm::seq(members.size()),
-                                      [&](size_t i) { return step(i, first, mask); });
-      for (auto [row, x, own] : llvm::zip_equal(members, next, soFar)) {
-        keep(row, first, x);
-        own = combine(arithmetic.number(own), x);
-      }
-      return soFar;
-    };
-    Size whole = floorDiv(count, lanes), rest = mod(count, lanes);
-    Emitter::Values parts(members.size(),
-                          emitter.splat(arithmetic.identity(combiner, dtype), lanes));
-    // The first sweep fills the last vector up with keys that have no weight.
-    parts = emitter.loop(
-        combiner == Combiner::Sum ? ceilDiv(count, lanes) : whole, parts,
-        [&](const Size &i, ValueRange soFar) { return pass(i * lanes, nullptr, soFar); });
-    parts = emitter.loop(
-        combiner == Combiner::Sum ? 0 : less(0, rest), parts, [&](const Size &, ValueRange soFar) {
-          return pass(whole * lanes, emitter.holds(less(Emitter::laneNumber(lanes), rest)), soFar);
-        });
-    parts.resize(kRowLanes, parts.back());
-    return arithmetic.number(foldEach(emitter, parts, combine));
-  }
-
-  Number loadScores(const Size &row, const Size &first) {
-    Run run = runFrom(first, lanes);
-    return arithmetic.number(arithmetic.load(dtype, rowOf(scores, row), run.position, run.lanes));
-  }
-
-  void storeScores(const Size &row, const Size &first, Number x) {
-    Run run = runFrom(first, lanes);
-    arithmetic.store(dtype, x, rowOf(scores, row), run.position, run.lanes);
-  }
-
-  /// Ties of halves may round up, and NaN need not be kept, since the row's total has it.
-  void storeWeights(const Size &row, const Size &first, Number x) {
-    if (group == 1)
-      return storeScores(row, first, x);
-    Run run = runFrom(first, lanes);
-    emitter.store(
-        ((x.bits() + 0x8000) >> 16).convert<arith::TruncIOp>(arithmetic.memoryType(operandType)),
-        rowOf(weights, row), run.position, run.lanes);
-  }
-
-  Number expOfNegative(const Number &x) {
-    return dtype == DType::F32
-               ? approximateExpOfNegative(x)
-               : arithmetic.number(arithmetic.apply(Function::Exp, dtype, Value(x)));
-  }
-
   /// Turns the scores of `count` keys from `start` on into weights.
   void weigh(const Tile &tile, const Size &start, const Size &count) {
     SmallVector<int64_t> heights = tiling.heights();
-    auto members = llvm::map_to_vector(llvm::seq(heights.back()), [&](int64_t i) {
-      return i < heights.front() ? Size(i) : emitter.name(min(i, tile.height - 1), tiling.tallest);
-    });
-    auto at = llvm::map_to_vector(members, [&](const Size &i) { return queryIn(tile, i); });
-    auto score = [&](size_t i, const Size &first, Value mask) {
-      Number x = rows::score<Number>(op, loadScores(members[i], first), [&] {
+    SmallVector<TileSoftmax::Row> members;
+    SmallVector<Index> at;
+    for (int64_t i : llvm::seq(heights.back())) {
+      Size row = i < heights.front() ? i : emitter.name(min(i, tile.height - 1), tiling.tallest);
+      members.push_back({rowOf(scores, row), rowOf(weights, row)});
+      at.push_back(appended(queryIn(tile, row), Size::index("#key", length)));
+    }
+    TileSoftmax softmax = softmaxOf(tile);
+    softmax.weigh(members, count, [&](size_t i, const Size &first, Value mask, const Number &dot) {
+      return rows::score<Number>(op, dot, [&] {
         ElementEmitter elements(task, {lanes, "#key", start + first, mask});
-        return arithmetic.number(
-            elements.at(op.getBias(), appended(at[i], Size::index("#key", length))));
+        return arithmetic.number(elements.at(op.getBias(), at[i]));
       });
-      return mask ? arithmetic.number(mask).select(x, x.like(-INFINITY)) : x;
-    };
-    Number largest =
-        sweep(count, Combiner::Max, members, score, std::bind_front(&Attention::storeScores, this));
-    Number earlier = hasBlocks ? noted(tile, kLargest) : largest;
-    largest = (largest < earlier).select(earlier, largest);
-    Number base = rows::baseOf(largest);
-    note(tile, kFactor, base);
-    auto weight = [&](size_t i, const Size &first, Value) {
-      return expOfNegative(loadScores(members[i], first) - noted(tile, kFactor, members[i]));
-    };
-    Number total = sweep(count, Combiner::Sum, members, weight,
-                         std::bind_front(&Attention::storeWeights, this));
-    if (lanes < unit)
-      emitter.loop(tile.height, [&](const Size &i) {
-        Run rest = runFrom(count, unit);
+    });
+    emitter.loop(tile.height, [&](const Size &i) {
+      if (Run rest = runFrom(count, unit); lanes < unit)
         emitter.store(emitter.zero(arithmetic.memoryType(operandType)), rowOf(weights, i),
                       rest.position, rest.lanes);
-      });
-    if (hasBlocks) {
-      Number factor = expOfNegative(earlier - base);
-      total = noted(tile, kTotal).mulAdd(factor, total);
-      note(tile, kLargest, largest);
-      note(tile, kFactor, factor);
-      emitter.loop(tile.height, [&](const Size &i) {
-        Number own = noted(tile, kFactor, i);
-        scaleResults(tile.kept + i, [&](const Number &sum) { return sum * own; });
-      });
-    }
-    note(tile, kTotal, total);
+      if (hasBlocks)
+        scaleResults(tile.kept + i,
+                     [factor = softmax.factorOf(i)](const Number &sum) { return sum * factor; });
+    });
   }
 
-  /// What is noted of a tile's queries, each in a lane: the largest score so far, the total weight,
-  /// and whatever its row is about to be scaled or shifted by.
-  enum Field : uint8_t { kLargest, kTotal, kFactor, kFields };
-  static constexpr int64_t kRowLanes = 8;
-
-  Size placeOf(const Tile &tile, Field field) const {
-    return ((hasBlocks ? tile.number * int64_t{kFields} : 0) + int64_t{field}) * kRowLanes;
-  }
-
-  void note(const Tile &tile, Field field, Value value) {
-    Run run = runFrom(placeOf(tile, field), kRowLanes);
-    emitter.store(value, progress, run.position, run.lanes);
-  }
-
-  Number noted(const Tile &tile, Field field) {
-    Run run = runFrom(placeOf(tile, field), kRowLanes);
-    return arithmetic.number(arithmetic.load(dtype, progress, run.position, run.lanes));
-  }
-
-  Number noted(const Tile &tile, Field field, const Size &row) {
-    return arithmetic.number(arithmetic.load(dtype, progress, placeOf(tile, field) + row));
+  TileSoftmax softmaxOf(const Tile &tile) {
+    Value own =
+        emitter.advance(notes, (hasBlocks ? tile.number : 0) * TileSoftmax::bytesFor(dtype));
+    return {task, dtype, operandType, hasBlocks, own};
   }
 
   Task &task;
@@ -497,11 +357,11 @@ private:
   Index head;
   Size firstTile, tiles, firstKey, keyCount;
   Rows queryRows, scores, weights, results;
-  Value progress, addresses, runs, ranges;
+  Value notes, addresses, runs, ranges;
 };
 
 } // namespace
 
-const KernelKind kAttention{listSchedules, [](Task &task) { Attention(task).emit(); }};
+const KernelKind kAttention{attentionSchedules, [](Task &task) { Attention(task).emit(); }};
 
 } // namespace kiln::cpu

@@ -79,7 +79,7 @@ bool runsInBands(const exec::Link &link, TargetAttr target) {
   bool isWinograd =
       isa<FromWinogradOp>(link.next.anchor) || isa_and_present<ToWinogradOp>(link.first.anchor);
   int64_t handedOn = bytesOf(link.first.results[0].value.getType()).estimate();
-  bool leavesCache = isWinograd || handedOn >= target.getCacheBytes() / 2;
+  bool leavesCache = isWinograd || handedOn >= target.getCacheBytes() * 3 / 4;
   return pitch > 0 && rows->estimate() >= kFewestRows && leavesCache &&
          fitsBesideBands(sharedBytes(link.first) + sharedBytes(link.next), target) &&
          readsByRow(link.next, link.fed[0], pitch) && writesByRow(link.first, *rows, pitch);

@@ -6,13 +6,12 @@ kiln_tablegen(KilnCpuDialectTables Dialect.td
   Ops.h.inc -gen-op-decls  Ops.cpp.inc -gen-op-defs)
 
 kiln_library(KilnCpu
-  SOURCES Architecture.cpp AttentionKernel.cpp Bands.cpp Codegen.cpp Dialect.cpp KernelKinds.cpp
-          KernelLibrary.cpp Layout.cpp LoopKernel.cpp MatmulKernel.cpp MatmulOperands.cpp
+  SOURCES Architecture.cpp AttentionKernel.cpp AttentionSchedules.cpp Bands.cpp Codegen.cpp
+          Decoding.cpp DecodingKernels.cpp Dialect.cpp KernelKinds.cpp KernelLibrary.cpp
+          Layout.cpp LongLines.cpp LoopKernel.cpp MatmulKernel.cpp MatmulOperands.cpp
           MatmulSchedules.cpp Microkernel.cpp Nibbles.cpp Passes.cpp QuantizeKernel.cpp
-          ReduceKernel.cpp RowKernels.cpp ScanKernel.cpp ScatterKernel.cpp Selection.cpp SortKernels.cpp
-          Task.cpp Tiles.cpp TransposingKernel.cpp
-          Winograd.cpp WinogradKernels.cpp
-          Decoding.cpp DecodingKernels.cpp LongLines.cpp Shuffles.cpp VisibleKeys.cpp
-          x86/Microkernels.cpp x86/X86.cpp
+          ReduceKernel.cpp RowKernels.cpp ScanKernel.cpp ScatterKernel.cpp Selection.cpp
+          Shuffles.cpp SortKernels.cpp Task.cpp TileSoftmax.cpp Tiles.cpp TransposingKernel.cpp
+          VisibleKeys.cpp Winograd.cpp WinogradKernels.cpp x86/Microkernels.cpp x86/X86.cpp
   LINK KilnCodegen
   DEPENDS KilnCpuTables KilnCpuDialectTables)

@@ -137,17 +137,19 @@ def Cpu_FromWinogradOp
 def Cpu_AttendInPartsOp : Cpu_Op<"attend_in_parts", [], ["flops", "kernelName"]> {
   let summary = "A `kiln.attention` of few queries, with the keys shared out among parts";
   let description = [{
-    The operands are as for that op, with at least one dimension of heads, but each may have any float
-    dtype up to `f32`. Every `group` neighbouring heads have the same keys and values. The result is
-    `[batch..., L, P, E + 2]`: for each part the weighted sums, the largest score and the total weight.
+    The operands are as for that op, with at least one dimension of heads, but each may have any
+    float dtype up to `f32`. Every `group` neighbouring heads have the same keys and values. The
+    result is `[batch..., L, P, E + 2]`: for each part the weighted sums, the largest score and the
+    total weight.
 
-    ```mlir
+```mlir
     %3 = cpu.attend_in_parts %0, %1, %2 group 3 scale 0.5
         : (tensor<6x1x8xf32>, tensor<6x99x8xf16>, tensor<6x99x8xf16>) -> tensor<6x1x4x10xf32>
     ```
   }];
   let arguments = (ins Kiln_Tensor:$query, Kiln_Tensor:$key, Kiln_Tensor:$value,
-                       Optional<Kiln_Tensor>:$bias, I64Attr:$group, F64Attr:$scale, UnitAttr:$hides);
+                       Optional<Kiln_Tensor>:$bias, I64Attr:$group, F64Attr:$scale,
+                       UnitAttr:$hides);
   let assemblyFormat = "$query `,` $key `,` $value (`bias` $bias^)? (`hides` $hides^)? "
                        "`group` $group `scale` $scale" # types;
   let extraClassDeclaration = [{
@@ -157,8 +159,10 @@ def Cpu_AttendInPartsOp : Cpu_Op<"attend_in_parts", [], ["flops", "kernelName"]>
 }
 
 def Cpu_JoinPartsOp : Cpu_Op<"join_parts", [Kiln_TakesEpilogue], ["rereads"]> {
-  let summary = "Finishes a `cpu.attend_in_parts`. Where `safe` holds, a query with no weights gets zeros";
+  let summary = "Finishes a `cpu.attend_in_parts`";
   let description = [{
+    Where `safe` holds, a query with no weights gets zeros.
+
     ```mlir
     %4 = cpu.join_parts %3 safe <1> : (tensor<6x1x4x10xf32>) -> tensor<6x1x8xf32>
     ```

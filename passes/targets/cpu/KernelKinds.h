@@ -30,6 +30,7 @@ Candidates lastDimensionSchedules(const Kernel &kernel, TargetAttr target);
 Candidates transposingSchedules(const Kernel &kernel, TargetAttr target);
 void emitTransposing(Task &task);
 
+Candidates attentionSchedules(const Kernel &kernel, TargetAttr target);
 Candidates matmulSchedules(const Kernel &kernel, TargetAttr target);
 /// A matmul reads memory directly: its rhs as it lies, and its lhs through simple views.
 mlir::OpOperand &matmulUseInMemory(mlir::OpOperand &operand);

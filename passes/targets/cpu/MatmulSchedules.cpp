@@ -12,9 +12,6 @@ namespace {
 /// A shorter task is not worth handing out. A step is one row of a panel against one tile.
 constexpr int64_t kLeastSteps = 1024;
 constexpr int64_t kNearBytes = int64_t{20} * 1024;
-/// Threads that share out the rows each keep to their own from kernel to kernel, and so pass less
-/// between their caches. But each reads all the weights, which fewer rows than this cannot hide.
-constexpr int64_t kHalvedFrom = 32;
 /// What a price gains by straying from the blocking that the rules below give.
 constexpr double kStrayed = 1.03;
 constexpr double kWidenedInPairs = 0.95;
@@ -45,7 +42,10 @@ class Blocking {
 public:
   Blocking(exec::RowMatmulOp op, const Microkernel &microkernel, TargetAttr target)
       : microkernel(microkernel), context(target.getContext()), isExpanded(op.expansion()),
-        lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]),
+        // Threads that share out the rows each keep to their own from kernel to kernel, and so pass
+        // less between their caches. But each reads all the weights.
+        halvedFrom(2 * architectureOf(target).rowsToHideWeights(target)), lhs(shapeOf(op.getLhs())),
+        depth(lhs[2] * lhs[3]),
         steps(std::max<int64_t>(guess(depth) / microkernel.product.group, 1)),
         panels(ceilDiv(shapeOf(op).back(), microkernel.columns)),
         tiles(ceilDiv(lhs[1], microkernel.rows)),
@@ -86,12 +86,13 @@ private:
         context, microkernel.name(),
         std::max<int64_t>(std::min(depthBlock, depth.constant().value_or(depthBlock)), 1),
         unrollFor(lhs[3], microkernel), group, most, least,
-        lhs[0] == 1 && !isExpanded ? kHalvedFrom : 0);
+        lhs[0] == 1 && !isExpanded ? halvedFrom : 0);
   }
 
   const Microkernel &microkernel;
   MLIRContext *context;
   bool isExpanded;
+  int64_t halvedFrom;
   Shape lhs;
   Size depth;
   int64_t steps;

@@ -4,7 +4,8 @@
 //
 // Rates are the peak, less a fifth of a multiply-add for each load. The panel's loads come from
 // further away than the rows', and count double. For bytes and halves, 6x64 has measured a
-// little better than that gives.
+// little better than that gives. AVX-512's 8x16 has a load for each product, and measures far
+// worse.
 
 #include "passes/targets/cpu/x86/Microkernels.h"
 
@@ -110,7 +111,7 @@ llvm::ArrayRef<Microkernel> avx512Microkernels() {
       {kFloats, 6, 64, 1, 16, 28.487, ""},
       {kFloats, 8, 48, 1, 16, 28.529, ""},
       {kFloats, 8, 32, 1, 16, 27.706, ""},
-      {kFloats, 8, 16, 1, 16, 25.498, ""},
+      {kFloats, 8, 16, 1, 16, 21.0, ""},
       {kFloats, 8, 1, 16, 16, 18.0, ""},
       {kWords, 6, 64, 1, 16, 37.98, "avx512bw"},
       {kWords, 8, 48, 1, 16, 38.04, "avx512bw"},
@@ -119,7 +120,7 @@ llvm::ArrayRef<Microkernel> avx512Microkernels() {
       {kBytes, 6, 64, 1, 16, 114.5, "avx512vnni"},
       {kBytes, 8, 48, 1, 16, 114.12, "avx512vnni"},
       {kBytes, 8, 32, 1, 16, 110.82, "avx512vnni"},
-      {kBytes, 8, 16, 1, 16, 101.99, "avx512vnni"},
+      {kBytes, 8, 16, 1, 16, 84.0, "avx512vnni"},
       {kHalves, 6, 64, 1, 16, 57.25, "avx512bf16"},
       {kHalves, 8, 48, 1, 16, 57.06, "avx512bf16"},
       {kHalves, 8, 32, 1, 16, 55.41, "avx512bf16"},

@@ -103,6 +103,11 @@ public:
                                  : sse2Microkernels();
   }
 
+  /// One of AMD's cores can draw several times as much from memory as one of a Xeon's.
+  int64_t rowsToHideWeights(TargetAttr target) const override {
+    return target.getTuning().starts_with("znver") ? 16 : 128;
+  }
+
   bool convertsF16(TargetAttr target) const override { return target.has("f16c"); }
 
   /// This takes subnormal numbers for 0. So does the product, and only code that has that keeps the
