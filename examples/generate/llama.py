@@ -50,7 +50,7 @@ class Attention(nn.Module):
             self.register_buffer(name, empty, persistent=False)
 
     def by_head(self, x: Tensor) -> Tensor:
-        return x.unflatten(1, (-1, self.depth)).transpose(0, 1)
+        return torch.unflatten(x, 1, (-1, self.depth)).transpose(0, 1)
 
     def forward(self, x: Tensor, cos: Tensor, sin: Tensor, visible: Tensor) -> Tensor:
         count, end = visible.shape

@@ -55,9 +55,7 @@ public:
                          byteWidth(dtypeOf(op.getRhs())) <=
                      target.getCacheBytes() / 2),
         mostTiles(staysInCache ? std::max<int64_t>(8, kLeastSteps / steps / guess(panels)) : 48),
-        // Nibbles that are expanded for one tile should not leave the first-level cache.
-        slab((isExpanded && tiles == 1 ? kNearBytes : target.getCacheBytes() / 8) /
-             (microkernel.columns * byteWidth(microkernel.product.right))) {}
+        slab(slabBytes(target) / (microkernel.columns * byteWidth(microkernel.product.right))) {}
 
   MatmulAttr preferred() const { return with(slab, mostTiles, groupSize(slab)); }
 
@@ -70,6 +68,16 @@ public:
   }
 
 private:
+  int64_t slabBytes(TargetAttr target) const {
+    // Nibbles that are expanded for one tile should not leave the first-level cache.
+    if (isExpanded && tiles == 1)
+      return kNearBytes;
+    // A thread's last slab prefetches one in vain, which only many tiles can hide.
+    constexpr int64_t kBytesForTile = int64_t{16} * 1024;
+    int64_t most = target.getCacheBytes() / 8;
+    return staysInCache || tiles == 1 ? most : std::min(most, guess(tiles) * kBytesForTile);
+  }
+
   /// Shallow panels are taken several at a time, as many as make up a slab.
   int64_t groupSize(int64_t depthBlock) const {
     if (!panels.isConstant() || !depth.isConstant() || guess(depth) > depthBlock)
