@@ -19,7 +19,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def compile_published(precision: str) -> kiln.Model:
     published = transformers.AutoModel.from_pretrained(MODEL, dtype=torch.float32)
-    module = Llama(Shape(), cache=torch.float32 if precision == "fp32" else torch.float16)
+    module = Llama(Shape(), cache=torch.float32 if precision == "original" else torch.float16)
     module.load_state_dict(published.state_dict())
     warnings.simplefilter("ignore")
     script = torch.jit.script(module.eval())
@@ -40,7 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("question", nargs="?", default="Why is the sky blue?")
     parser.add_argument(
-        "--precision", default="fp32", choices=["fp32", "fp16", "bf16", "int8", "int4"]
+        "--precision", default="original", choices=["original", "fp16", "bf16", "int8", "int4"]
     )
     parser.add_argument("--tokens", type=int, default=100, help="the most to make")
     options = parser.parse_args()
