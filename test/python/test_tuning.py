@@ -31,9 +31,12 @@ def test_a_slow_schedule_is_replaced(tmp_path):
     entry = {"name": "softmax_0", "schedule": "#cpu.vectors<lanes = 1>"}
     slow.write_text(json.dumps({"kernels": [entry]}))
     flags = ["--schedules", slow, "--tune=1", "--save-schedules", kept]
-    compiled = check(lambda x: x.softmax(1), torch.randn(64, 960), flags=flags)
-    assert "and kept 1, which save" in compiled.log
+    tuned = check(lambda x: x.softmax(1), torch.randn(64, 960), flags=flags)
+    assert "and kept 1, which save" in tuned.log
     assert json.loads(kept.read_text())["kernels"][0]["schedule"] != entry["schedule"]
+    source, again = tuned.path.with_suffix(".pt"), tmp_path / "again"
+    run_tool("kiln-compile", source, "--input=in0:64,960", "--schedules", kept, "-o", again)
+    assert again.read_bytes() == tuned.path.read_bytes()
 
 
 def test_named_sizes_come_from_an_example_or_are_told(tmp_path):

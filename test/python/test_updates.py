@@ -1,5 +1,6 @@
 """Writes to state, inputs and loop-carried tensors happen in place, and can be taken back."""
 
+import re
 import time
 
 import kiln
@@ -209,3 +210,14 @@ def test_a_failed_call_leaves_its_input():
     assert not cache.any()
     assert fast(cache, at, at).all()
     assert cache.sum() == 8
+
+
+def test_a_cache_that_is_returned_longer_is_copied_once():
+    def step(query, cache, new):
+        cache = torch.cat([cache, new], 2)
+        keys = cache.repeat_interleave(3, 1)
+        return nn.functional.scaled_dot_product_attention(query, keys, keys), cache
+
+    inputs = torch.randn(1, 6, 1, 16), torch.randn(1, 2, 999, 16), torch.randn(1, 2, 1, 16)
+    text = compile_program(step, *inputs, flags=["--emit=exec"]).path.read_text()
+    assert len(re.findall(r"exec.dispatch .*-> .*x1000x", text)) == 1
