@@ -73,10 +73,7 @@ if(KILN_BUILD_COMPILER)
     FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td
     PATTERN CMakeFiles EXCLUDE PATTERN operators EXCLUDE)
 
-  file(STRINGS ${KILN_TORCH_INCLUDE_DIR}/torch/headeronly/version.h torch_version
-    REGEX "\"[0-9]+\\.[0-9]+\\.[0-9]+")
-  string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" torch_version "${torch_version}")
-  file(CONFIGURE OUTPUT torch-version.txt CONTENT "${torch_version}\n")
+  file(CONFIGURE OUTPUT torch-version.txt CONTENT "${KILN_TORCH_VERSION}\n")
   install(FILES ${PROJECT_BINARY_DIR}/torch-version.txt
     DESTINATION ${private_libraries} COMPONENT compiler)
 

@@ -30,6 +30,11 @@ find_library(KILN_C10_LIBRARY c10 PATHS "${torch_root}/lib" NO_DEFAULT_PATH REQU
 cmake_path(GET KILN_TORCH_CPU_LIBRARY PARENT_PATH KILN_TORCH_LIBRARY_DIR)
 set(KILN_TORCH_LIBRARY_DIR ${KILN_TORCH_LIBRARY_DIR} CACHE INTERNAL "")
 
+file(STRINGS ${KILN_TORCH_INCLUDE_DIR}/torch/headeronly/version.h torch_version
+  REGEX "\"[0-9]+\\.[0-9]+\\.[0-9]+")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" torch_version "${torch_version}")
+set(KILN_TORCH_VERSION ${torch_version} CACHE INTERNAL "")
+
 add_library(Kiln::Torch INTERFACE IMPORTED GLOBAL)
 target_include_directories(Kiln::Torch SYSTEM INTERFACE
   "${KILN_TORCH_INCLUDE_DIR}" "${KILN_TORCH_INCLUDE_DIR}/torch/csrc/api/include")

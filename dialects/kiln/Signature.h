@@ -20,6 +20,12 @@ inline constexpr llvm::StringLiteral kWrites = "kiln.writes";
 /// with a `kind` (`tuple`, `list` or `dict`), `items`, and for a dict or a named tuple `keys`.
 inline constexpr llvm::StringLiteral kNesting = "kiln.nesting";
 
+/// On a method: the names of the model's arguments that can be given by position.
+inline constexpr llvm::StringLiteral kArguments = "kiln.arguments";
+/// On a method: a dictionary from the path of an argument that is no input to the value that it was
+/// fixed as, a string such as `2.5` or `None`.
+inline constexpr llvm::StringLiteral kFixed = "kiln.fixed";
+
 /// On the module: a dictionary from a named size to `array<i64: MIN, MAX>`.
 inline constexpr llvm::StringLiteral kBounds = "kiln.bounds";
 

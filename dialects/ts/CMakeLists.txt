@@ -25,6 +25,7 @@ kiln_library(KilnOperators
     expansion/Writers.cpp
     operators/Activations.cpp
     operators/Arithmetic.cpp
+    operators/Assertions.cpp
     operators/Attention.cpp
     operators/Bessel.cpp
     operators/Composites.cpp
@@ -32,6 +33,7 @@ kiln_library(KilnOperators
     operators/Conversions.cpp
     operators/Convolutions.cpp
     operators/Counting.cpp
+    operators/DecomposedQuantization.cpp
     operators/Diagonals.cpp
     operators/Differences.cpp
     operators/Einsum.cpp

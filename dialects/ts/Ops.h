@@ -21,6 +21,9 @@ inline constexpr llvm::StringLiteral kDefaultDType = "ts.default_dtype";
 /// On a `kiln.param`: PyTorch does not hold it contiguously, so `reshape` may copy it.
 inline constexpr llvm::StringLiteral kStrided = "ts.strided";
 
+/// On a `kiln.param`: the name of another whose elements are partly the same memory in PyTorch.
+inline constexpr llvm::StringLiteral kOverlaps = "ts.overlaps";
+
 /// The default dtype of the module that holds `op`, or is `op`.
 DType defaultDTypeOf(mlir::Operation *op);
 

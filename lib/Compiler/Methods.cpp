@@ -94,6 +94,22 @@ void describeInputs(exec::ProgramOp method, manifest::MethodT &result) {
   }
 }
 
+void describeFixedArguments(exec::ProgramOp method, manifest::MethodT &result) {
+  auto arguments = method->getAttrOfType<ArrayAttr>(signature::kArguments);
+  auto constants = method->getAttrOfType<DictionaryAttr>(signature::kFixed);
+  if (!arguments || !constants)
+    return;
+  for (Attribute argument : arguments)
+    if (auto name = dyn_cast<StringAttr>(argument))
+      result.arguments.push_back(name.str());
+  for (NamedAttribute constant : constants)
+    if (auto value = dyn_cast<StringAttr>(constant.getValue())) {
+      auto &fixed = result.fixed.emplace_back(std::make_unique<manifest::FixedT>());
+      fixed->path = constant.getName().str();
+      fixed->value = value.str();
+    }
+}
+
 } // namespace
 
 std::unique_ptr<manifest::MethodT> describeMethod(exec::ProgramOp method) {
@@ -101,6 +117,7 @@ std::unique_ptr<manifest::MethodT> describeMethod(exec::ProgramOp method) {
   result->name = method.getName();
   result->symbol = method->getAttrOfType<StringAttr>(program::kEntry).str();
   describeInputs(method, *result);
+  describeFixedArguments(method, *result);
   for (auto [index, type] : llvm::enumerate(method.getResultTypes())) {
     if (auto input = method.getResultAttrOfType<IntegerAttr>(index, signature::kWrites))
       result->inputs[input.getInt()]->written = true;

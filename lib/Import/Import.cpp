@@ -2,10 +2,11 @@
 
 #include "dialects/kiln/Version.h"
 #include "dialects/ts/Ops.h"
-#include "lib/Import/Describe.h"
+#include "lib/Import/Error.h"
+#include "lib/Import/Export/Export.h"
 #include "lib/Import/IRFile.h"
+#include "lib/Import/LibTorch.h"
 #include "lib/Import/ModuleOptions.h"
-#include "lib/Import/Translator.h"
 #include "lib/Support/Progress.h"
 
 #include "mlir/IR/Verifier.h"
@@ -32,30 +33,24 @@ ModelFile openModel(StringRef path) {
   return {std::move(*contents), *format};
 }
 
-TorchModel loadTorchScript(StringRef path, ModelFile file) {
+const LibTorch &readerOfScript(StringRef path, ModelFile &file) {
   if (file.format == ModelFormat::IR)
-    throw ImportError("'" + path + "' is text or MLIR bytecode, not TorchScript; save the model " +
-                      "with torch.jit.trace or torch.jit.script");
+    throw ImportError("'" + path + "' is text or MLIR bytecode, not a model; save the model " +
+                      "with torch.export.save or torch.jit.save");
   if (!llvm::sys::fs::is_regular_file(path))
     throw ImportError("TorchScript cannot be read from a pipe; give the file's name");
   // LibTorch reads its own copy, so the mapping would only double the memory in use.
   file.contents.reset();
-  return {path, file.format};
+  return LibTorch::load("reading TorchScript");
 }
 
 OwningOpRef<ModuleOp> importFile(StringRef path, ModelFile file, const ImportOptions &options,
                                  MLIRContext &context) {
-  TorchModel model = loadTorchScript(path, std::move(file));
-  reportStep("translating the model");
-  auto [module, isTraced] = translate(model, bindMethods(model, options, context),
-                                      FileLineColLoc::get(&context, path, 0, 0));
+  OwningOpRef<ModuleOp> module =
+      file.format == ModelFormat::Export
+          ? pt2::Export(std::move(file.contents), options, context).import()
+          : readerOfScript(path, file).importScript(path, file.format, options, context);
   stampVersion(*module);
-  throwIf(recordOptions(*module, options));
-  if (std::vector<std::string> names = namedSizes(*module); isTraced && !names.empty())
-    emitRemark(UnknownLoc::get(&context))
-        << "the model was traced, and a trace bakes in any Python branch or loop on a size; check "
-           "the results against the original model at other values of "
-        << llvm::join(names, ", ");
   return succeeded(verify(*module)) ? std::move(module) : nullptr;
 }
 
@@ -63,7 +58,7 @@ OwningOpRef<ModuleOp> loadIR(StringRef path, ModelFile file, const ImportOptions
                              MLIRContext &context) {
   OwningOpRef<ModuleOp> module = readIR(std::move(file.contents), context);
   if (!module)
-    throw ImportError("'" + path + "' is neither TorchScript nor valid Kiln IR");
+    throw ImportError("'" + path + "' is neither a model nor valid Kiln IR");
   if (module->getOps<FunctionOpInterface>().empty())
     throw ImportError("'" + path + "' has no method to compile");
   if (!options.methods.empty() ||
@@ -77,8 +72,7 @@ OwningOpRef<ModuleOp> loadIR(StringRef path, ModelFile file, const ImportOptions
 /// A line that starts with `note: ` becomes a note.
 void report(const std::exception &error, MLIRContext &context) {
   const auto *own = dynamic_cast<const ImportError *>(&error);
-  std::string text = messageOf(error);
-  auto [message, note] = StringRef(text).split("\nnote: ");
+  auto [message, note] = StringRef(error.what()).split("\nnote: ");
   InFlightDiagnostic diagnostic = emitError(
       own && own->location ? Location(own->location) : UnknownLoc::get(&context), message.str());
   if (!note.empty())
@@ -112,11 +106,13 @@ OwningOpRef<ModuleOp> loadModel(StringRef path, const ImportOptions &options,
   });
 }
 
-LogicalResult describeModel(StringRef path, function_ref<bool(StringRef)> isSupported,
-                            MLIRContext &context, raw_ostream &out) {
+LogicalResult describeModel(StringRef path, MLIRContext &context, raw_ostream &out) {
   return success(reportingErrors<bool>(context, [&] {
-    describe(loadTorchScript(path, openModel(path)), FileLineColLoc::get(&context, path, 0, 0),
-             isSupported, out);
+    ModelFile file = openModel(path);
+    if (file.format == ModelFormat::Export)
+      pt2::Export(std::move(file.contents), {}, context).describe(out);
+    else
+      readerOfScript(path, file).describeScript(path, file.format, context, out);
     return true;
   }));
 }

@@ -8,19 +8,19 @@
 
 namespace kiln {
 
-/// Imports a TorchScript file. Parameters point at the loaded storage, which `context` keeps alive.
+/// Imports a TorchScript or torch.export file. Parameters point at the loaded storage, which
+/// `context` keeps alive.
 mlir::OwningOpRef<mlir::ModuleOp> importModel(llvm::StringRef path, const ImportOptions &options,
                                               mlir::MLIRContext &context);
 
-/// Reads TorchScript, or text or bytecode IR; `-` is IR on standard input. Saved IR has its
+/// Reads such a file, or text or bytecode IR; `-` is IR on standard input. Saved IR has its
 /// signature already, so of `options` only the bounds may be set.
 mlir::OwningOpRef<mlir::ModuleOp> loadModel(llvm::StringRef path, const ImportOptions &options,
                                             mlir::MLIRContext &context);
 
-/// Prints a TorchScript file's methods, their arguments, the operators that `isSupported` denies,
-/// and a command that compiles it.
-mlir::LogicalResult describeModel(llvm::StringRef path,
-                                  llvm::function_ref<bool(llvm::StringRef)> isSupported,
-                                  mlir::MLIRContext &context, llvm::raw_ostream &out);
+/// Prints a file's methods, their arguments, the operators that Kiln lacks, and a command that
+/// compiles it.
+mlir::LogicalResult describeModel(llvm::StringRef path, mlir::MLIRContext &context,
+                                  llvm::raw_ostream &out);
 
 } // namespace kiln

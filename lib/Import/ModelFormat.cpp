@@ -15,23 +15,24 @@ namespace kiln {
 namespace {
 
 constexpr llvm::StringLiteral kHowToSave =
-    "torch.jit.trace(model.eval(), inputs).save(path), or torch.jit.script(model).save(path)";
+    "torch.export.save(torch.export.export(model.eval(), inputs), path), or "
+    "torch.jit.trace(model.eval(), inputs).save(path)";
 constexpr llvm::StringLiteral kFetchAgain = "; download or save it again";
 
-llvm::Error notTorchScript(const llvm::Twine &what, const llvm::Twine &firstStep) {
-  return createStringError("is " + what + ", not TorchScript; " + firstStep + " and save it with " +
-                           kHowToSave);
+llvm::Error notAProgram(const llvm::Twine &what, const llvm::Twine &firstStep) {
+  return createStringError("is " + what + ", not TorchScript or a torch.export program; " +
+                           firstStep + " and save it with " + kHowToSave);
 }
 
 llvm::Error onlyWeights(StringRef what) {
-  return notTorchScript(what + ", which holds weights but no code",
-                        "load the weights into their model");
+  return notAProgram(what + ", which holds weights but no code",
+                     "load the weights into their model");
 }
 
 llvm::Error explainPickle(StringRef pickle) {
   if (pickle.contains("_forward_hooks"))
-    return notTorchScript("a pickled module from torch.save(model)",
-                          "read it with torch.load(path, weights_only=False)");
+    return notAProgram("a pickled module from torch.save(model)",
+                       "read it with torch.load(path, weights_only=False)");
   return onlyWeights("a state_dict or checkpoint from torch.save");
 }
 
@@ -62,8 +63,8 @@ llvm::Expected<ModelFormat> identifyArchive(StringRef contents) {
                                  "' does not match" + kFetchAgain);
     return ModelFormat::TorchScriptZip;
   }
-  if (hasSuffix("archive_format") || hasSuffix("serialized_exported_program.json"))
-    return notTorchScript("a torch.export program (.pt2)", "take the original model");
+  if (find("archive_format") || hasSuffix("serialized_exported_program.json"))
+    return ModelFormat::Export;
   if (const ZipEntry *pickle = find("data.pkl"))
     return explainPickle(readStart(*pickle, size_t{1} << 20));
   if (find("model.json"))
@@ -71,7 +72,7 @@ llvm::Expected<ModelFormat> identifyArchive(StringRef contents) {
                              "reads; load and save it with PyTorch 1.3");
   if (hasSuffix(".npy"))
     return onlyWeights("a NumPy .npz file");
-  return createStringError("is a zip archive with no TorchScript model at its top; if the model "
+  return createStringError("is a zip archive with no model at its top; if the model "
                            "is inside, unpack it first");
 }
 
@@ -132,7 +133,7 @@ llvm::Expected<ModelFormat> identifyModel(StringRef contents) {
   }
 
   if (StringRef model = foreignModelIn(contents); !model.empty())
-    return notTorchScript(model, "take the model in PyTorch");
+    return notAProgram(model, "take the model in PyTorch");
   if (contents.substr(257).starts_with("ustar") && !isText(contents))
     return createStringError("is a tar archive; if the model is inside, unpack it first");
   if (contents.starts_with("\x1f\x8b"))

@@ -1,4 +1,4 @@
-// Runs a TorchScript file in LibTorch, to check a compiled model against. Failures are thrown.
+// A model as LibTorch runs it, to check a compiled one against. Failures are thrown.
 #pragma once
 
 #include "lib/Import/ImportOptions.h"
@@ -12,35 +12,30 @@ namespace kiln {
 /// Methods and their inputs are numbered as in the artifact that the same options give.
 class Reference {
 public:
-  Reference(llvm::StringRef path, const ImportOptions &options, mlir::MLIRContext &context);
-  ~Reference();
+  virtual ~Reference() = default;
 
   /// Gives each output to `receive`, depth first, and then each input as the call left it.
-  void run(size_t method, llvm::ArrayRef<runtime::TensorView> inputs,
-           llvm::function_ref<void(const runtime::TensorView &)> receive);
+  virtual void run(size_t method, llvm::ArrayRef<runtime::TensorView> inputs,
+                   llvm::function_ref<void(const runtime::TensorView &)> receive) = 0;
 
   /// Whether a trace left Python scalars as 0-dim tensors, which LibTorch promotes otherwise than
   /// the traced program did.
-  bool hasTracedScalars(size_t method) const;
+  virtual bool hasTracedScalars(size_t method) const { return false; }
 
   /// Whether a method picks elements by rank, where LibTorch leaves the order of equal ones open.
-  bool breaksTies(size_t method) const;
+  virtual bool breaksTies(size_t method) const = 0;
   /// Whether a method loops until a tensor's values say so, which on some inputs is never.
-  bool loopsOnValues(size_t method) const;
+  virtual bool loopsOnValues(size_t method) const = 0;
 
   /// Moves each parameter, and from now on each float input, by a few rounding errors. The two
   /// directions, 1 and -1, are opposite.
-  void nudge(int direction);
+  virtual void nudge(int direction) = 0;
 
   /// Before any run, makes a method return the tensors that its submodules return, in the order in
   /// which they finish. Gives the path of each one's module. Calls in branches and loops are left.
-  std::vector<std::string> exposeSubmodules(size_t method);
+  virtual std::vector<std::string> exposeSubmodules(size_t method) = 0;
   /// The model as it now is, in the `ts` dialect.
-  mlir::OwningOpRef<mlir::ModuleOp> import() const;
-
-private:
-  struct Loaded;
-  std::unique_ptr<Loaded> loaded;
+  virtual mlir::OwningOpRef<mlir::ModuleOp> import() const = 0;
 };
 
 } // namespace kiln

@@ -1,5 +1,7 @@
 #include "lib/Plugin/Annotations.h"
 
+#include "lib/Plugin/Schema.h"
+
 #include "llvm/Support/Regex.h"
 
 using llvm::StringRef;
@@ -7,34 +9,10 @@ using llvm::StringRef;
 namespace kiln {
 namespace {
 
-/// Takes a list such as `(a, b(c, d))` from the front of `text`, and returns its items.
-llvm::SmallVector<StringRef> takeList(StringRef &text) {
-  llvm::SmallVector<StringRef> items;
-  int depth = 0;
-  char quote = 0;
-  size_t at = 0;
-  for (size_t start = 1; at < text.size() && (at == 0 || depth > 0); ++at) {
-    char character = text[at];
-    if (quote || character == '"' || character == '\'') {
-      at += character == '\\';
-      quote = !quote ? character : character == quote ? '\0' : quote;
-      continue;
-    }
-    depth += StringRef("([").contains(character) - StringRef(")]").contains(character);
-    if (depth == 0 || (depth == 1 && character == ',')) {
-      // Neither the `*` before keyword arguments nor a default value says anything.
-      StringRef item = text.slice(std::exchange(start, at + 1), at).split('=').first.trim();
-      if (!item.empty() && item != "*")
-        items.push_back(item);
-    }
-  }
-  text = text.substr(at).trim();
-  return items;
-}
-
 /// An argument or a result.
 struct Formal {
-  explicit Formal(StringRef text) {
+  explicit Formal(const Schema::Formal &formal) {
+    StringRef text = formal.declaration;
     static const llvm::Regex kAnnotatedTensor(R"(^Tensor[ ?]*(\(([^)]*)\)|!)(.*)$)");
     llvm::SmallVector<StringRef> parts;
     bool isTensor = kAnnotatedTensor.match(text, &parts);
@@ -51,12 +29,10 @@ struct Formal {
 
 } // namespace
 
-Annotations annotationsOf(StringRef schema) {
-  StringRef rest = schema.substr(schema.find('('));
-  auto arguments = llvm::to_vector_of<Formal>(takeList(rest));
-  rest = rest.substr(rest.find('>') + 1).trim();
-  auto results =
-      llvm::to_vector_of<Formal>(rest.starts_with('(') ? takeList(rest) : llvm::SmallVector{rest});
+Annotations annotationsOf(StringRef text) {
+  Schema schema(text);
+  auto arguments = llvm::to_vector_of<Formal>(schema.arguments);
+  auto results = llvm::to_vector_of<Formal>(schema.results);
 
   Annotations found;
   ts::Writer &writer = found.writer;

@@ -14,7 +14,7 @@ struct Annotations {
   bool returnsAlias = false;
 };
 
-/// `schema` is in PyTorch's notation. LibTorch parses it too, but not every tool has LibTorch.
-Annotations annotationsOf(llvm::StringRef schema);
+/// `text` is a schema in PyTorch's notation.
+Annotations annotationsOf(llvm::StringRef text);
 
 } // namespace kiln

@@ -1,3 +1,3 @@
 configure_file(version.h.in ${PROJECT_BINARY_DIR}/kiln/version.h)
 
-kiln_library(KilnPlugin SOURCES Annotations.cpp Plugins.cpp LINK KilnOperators KilnSupport)
+kiln_library(KilnPlugin SOURCES Annotations.cpp Plugins.cpp Schema.cpp LINK KilnOperators KilnSupport)

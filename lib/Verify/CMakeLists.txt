@@ -1,3 +1,3 @@
 kiln_library(KilnVerify SOURCES Comparison.cpp Example.cpp Exploration.cpp Series.cpp Verify.cpp
-  LINK KilnCompiler KilnImport)
+  LINK KilnCompiler KilnReaders)
 target_link_libraries(KilnVerify PRIVATE KilnTensorFiles)

@@ -1,5 +1,7 @@
 #include "lib/Verify/Comparison.h"
 
+#include "lib/Import/LibTorch.h"
+
 using namespace mlir;
 
 namespace kiln::verify {
@@ -22,7 +24,7 @@ Tensors lastResultsOf(Model &model, ArrayRef<Call> calls) {
 } // namespace
 
 std::unique_ptr<Reference> Subject::load() const {
-  return std::make_unique<Reference>(path, importOptions, context);
+  return LibTorch::load("comparing with LibTorch").reference(path, importOptions, context);
 }
 
 double Subject::boundFor(const HostTensor &expected) const {

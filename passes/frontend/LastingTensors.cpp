@@ -23,6 +23,9 @@ LastingTensors::LastingTensors(ModuleOp module) : module(module), symbols(module
     if (!isFirst)
       share(holder, other->second);
   }
+  for (ParamOp param : module.getOps<ParamOp>())
+    if (auto other = param->getAttrOfType<StringAttr>(kOverlaps))
+      shared[param.getSymNameAttr()] = other;
 }
 
 void LastingTensors::share(Holder a, Holder b) {

@@ -1,1 +1,2 @@
 kiln_tool(kiln-compile SOURCES Main.cpp LINK KilnVerify)
+add_dependencies(kiln-compile KilnImport)

@@ -53,7 +53,8 @@ int main(int argc, char **argv) {
   if (llvm::Error error = plugins.load(argc, argv))
     return kiln::reportBadInput(toString(std::move(error)));
   kiln::parseCommandLine(
-      argc, argv, category, "Compiles a TorchScript file, or Kiln's IR, to native code\n",
+      argc, argv, category,
+      "Compiles a TorchScript or torch.export file, or Kiln's IR, to native code\n",
       "kiln-compile bert.pt --input input_ids:1,128:i64 --input mask:1,128:i64 -o bert.kiln");
 
   Job job{.model = model, .output = output, .verifies = verify};

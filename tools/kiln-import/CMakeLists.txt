@@ -1,2 +1,3 @@
 add_executable(kiln-import Main.cpp)
-target_link_libraries(kiln-import PRIVATE KilnImport KilnOperators)
+target_link_libraries(kiln-import PRIVATE KilnReaders)
+add_dependencies(kiln-import KilnImport)

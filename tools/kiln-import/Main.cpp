@@ -1,5 +1,4 @@
 #include "dialects/kiln/Diagnostics.h"
-#include "dialects/ts/Support.h"
 #include "lib/Import/IRFile.h"
 #include "lib/Import/Import.h"
 #include "lib/Plugin/Plugins.h"
@@ -29,7 +28,8 @@ int main(int argc, char **argv) {
   if (llvm::Error error = plugins.load(argc, argv))
     return kiln::reportBadInput(llvm::toString(std::move(error)));
   kiln::parseCommandLine(
-      argc, argv, category, "Translates a TorchScript file into MLIR's ts dialect\n",
+      argc, argv, category,
+      "Translates a TorchScript or torch.export file into MLIR's ts dialect\n",
       "kiln-import bert.pt --input input_ids:1,128:i64 --input mask:1,128:i64 -o bert.mlir");
   llvm::Expected<kiln::ImportOptions> options = flags.read();
   if (!options)
@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
   kiln::Progress progress(context, describe ? "-" : llvm::StringRef(output));
   mlir::LogicalResult result = mlir::failure();
   if (describe) {
-    result = kiln::describeModel(model, kiln::ts::isSupported, context, llvm::outs());
+    result = kiln::describeModel(model, context, llvm::outs());
   } else if (auto module = kiln::importModel(model, *options, context)) {
     kiln::reportStep("writing the IR");
     result = bytecode || llvm::StringRef(output).ends_with_insensitive(".mlirbc")

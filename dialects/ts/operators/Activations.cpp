@@ -166,6 +166,15 @@ void defineActivations(OperatorTable &table) {
                 [](const Tensor &x, int64_t dim) { return softmax(x, dim, /*safe=*/true); });
   defineSoftmax(table, "log_softmax.int special_log_softmax", "_log_softmax", logSoftmax);
   table.define("{,feature_}{,alpha_}dropout", dropout);
+  table.defineDense("native_dropout", [](Tensor self, Scalar chance, std::optional<bool> train) {
+    dropout(self, chance, train.value_or(true));
+    return std::pair(self, full(self.shape(), 1, DType::Bool));
+  });
+  table.defineDense("_safe_softmax", [](Tensor self, int64_t dim, OptionalDType dtype) {
+    Tensor x = self.to(dtype.value_or(self.dtype()));
+    requireFloat(x);
+    return softmax(x.widen(), dim, /*safe=*/true).to(x.dtype());
+  });
 }
 
 } // namespace kiln::ts

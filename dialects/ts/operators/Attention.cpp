@@ -219,6 +219,15 @@ void defineNesting(OperatorTable &table) {
 
 void defineAttention(OperatorTable &table) {
   table.define("scaled_dot_product_attention", attention);
+  // The second result serves only the gradient.
+  table.define("_scaled_dot_product_flash_attention_for_cpu", [](Tensor query, Tensor key,
+                                                                 Tensor value, double dropout,
+                                                                 bool causal, OptionalTensor mask,
+                                                                 std::optional<Scalar> scale) {
+    bool grouped = key.size(-3) != query.size(-3);
+    return Datum::tuple({attention(query, key, value, mask, dropout, causal, scale, grouped),
+                         Datum::Kind::Undefined});
+  });
   table.defineDense("_native_multi_head_attention", nativeAttention);
   table.defineDense("_transformer_encoder_layer_fwd", encoderLayer);
   defineNesting(table);

@@ -76,6 +76,7 @@ void defineConversions(OperatorTable &table) {
               [](Datum self) { return self.isNumber() ? self : Datum(self.tensor()); })
       .view();
   table.define("clone", [](Tensor self, Format) { return self; }).dense();
+  table.defineDense("lift_fresh_copy", [](Tensor self) { return self; });
   table.define("copy{,.Tensor}", copyInto);
   table.define("copy.{int,float}", [](Tensor self, Scalar value) {
     return value.to(self.dtype()).expand(self.shape());

@@ -80,6 +80,12 @@ void defineEmbeddings(OperatorTable &table) {
     return embed(weight, indices);
   });
   table.defineDense("embedding_bag{,.padding_idx}", embeddingBag);
+  // Here a negative padding index stands for none.
+  table.defineDense("_embedding_bag{,_forward_only}", [](Rest arguments) {
+    if (!arguments.empty() && as<int64_t>(arguments.back()) < 0)
+      arguments.back() = Datum();
+    return callOperator("embedding_bag.padding_idx", arguments);
+  });
 }
 
 } // namespace kiln::ts

@@ -27,11 +27,13 @@ OperatorTable &OperatorTable::get() {
     OperatorTable table;
     defineActivations(table);
     defineArithmetic(table);
+    defineAssertions(table);
     defineBessel(table);
     defineContainers(table);
     defineConversions(table);
     defineConvolutions(table);
     defineCounting(table);
+    defineDecomposedQuantization(table);
     defineDiagonals(table);
     defineDifferences(table);
     defineEinsum(table);

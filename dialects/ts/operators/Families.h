@@ -6,12 +6,14 @@ namespace kiln::ts {
 
 void defineActivations(OperatorTable &table);
 void defineArithmetic(OperatorTable &table);
+void defineAssertions(OperatorTable &table);
 void defineAttention(OperatorTable &table);
 void defineBessel(OperatorTable &table);
 void defineContainers(OperatorTable &table);
 void defineConversions(OperatorTable &table);
 void defineConvolutions(OperatorTable &table);
 void defineCounting(OperatorTable &table);
+void defineDecomposedQuantization(OperatorTable &table);
 void defineDiagonals(OperatorTable &table);
 void defineDifferences(OperatorTable &table);
 void defineEinsum(OperatorTable &table);

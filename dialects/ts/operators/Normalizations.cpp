@@ -98,6 +98,17 @@ std::tuple<Tensor, Tensor, Tensor> withStatistics(const Tensor &result, const Te
   return {result, mean.reshape(shape).to(rows.dtype()), inverse.reshape(shape).to(rows.dtype())};
 }
 
+std::tuple<Tensor, Tensor, Tensor> nativeBatchNorm(const Tensor &input, const Parameter &weight,
+                                                   const Parameter &bias, const Parameter &mean,
+                                                   const Parameter &variance, bool training,
+                                                   Ignored /*momentum*/, const Scalar &epsilon) {
+  Tensor result = batchNorm(input, weight, bias, mean, variance, training, {}, epsilon, {});
+  if (training)
+    return withStatistics(result, input.transpose(0, 1).flatten(1), as<double>(epsilon),
+                          {input.size(1)});
+  return {result, full({0}, 0, mean->dtype()), full({0}, 0, mean->dtype())};
+}
+
 void defineNativeForms(OperatorTable &table) {
   table.defineDense("native_layer_norm", [](Tensor input, Shape trailing, Parameter weight,
                                             Parameter bias, double epsilon) {
@@ -113,16 +124,26 @@ void defineNativeForms(OperatorTable &table) {
     Tensor rows = call("reshape", input, Shape{batch, groups, floorDiv(channels, groups) * pixels});
     return withStatistics(result, rows, epsilon, {batch, groups});
   });
+  table.defineDense("native_batch_norm _native_batch_norm_legit", nativeBatchNorm);
   table.defineDense(
-      "native_batch_norm _native_batch_norm_legit",
-      [](Tensor input, Parameter weight, Parameter bias, Parameter mean, Parameter variance,
-         bool training, Ignored, Scalar epsilon) {
-        Tensor result = batchNorm(input, weight, bias, mean, variance, training, {}, epsilon, {});
-        if (training)
-          return withStatistics(result, input.transpose(0, 1).flatten(1), as<double>(epsilon),
-                                {input.size(1)});
-        return std::tuple(result, full({0}, 0, mean->dtype()), full({0}, 0, mean->dtype()));
+      "_native_batch_norm_legit.no_stats",
+      [](Tensor input, Parameter weight, Parameter bias, bool training, Ignored, Scalar epsilon) {
+        return nativeBatchNorm(input, weight, bias, {}, {}, training, {}, epsilon);
       });
+  table.defineDense("_native_batch_norm_legit_no_training",
+                    [](Tensor input, Parameter weight, Parameter bias, Tensor mean, Tensor variance,
+                       Ignored, Scalar epsilon) {
+                      return nativeBatchNorm(input, weight, bias, mean, variance, false, {},
+                                             epsilon);
+                    });
+  // It also returns the running statistics, which only training changes.
+  table.defineDense("_native_batch_norm_legit_functional",
+                    [](Tensor input, Parameter weight, Parameter bias, Tensor mean, Tensor variance,
+                       bool training, Ignored, Scalar epsilon) {
+                      return std::tuple_cat(nativeBatchNorm(input, weight, bias, mean, variance,
+                                                            training, {}, epsilon),
+                                            std::tuple(mean, variance));
+                    });
 }
 
 } // namespace

@@ -153,8 +153,8 @@ void defineDistances(OperatorTable &table) {
                [](Operand a, Operand b, double p, double epsilon, bool keep) {
                  return vectorNorm(a - b + epsilon, p, Ints{-1}, keep, {});
                });
-  table.defineDense("cdist", distances);
-  table.defineDense("pdist", distancesWithin);
+  table.defineDense("cdist _cdist_forward", distances);
+  table.defineDense("pdist _pdist_forward", distancesWithin);
   table.define("cosine_similarity", Promotion::Arithmetic, cosineSimilarity);
 }
 

@@ -121,6 +121,11 @@ void defineNumbers(OperatorTable &table) {
     require(negate(equal(step, 0)), "the step of a range must not be zero");
     return max(ceilDiv(end - start, step), 0);
   });
+  table.define("kiln::round_to_int", [](Scalar x) {
+    return (x.isFloat() ? python::apply(Function::Round, std::nearbyint, x) : x).toInt();
+  });
+  table.define("kiln::if_else",
+               [](bool condition, Scalar a, Scalar b) { return condition ? a : b; });
   // How inferred IR spells a boxed scalar, and how it names a long expression.
   table.define("prim::NumToTensor", Datum::boxed);
   table.define("kiln::name", [](Size value) { return bindInteger(tensorOf(value)); });

@@ -44,10 +44,10 @@ void defineDevices(OperatorTable &table) {
 
 void defineQueries(OperatorTable &table) {
   defineDevices(table);
-  table.define("size prim::shape", shapeOfDatum);
-  table.define("size.int", [](Tensor self, int64_t dim) { return self.size(dim); });
+  table.define("size sym_size prim::shape", shapeOfDatum);
+  table.define("{,sym_}size.int", [](Tensor self, int64_t dim) { return self.size(dim); });
   table.define("dim", [](Datum self) { return shapeOfDatum(self).size(); });
-  table.define("numel", [](Datum self) { return product(shapeOfDatum(self)); });
+  table.define("numel sym_numel", [](Datum self) { return product(shapeOfDatum(self)); });
   table.define("len.Tensor", [](Tensor self) { return self.size(0); });
   table.define("prim::dtype", [](Tensor self) { return codeOf(self.dtype()); });
   table.define("is_floating_point", [](Tensor self) { return isFloat(self.dtype()); });
@@ -56,7 +56,7 @@ void defineQueries(OperatorTable &table) {
   table.define("promote_types", [](DType a, DType b) { return codeOf(promoteTypes(a, b)); });
   table.define("can_cast", canCast);
 
-  table.define("item ScalarImplicit", itemOf);
+  table.define("item ScalarImplicit _local_scalar_dense", itemOf);
   table.define("Int.Tensor", [](Datum self) { return itemOf(self).toInt(); });
   table.define("IntImplicit", [](Size value) { return value; });
   table.define("Float.Tensor FloatImplicit", [](Datum self) { return itemOf(self).toFloat(); });

@@ -90,8 +90,6 @@ void defineStatements(OperatorTable &table) {
                   text.characters.empty() ? "the model raised an exception" : text.characters,
                   text.values};
   });
-  table.define("_assert_scalar",
-               [](Scalar condition, std::string message) { require(condition.toBool(), message); });
   table.define("prim::Print _print",
                [](Rest) { Expansion::current().note("the compiled model leaves out this print"); });
   table.define("warn", [](Datum message, Rest) {

@@ -76,11 +76,16 @@ static Json describeMethod(const MethodT &method) {
   };
   Json outputs = Json::array();
   Json result = describeResult(method, *method.result, Json::array(), outputs);
-  return {{"name", method.name},
-          {"inputs", describeEach(method.inputs, describeInput)},
-          {"outputs", outputs},
-          {"sizes", describeEach(method.sizes, bounds)},
-          {"result", result}};
+  Json entry = {{"name", method.name},
+                {"inputs", describeEach(method.inputs, describeInput)},
+                {"outputs", outputs},
+                {"sizes", describeEach(method.sizes, bounds)},
+                {"result", result}};
+  if (!method.fixed.empty())
+    entry["arguments"] = method.arguments;
+  for (const auto &fixed : method.fixed)
+    entry["fixed"][fixed->path] = fixed->value;
+  return entry;
 }
 
 static Json describeParameters(const ManifestT &manifest) {

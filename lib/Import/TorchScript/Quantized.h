@@ -1,0 +1,12 @@
+// The weights of quantised models.
+#pragma once
+
+#include "lib/Import/TorchScript/Torch.h"
+
+namespace kiln {
+
+/// What a packed-parameter object holds, as a tuple of plain values; nothing for another object.
+/// dialects/ts/operators/Quantization.cpp and Recurrent.cpp read these tuples.
+std::optional<c10::IValue> unpackParameters(const c10::IValue &object);
+
+} // namespace kiln
