@@ -20,6 +20,10 @@ foreach(name IN LISTS names ITEMS py.typed)
   file(CREATE_LINK ${sources}/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)
+# torch.compile finds its back ends by the entry points of what is installed.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/kiln-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: kiln\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\nkiln = kiln._backend:backend\n")
 
 nanobind_add_module(KilnPython NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kiln
                     src/Arrays.cpp src/Module.cpp)

@@ -4,6 +4,7 @@
 
 namespace kiln {
 
+std::vector<Rewrite> attentionRewrites();
 std::vector<Rewrite> contractionRewrites();
 std::vector<Rewrite> quantizationRewrites();
 std::vector<Rewrite> updateRewrites();

@@ -123,7 +123,7 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
 
   std::vector<Rewrite> ownRewrites =
       joined({viewRewrites, elementwiseRewrites, quantizationRewrites, contractionRewrites,
-              updateRewrites});
+              attentionRewrites, updateRewrites});
   std::vector<UserRewrite> usersRewrites;
 };
 

@@ -1,5 +1,6 @@
 """Matches Python arguments to a method's flat inputs."""
 
+import ast
 import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -166,9 +167,19 @@ class FixedArguments:
     positional: list[str]
     """The original's arguments that can be given by position."""
     values: dict[str, str]
-    """The `repr` of each that was fixed."""
+    """The `repr` of each that was fixed, or of such an item of one, by its path."""
     nested: set[str]
     """Those whose example was a container."""
+
+    @staticmethod
+    def of_export(method: Spec) -> "FixedArguments":
+        def read(text: str) -> Any:
+            return float(text) if text.lstrip("-") in ("inf", "nan") else ast.literal_eval(text)
+
+        values = {path: repr(read(text)) for path, text in method["fixed"].items()}
+        paths = [*values, *(spec["argument"] for spec in method["inputs"])]
+        nested = {path.partition(".")[0] for path in paths if "." in path}
+        return FixedArguments(method["arguments"], values, nested)
 
     def drop(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -187,10 +198,25 @@ class FixedArguments:
             elif name in self.nested and not is_container(rest[0]):
                 break  # The inputs come flattened.
             else:
-                kept.append(rest.pop(0))
+                kept.append(self._without_fixed(name, rest.pop(0)))
         for name in kwargs.keys() & self.values.keys():
             self._check(name, kwargs[name])
-        return kept + rest, {name: kwargs[name] for name in kwargs if name not in self.values}
+        others = (name for name in kwargs if name not in self.values)
+        return kept + rest, {name: self._without_fixed(name, kwargs[name]) for name in others}
+
+    def _without_fixed(self, name: str, argument: Any) -> Any:
+        """With None, which stands for no input, in place of each item that was fixed."""
+        if name not in self.nested or not any("." in path for path in self.values):
+            return argument
+        paths = (path for path, _ in leaves(argument, name))
+
+        def keep(leaf: Any) -> Any:
+            if (path := next(paths)) not in self.values:
+                return leaf
+            self._check(path, leaf)
+            return None
+
+        return map_leaves(keep, argument)
 
     def _check(self, name: str, value: Any) -> None:
         given = "a tensor" if holds_arrays(value) else repr(value)

@@ -1,11 +1,10 @@
 """Runs kiln-compile as a child process, which keeps LLVM and its LibTorch out of this one."""
 
 import os
-import subprocess
-import sys
 import tempfile
 import warnings
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from kiln import _cuda, _flags, _tools
 from kiln._examples import Examples, Parameters
 from kiln._model import Model
 from kiln._runtime import Error
-from kiln._saving import save_script
+from kiln._saving import save_export, save_script
 
 Options = dict[str, list[str]]
 
@@ -27,13 +26,15 @@ def compile(
     threads: int | None = None,
     device: Any = None,
     check_inputs: Any = None,
+    dynamic_shapes: Any = None,
     **options: Any,
 ) -> Model:
-    """Compiles a module, a function, or a TorchScript or IR file, and loads the result.
+    """Compiles a module, a function, an `ExportedProgram` or a file, and loads the result.
 
-    `example_inputs` is a tensor, a tuple of arguments, or a dict of them by name. What is not yet
-    TorchScript is traced on it, and the trace is then checked across the bounds of any named sizes,
-    or else on each item of the list `check_inputs`.
+    `example_inputs` is a tensor, a tuple of arguments, or a dict of them by name. A module or a
+    function is traced on it, and the trace is then checked across the bounds of any named sizes,
+    or else on each item of the list `check_inputs`. With `dynamic_shapes`, as torch.export takes
+    them, it is exported instead.
     `options` are kiln-compile's, as in `precision="fp16"`. With a `device`, or with examples on a
     GPU, the target is that GPU.
     """
@@ -44,27 +45,44 @@ def compile(
         options["target"] = options.get("target") or "cuda"
         options["gpu_arch"] = options.get("gpu_arch") or _cuda.architecture_of(device)
     example_inputs, check_inputs = _cuda.on_cpu(example_inputs), _cuda.on_cpu(check_inputs)
-    spelled = {name: _flags.option_values(name, value) for name, value in options.items()}
-    spelled = {name: values for name, values in spelled.items() if values}
+    spelled = _flags.all_values(options)
     compiler = _Compiler(spelled, threads, device)
     if isinstance(module_or_path, str | os.PathLike):
-        _note_unused(check_inputs)
+        _note_unused(check_inputs, dynamic_shapes)
         return compiler.compile_file(Path(module_or_path).absolute(), example_inputs)
 
     import torch
 
+    if isinstance(module_or_path, torch.export.ExportedProgram):
+        _note_unused(check_inputs, dynamic_shapes)
+        return compiler.compile_exported(module_or_path)
     spelled.setdefault("default_dtype", [str(torch.get_default_dtype())])
     if isinstance(module_or_path, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        _note_unused(check_inputs)
+        _note_unused(check_inputs, dynamic_shapes)
         return compiler.compile_script(module_or_path, example_inputs)
-    return compiler.compile_by_tracing(
-        _cuda.program_on_cpu(module_or_path), example_inputs, check_inputs
-    )
+    program = _cuda.program_on_cpu(module_or_path)
+    if dynamic_shapes is None:
+        return compiler.compile_by_tracing(program, example_inputs, check_inputs)
+    _note_unused(check_inputs)
+    return compiler.compile_by_exporting(program, example_inputs, dynamic_shapes)
 
 
-def _note_unused(check_inputs: Any) -> None:
+def _note_unused(check_inputs: Any, dynamic_shapes: Any = None) -> None:
+    if dynamic_shapes is not None:
+        raise Error(
+            "dynamic_shapes needs a module or a function; name this model's sizes with `input`"
+        )
     if check_inputs is not None and len(check_inputs):
-        _warn(["check_inputs is not used: TorchScript has no Python original to compare with"])
+        _warn(["check_inputs is not used: only a trace is compared with its Python original"])
+
+
+def _is_exported(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+    return any(name.endswith(("/archive_format", "_exported_program.json")) for name in names)
 
 
 def _warn(messages: list[str]) -> None:
@@ -75,7 +93,6 @@ def _warn(messages: list[str]) -> None:
 
 class _Compiler:
     def __init__(self, options: Options, threads: int | None, device: int | None) -> None:
-        self._tool, self._environment = _tools.locate("kiln-compile")
         self._options = options
         self._threads = threads
         self._device = device
@@ -83,7 +100,7 @@ class _Compiler:
         self._constants = [entry.partition("=")[0] for entry in options.get("const", [])]
 
     def compile_file(self, path: Path, example_inputs: Any) -> Model:
-        if example_inputs is None:
+        if example_inputs is None or _is_exported(path):
             return self._run(path)
         import torch
 
@@ -114,7 +131,25 @@ class _Compiler:
             )
         return self._run_with(script, examples.values, examples)
 
+    def compile_exported(self, exported: Any) -> Model:
+        from kiln._containers import Containers
+
+        model = self._run(exported, save_export)
+        model._containers = Containers.of(exported.call_spec.out_spec, exported.call_spec.in_spec)
+        model._persistent = frozenset(exported.state_dict)
+        return model
+
+    def compile_by_exporting(self, given: Any, example_inputs: Any, dynamic_shapes: Any) -> Model:
+        from kiln._exporting import export
+
+        if len(self._options.pop("method", [])) > 1:
+            raise Error("only one method can be exported; script the model to compile several")
+        exported, inputs = export(given, self._method, example_inputs, dynamic_shapes)
+        self._options.setdefault("input", inputs)
+        return self.compile_exported(exported)
+
     def compile_by_tracing(self, given: Any, example_inputs: Any, check_inputs: Any) -> Model:
+        from kiln._containers import Containers
         from kiln._trace_check import TraceCheck, read_check_inputs
         from kiln._tracing import Program, inputs_of
 
@@ -127,6 +162,7 @@ class _Compiler:
             _warn([f"the model assigns to {paths}, which a trace does not record; {_SCRIPT_IT}"])
         model = self._run_with(trace.script, inputs_of(program.examples.values), program.examples)
         model._persistent = frozenset(getattr(given, "state_dict", dict)())
+        model._containers = trace.result and Containers.of(trace.result)
         if cases == []:
             return model
         check, method = TraceCheck(program, trace.script), model.describe()["methods"][0]
@@ -152,24 +188,17 @@ class _Compiler:
             model._fixed[method["name"]] = fixed
         return model
 
-    def _run(self, source: Any) -> Model:
-        """`source` is a path, or TorchScript."""
+    def _run(self, source: Any, save: Callable[[Any, str], None] = save_script) -> Model:
+        """`source` is a path, or what `save` writes to one."""
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             if not isinstance(source, Path):
-                save_script(source, saved := os.path.join(folder, "model.pt"))
-                source = saved
-            artifact = os.path.join(folder, "model.kiln")
-            done = subprocess.run(
-                [self._tool, source, *_flags.spell(self._options), "-o", artifact],
-                env=self._environment,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-            )
-            if done.returncode:
-                killed = f"kiln-compile was ended by signal {-done.returncode}\n"
-                raise Error(((killed if done.returncode < 0 else "") + done.stdout).strip())
-            remarks = done.stdout.splitlines(keepends=True)
-            sys.stderr.writelines(line for line in remarks if not line.startswith("wrote "))
+                save(
+                    source,
+                    saved := os.path.join(
+                        folder, "model.pt2" if save is save_export else "model.pt"
+                    ),
+                )
+                source = Path(saved)
+            artifact = Path(folder, "model.kiln")
+            _tools.compile_file(source, _flags.spell(self._options), artifact)
             return Model(artifact, self._threads, device=self._device)

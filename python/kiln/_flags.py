@@ -11,7 +11,12 @@ from kiln._runtime import Error
 _TOOL_ONLY = ("emit", "o", "output", "help", "version")
 
 
-def option_values(name: str, value: Any) -> list[str]:
+def all_values(options: Mapping[str, Any]) -> dict[str, list[str]]:
+    spelled = {name: _option_values(name, value) for name, value in options.items()}
+    return {name: values for name, values in spelled.items() if values}
+
+
+def _option_values(name: str, value: Any) -> list[str]:
     """A list repeats the flag, and a dict gives `KEY=VALUE` for each of its items."""
     if name in _TOOL_ONLY:
         raise Error(f"kiln.compile has no option {name!r}; use Model.save, or run kiln-compile")

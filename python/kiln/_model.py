@@ -1,9 +1,11 @@
 """A loaded artifact."""
 
+import contextlib
 import functools
 import json
 import operator
 import os
+import pickle
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -97,7 +99,11 @@ class Model:
             m["name"]: _Method(i, m, gpu) for i, m in enumerate(description["methods"])
         }
         self._default = "forward" if "forward" in self._methods else next(iter(self._methods))
-        self._fixed: dict[str, FixedArguments] = {}
+        self._fixed = {
+            m["name"]: FixedArguments.of_export(m) for m in description["methods"] if "fixed" in m
+        }
+        # The original's own types of containers, where `kiln.compile` has seen any.
+        self._containers: Any = None
         # The names in the original's state_dict, where `kiln.compile` has seen it.
         self._persistent: frozenset[str] = frozenset()
 
@@ -119,8 +125,17 @@ class Model:
             path = os.path.join(folder, "model.kiln")
             self.save(path)
             with open(path, "rb") as file:
-                known = {"_fixed": self._fixed, "_persistent": self._persistent}
-                return _load_bytes, (file.read(), self._threads, self._device), known
+                artifact = file.read()
+        known: dict[str, Any] = {"_fixed": self._fixed, "_persistent": self._persistent}
+        # A copy can do without a type that cannot be pickled, or imported where it is loaded.
+        with contextlib.suppress(Exception):
+            known["_containers"] = pickle.dumps(self._containers)
+        return _load_bytes, (artifact, self._threads, self._device), known
+
+    def __setstate__(self, known: dict[str, Any]) -> None:
+        vars(self).update(known, _containers=None)
+        with contextlib.suppress(Exception):
+            self._containers = pickle.loads(known["_containers"])
 
     def reset_state(self) -> None:
         """Gives the buffers and attributes that methods change their first values again."""
@@ -133,9 +148,12 @@ class Model:
         return functools.partial(self._call, name)
 
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        fixed = self._fixed.get(name)
+        own, fixed = self._containers, self._fixed.get(name)
+        if own:
+            args, kwargs = own.unwrap(args), own.unwrap(kwargs)
         arguments = fixed.drop(args, kwargs) if fixed else (args, kwargs)
-        return self._methods[name].call(self._contexts, *arguments)
+        result = self._methods[name].call(self._contexts, *arguments)
+        return own.wrap(result) if own else result
 
     def describe(self) -> dict[str, Any]:
         """What `kiln-run --describe` prints."""

@@ -1,26 +1,60 @@
-"""Saves TorchScript for the compiler to read."""
+"""Saves a model for the compiler to read."""
 
+import copy
 import os
-from collections.abc import Iterator
+from collections import namedtuple
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kiln._runtime import Error
 
 _ROOM_FOR_CODE = 256 << 10
+_ROOM_FOR_NODE = 8 << 10
 
 
 def save_script(script: Any, path: str) -> None:
-    """LibTorch aborts the process when the disk fills up, so this looks for room first."""
+    _find_room(path, _tensors(script), _ROOM_FOR_CODE)
+    script.save(path)
+
+
+def save_export(exported: Any, path: str) -> None:
     import torch
 
-    dense = (t for t in _tensors(script) if t.layout is torch.strided and not t.is_meta)
-    sizes = {t.untyped_storage().data_ptr(): t.untyped_storage().nbytes() for t in dense}
+    # The examples would be pickled, which not all can be.
+    exported = copy.copy(exported)
+    exported._example_inputs = None
+    tensors = filter(torch.is_tensor, [*exported.state_dict.values(), *exported.constants.values()])
+    _find_room(path, tensors, _ROOM_FOR_CODE + _ROOM_FOR_NODE * len(exported.graph.nodes))
+    _name_named_tuples(exported.call_spec.in_spec)
+    _name_named_tuples(exported.call_spec.out_spec)
+    try:
+        torch.export.save(exported, path)
+    except Exception as error:
+        raise Error(f"cannot save the exported program: {type(error).__name__}: {error}") from error
+
+
+def _name_named_tuples(structure: Any) -> None:
+    """PyTorch saves only those that have been given a name."""
+    from torch.utils import _pytree as pytree
+
+    kind = structure.context
+    if structure.type is namedtuple and kind not in pytree.SUPPORTED_SERIALIZED_TYPES:
+        pytree._register_namedtuple(kind, serialized_type_name=f"{kind.__name__}.{id(kind)}")
+    for child in structure.children():
+        _name_named_tuples(child)
+
+
+def _find_room(path: str, tensors: Iterable[Any], extra: int) -> None:
+    """LibTorch aborts the process when the disk fills up."""
+    import torch
+
+    dense = (t.untyped_storage() for t in tensors if t.layout is torch.strided and not t.is_meta)
+    sizes = {storage._cdata: storage.nbytes() for storage in dense}
     try:
         with open(path, "wb") as file:
-            os.posix_fallocate(file.fileno(), 0, sum(sizes.values()) + _ROOM_FOR_CODE)
+            os.posix_fallocate(file.fileno(), 0, sum(sizes.values()) + extra)
     except OSError as error:
         raise Error(f"cannot write {path!r}: {error.strerror}") from None
-    script.save(path)
 
 
 def _tensors(script: Any) -> Iterator[Any]:

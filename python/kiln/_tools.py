@@ -1,16 +1,17 @@
-"""Starts the command-line tools. In a wheel, they need the installed torch's LibTorch."""
+"""Starts the command-line tools. In a wheel, they use the installed torch's LibTorch."""
 
 import importlib.metadata
 import importlib.util
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 from kiln._runtime import Error
 
 _PACKAGE = Path(__file__).parent
-_NEED_TORCH = ("kiln-compile", "kiln-import")
+_USE_TORCH = ("kiln-compile", "kiln-import")
 
 
 def locate(tool: str) -> tuple[str, dict[str, str]]:
@@ -22,25 +23,48 @@ def locate(tool: str) -> tuple[str, dict[str, str]]:
     environment = dict(os.environ)
     libraries = _PACKAGE / "lib" / "kiln"
     if libraries.is_dir():
-        folders = [libraries, *([_libtorch_folder(libraries)] if tool in _NEED_TORCH else [])]
+        folders = [libraries, *(_libtorch_folders(libraries) if tool in _USE_TORCH else [])]
         paths = [*map(str, folders), os.environ.get("LD_LIBRARY_PATH", "")]
         environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))
     return found, environment
 
 
-def _libtorch_folder(libraries: Path) -> Path:
-    """LibTorch's C++ interface changes with each release, so only one will do."""
+def compile_file(source: Path, flags: list[str], artifact: Path) -> None:
+    """Runs kiln-compile, and passes its warnings on."""
+    remarks = _run_compiler([source, *flags, "-o", artifact]).splitlines(keepends=True)
+    sys.stderr.writelines(line for line in remarks if not line.startswith("wrote "))
+
+
+def check_flags(flags: list[str]) -> None:
+    """Listing the rewrites reads every flag, and compiles nothing."""
+    _run_compiler([*flags, "--list-rewrites"])
+
+
+def _run_compiler(arguments: list[str | Path]) -> str:
+    tool, environment = locate("kiln-compile")
+    done = subprocess.run(
+        [tool, *arguments],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        killed = f"kiln-compile was ended by signal {-done.returncode}\n"
+        raise Error(((killed if done.returncode < 0 else "") + done.stdout).strip())
+    return done.stdout
+
+
+def _libtorch_folders(libraries: Path) -> list[Path]:
+    """Only one release will do. Without it, a tool says so when a job needs LibTorch."""
     wanted = (libraries / "torch-version.txt").read_text().strip()
     spec = importlib.util.find_spec("torch")
-    if spec is None or spec.origin is None:
-        raise Error(f"compiling needs torch {wanted}: pip install 'kiln[compile]'")
-    installed = importlib.metadata.version("torch")
-    if installed.partition("+")[0] != wanted:
-        raise Error(
-            f"this Kiln was built for torch {wanted}, but torch {installed} is installed; "
-            f"pip install torch=={wanted}, or build Kiln from source"
-        )
-    return (Path(spec.origin).parent / "lib" / "libtorch_cpu.so").resolve().parent
+    if not spec or not spec.origin:
+        return []
+    if importlib.metadata.version("torch").partition("+")[0] != wanted:
+        return []
+    return [(Path(spec.origin).parent / "lib" / "libtorch_cpu.so").resolve().parent]
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.utils._pytree import tree_flatten
 
 from kiln._arguments import holds_arrays, is_container, leaves, map_leaves
 from kiln._arrays import torch_copy
@@ -38,6 +39,8 @@ class Trace:
     """Those of the call that was recorded."""
     assigned: list[str] = field(default_factory=list)
     """The attributes that got another tensor, which a trace does not record."""
+    result: Any = None
+    """The pytree structure of the result, if pytree knows all its containers."""
 
 
 class Program:
@@ -71,6 +74,8 @@ class Program:
         def record(values: Values) -> Any:
             trace.script, result = self._trace_and_result(values)
             trace.assigned = self._snapshot.assigned()
+            found, structure = tree_flatten(result)
+            trace.result = structure if all(map(torch.is_tensor, found)) else None
             return result
 
         try:

@@ -116,7 +116,9 @@ void readInlineConstants(Json graph, Archive &archive) {
     for (auto [name, text] : constants->fields()) {
       std::vector<char> &bytes = archive.decoded.emplace_back();
       throwIf(llvm::decodeBase64(text.string(), bytes));
-      archive.tensors[name.str()] = readSaved({bytes.data(), bytes.size()}, archive)[""];
+      StoredTensor tensor = readSaved({bytes.data(), bytes.size()}, archive)[""];
+      archive.program.graph.tensors[name] = {tensor.dtype, tensor.description};
+      archive.tensors[name.str()] = std::move(tensor);
     }
 }
 

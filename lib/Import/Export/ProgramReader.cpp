@@ -244,7 +244,7 @@ private:
     }
   }
 
-  /// Before torch 2.5, at most the graph's own name for an input says what the model calls it.
+  /// An older file has no `names`, but its graph may call an input what the model does.
   std::string nameOfArgument(const Tree &tree, size_t index, std::optional<Json> names) const {
     if (names && index < names->items().size())
       return names->items()[index].string().str();

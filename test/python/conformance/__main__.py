@@ -23,6 +23,9 @@ def parse_options():
     parser.add_argument(
         "--named-sizes", action="store_true", help="compile for sizes given at run time"
     )
+    parser.add_argument(
+        "--via", default="jit", choices=["jit", "export", "core"], help="how a sample is saved"
+    )
     parser.add_argument("--target", default="cpu", help="as for kiln-compile")
     parser.add_argument("--results", type=Path, help="keeps the results, and resumes from them")
     parser.add_argument("--retry", action="store_true", help="with --results, repeat what failed")
@@ -43,8 +46,8 @@ def main():
         for case in cases
         if case not in known or (options.retry and known[case]["wrong"] + known[case]["crashed"])
     ]
-    flags = [f"--target={options.target}"]
-    for records in measure(remaining, options.limit, named_sizes=options.named_sizes, flags=flags):
+    route = {"flags": [f"--target={options.target}"], "via": options.via}
+    for records in measure(remaining, options.limit, named_sizes=options.named_sizes, **route):
         known |= {(record["entry"], record["dtype"]): record for record in records}
         if options.results:
             options.results.write_text(json.dumps(list(known.values())))
@@ -54,8 +57,9 @@ def main():
     records = [known[case] for case in cases if case in known]
     if options.update:
         update_refusals(records)
-    # Naming every size, a kernel's included, brings refusals that the list does not hold.
-    found = faults(records) if options.named_sizes else problems(records, not options.limit)
+    # The list holds the refusals of traces with fixed sizes.
+    is_listed = options.via == "jit" and not options.named_sizes
+    found = problems(records, not options.limit) if is_listed else faults(records)
     if len(records) < len(cases) or not cases:
         found.append(f"{len(records)} of {len(cases)} cases have run")
     print(*found, summary(records), sep="\n")

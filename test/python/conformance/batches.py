@@ -10,6 +10,8 @@ from pathlib import Path
 import torch
 from oracle import DTYPE_NAMES
 from safetensors.torch import load_file, save_file
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 TIME_LIMIT = 300
 
@@ -48,24 +50,52 @@ def blamed(log):
     return errors
 
 
-def survives_saving(sample):
-    """Whether PyTorch itself, given the saved trace, gets the eager results."""
+def save(module, inputs, via, path, named_sizes=False):
+    """`via` is "jit", "export", or "core" for an export that is decomposed to core ATen."""
+    if via == "jit":
+        torch.jit.trace(module, inputs, strict=False, check_trace=False).save(str(path))
+        return
+    named = tuple({dim: torch.export.Dim.AUTO for dim in range(x.dim())} for x in inputs)
+    sizes = (named,) if named_sizes and inputs else None
+    exported = torch.export.export(module, inputs, dynamic_shapes=sizes)
+    torch.export.save(exported.run_decompositions() if via == "core" else exported, path)
+
+
+def can_be_exported(sample):
+    """A quick guess, which saves exporting a batch again: whether it runs without values."""
+    mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True)
     try:
-        loaded = torch.jit.load(io.BytesIO(sample.trace().save_to_buffer()))
-        return sample.difference(loaded(*sample.fresh_inputs())) is None
+        inputs = [mode.from_tensor(x, static_shapes=True) for x in sample.fresh_inputs()]
+        with mode:
+            sample(*inputs)
+    except Exception:
+        return False
+    return True
+
+
+def survives_saving(sample, via):
+    """Whether PyTorch itself, given what was saved, gets the eager results."""
+    try:
+        if via == "jit":
+            loaded = torch.jit.load(io.BytesIO(sample.trace().save_to_buffer()))
+        else:
+            save(sample, sample.fresh_inputs(), via, saved := io.BytesIO())
+            loaded = torch.export.load(saved).module()
+        results = loaded(*sample.fresh_inputs())
+        return sample.difference(list(map(torch.as_tensor, results))) is None
     except Exception:
         return False
 
 
-def attempt(samples, folder, named_sizes, flags):
+def attempt(samples, folder, named_sizes, flags, via):
     """Returns each sample's results; or else an outcome and a log for the whole batch."""
     model, artifact, given, produced = (
-        folder / name for name in ("model.pt", "model.kiln", "in", "out")
+        folder / name
+        for name in ("model.pt" if via == "jit" else "model.pt2", "model.kiln", "in", "out")
     )
     inputs = [x for sample in samples for x in sample.fresh_inputs()]
     try:
-        copies = tuple(x.clone() for x in inputs)
-        torch.jit.trace(Batch(samples), copies, strict=False, check_trace=False).save(str(model))
+        save(Batch(samples), tuple(x.clone() for x in inputs), via, model, named_sizes)
     except Exception as error:
         return None, ("untraceable", f"error: {error}")
     options = list(flags)
@@ -84,13 +114,13 @@ def attempt(samples, folder, named_sizes, flags):
     return [[next(rest) for _ in sample.expected] for sample in samples], None
 
 
-def verdict(sample, outcome, message):
-    if outcome in ("wrong", "crashed") and not survives_saving(sample):
+def verdict(via, sample, outcome, message):
+    if outcome in ("wrong", "crashed") and not survives_saving(sample, via):
         return sample, "untraceable", message
     return sample, outcome, message
 
 
-def judge(samples, named_sizes=False, flags=()):
+def judge(samples, named_sizes=False, flags=(), via="jit"):
     """Yields each sample with its outcome and a message.
 
     Only a refusal of something unsupported counts as refused: PyTorch accepted every sample, so
@@ -103,21 +133,23 @@ def judge(samples, named_sizes=False, flags=()):
         warnings.catch_warnings(action="ignore"),
         torch.no_grad(),
     ):
-        results, failure = attempt(samples, Path(folder), named_sizes, flags)
+        results, failure = attempt(samples, Path(folder), named_sizes, flags, via)
         verdicts, parts = [], []
         if not failure:
             for sample, actual in zip(samples, results, strict=True):
                 difference = sample.difference(actual)
-                verdicts.append(verdict(sample, "wrong" if difference else "matched", difference))
-        elif errors := blamed(failure[1]):
+                verdicts.append(
+                    verdict(via, sample, "wrong" if difference else "matched", difference)
+                )
+        elif failure[0] != "untraceable" and (errors := blamed(failure[1])):
             for index, message in errors.items():
                 outcome = "refused" if message.startswith("no support for") else "crashed"
-                verdicts.append(verdict(samples[index], outcome, message))
+                verdicts.append(verdict(via, samples[index], outcome, message))
             parts = [[sample for index, sample in enumerate(samples) if index not in errors]]
         elif len(samples) == 1:
-            verdicts.append(verdict(samples[0], failure[0], failure[1].strip()[:400]))
+            verdicts.append(verdict(via, samples[0], failure[0], failure[1].strip()[:400]))
         else:
             parts = [samples[: len(samples) // 2], samples[len(samples) // 2 :]]
     yield from verdicts
     for part in parts:
-        yield from judge(part, named_sizes, flags)
+        yield from judge(part, named_sizes, flags, via)

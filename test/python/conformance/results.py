@@ -3,7 +3,7 @@
 import collections
 from pathlib import Path
 
-from conformance.batches import judge
+from conformance.batches import can_be_exported, judge
 from conformance.samples import DTYPES, samples_of
 
 BATCH_SIZE = 150
@@ -25,7 +25,9 @@ def measure(cases, limit=None, **options):
         samples = samples_of(name, dtype, limit)
         record = dict.fromkeys(OUTCOMES, 0) | {"entry": name, "dtype": dtype, "messages": []}
         records.append(record)
-        pending += samples
+        usable = [s for s in samples if options.get("via", "jit") == "jit" or can_be_exported(s)]
+        record["untraceable"] = len(samples) - len(usable)
+        pending += usable
         if len(pending) < BATCH_SIZE and position < len(cases):
             continue
         by_case = {(record["entry"], record["dtype"]): record for record in records}
