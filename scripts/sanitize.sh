@@ -29,12 +29,13 @@ case $1 in
     ;;
   fuzz)
     names=("${@:4}")
-    ((${#names[@]})) || names=(artifact tensor-file run-options compile-options)
+    ((${#names[@]})) || names=(artifact tensor-file run-options compile-options export)
     build address,undefined,fuzzer-no-link "${names[@]/#/kiln-fuzz-}"
-    mkdir -p corpus/{artifact,tensor-file,run-options,compile-options}
+    mkdir -p corpus/{artifact,tensor-file,run-options,compile-options,export}
     bin/kiln-make-toy corpus/artifact/toy
     cp "$root"/test/Compatibility/Inputs/*/*.kiln corpus/artifact
     project_python "$root/test/Fuzz/seed_tensor_files.py" "$PWD/corpus/tensor-file"
+    python3 "$root/test/Fuzz/seed_exports.py" corpus/export
     printf '%s\n' a.kiln --inputs=in --outputs out --threads 2 --describe >corpus/run-options/seed
     printf '%s\n' --input x=xs.0:n,3:f32 --dim=n=1..8 --const k=2 --precision fp16 \
       >corpus/compile-options/seed

@@ -18,6 +18,9 @@ public:
   virtual void run(size_t method, llvm::ArrayRef<runtime::TensorView> inputs,
                    llvm::function_ref<void(const runtime::TensorView &)> receive) = 0;
 
+  /// Values of the named sizes at which the model is known to run, if the file has any.
+  virtual std::map<std::string, int64_t> exampleSizes() const { return {}; }
+
   /// Whether a trace left Python scalars as 0-dim tensors, which LibTorch promotes otherwise than
   /// the traced program did.
   virtual bool hasTracedScalars(size_t method) const { return false; }

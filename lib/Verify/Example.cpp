@@ -82,10 +82,13 @@ std::string describe(const NamedSizes &sizes) {
   return llvm::join(llvm::map_to_vector(sizes, assignment), " ");
 }
 
-Example::Example(const manifest::MethodT &method, int seed) : method(&method), seed(seed) {
-  for (const auto &size : method.sizes)
-    namedSizes[size->name] =
-        std::clamp(isBatch(size->name) ? kBatch : kExtents[seed], size->min, size->max);
+Example::Example(const manifest::MethodT &method, int seed, const NamedSizes &sizes)
+    : method(&method), seed(seed), namedSizes(sizes) {
+  for (const auto &size : method.sizes) {
+    int64_t chosen = isBatch(size->name) ? kBatch : kExtents[seed];
+    int64_t &value = namedSizes.try_emplace(size->name, chosen).first->second;
+    value = std::clamp(value, size->min, size->max);
+  }
 }
 
 std::optional<Example> Example::read(const manifest::MethodT &method, const std::string &path) {

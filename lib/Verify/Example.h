@@ -27,8 +27,8 @@ public:
   static constexpr int kSeeds = 3;
 
   /// Random inputs that most models accept. Each later `seed` has larger named sizes, and no
-  /// integer that is zero.
-  Example(const manifest::MethodT &method, int seed);
+  /// integer that is zero. `sizes` has the values of any that are not to be chosen so.
+  Example(const manifest::MethodT &method, int seed, const NamedSizes &sizes = {});
   /// The method's inputs from a tensor file, if it has them all.
   static std::optional<Example> read(const manifest::MethodT &method, const std::string &path);
 

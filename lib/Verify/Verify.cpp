@@ -67,7 +67,8 @@ private:
       emitWarning(place) << "--verify: '" << file << "' lacks an input of '" << method.name
                          << "', which is compared on random inputs instead";
     for (int seed = 0;; ++seed) {
-      Example example = given.value_or(Example(method, seed));
+      Example example = given.value_or(
+          Example(method, seed, seed == 0 ? NamedSizes() : baseline.reference->exampleSizes()));
       try {
         Call call{index, example.inputs()};
         Tensors results = resultsOf(*baseline.reference, call);

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule
 
 from kiln import _cuda, _flags, _graph_cache, _tools, _watching
@@ -35,7 +35,7 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Any:
-    """`options` are those of `kiln.compile`, and `strict`. A `mode` is Inductor's, and is ignored."""
+    """`options` are those of `kiln.compile`, and `strict`. A `mode` is ignored."""
     settings = _Settings.of(options or {})
     tensors = filter(torch.is_tensor, example_inputs)
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
@@ -102,7 +102,7 @@ class _CompiledGraph:
         self._graph = graph
         self._settings = settings
         self._results = Results(graph)
-        facts = torch._guards.TracingContext.get().fw_metadata
+        facts: Any = torch._guards.TracingContext.get().fw_metadata
         examples = [node.meta.get("val") for node in graph.graph.find_nodes(op="placeholder")]
         self._weights = [
             i

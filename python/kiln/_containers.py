@@ -1,7 +1,7 @@
 """A model's own containers, such as dataclasses, around plain ones. This module needs torch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from torch.utils import _pytree as pytree
@@ -35,8 +35,8 @@ class Containers:
         if is_container(value) or node.flatten_with_keys_fn is None:
             items = [self.unwrap(item) for item in node.flatten_fn(value)[0]]
             return node.unflatten_fn(items, type(value)) if hasattr(value, "_fields") else items
-        keyed = node.flatten_with_keys_fn(value)[0]
-        return {next(iter(vars(key).values())): self.unwrap(item) for key, item in keyed}
+        keyed: Any = node.flatten_with_keys_fn(value)[0]
+        return {astuple(key)[0]: self.unwrap(item) for key, item in keyed}
 
     def wrap(self, result: Any) -> Any:
         return self.result.unflatten([leaf for _, leaf in leaves(result, "")])

@@ -104,7 +104,7 @@ def _named_inputs(exported: Any, values: dict[str, Any], sizes: Any) -> list[str
         if torch.is_tensor(example) and not {":", "="} & set(path)
     }
     return [
-        f"{path}={path}:{','.join(names.get(size, size) if size.isidentifier() else size for size in shape)}"
+        f"{path}={path}:{','.join(names.get(size, size) for size in shape)}"
         for path, shape in shapes.items()
         if all(size.isalnum() for size in shape)
     ]

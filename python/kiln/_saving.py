@@ -1,9 +1,11 @@
 """Saves a model for the compiler to read."""
 
 import copy
+import math
 import os
 from collections import namedtuple
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from kiln._runtime import Error
@@ -19,29 +21,46 @@ def save_script(script: Any, path: str) -> None:
 
 def save_export(exported: Any, path: str) -> None:
     import torch
+    from torch._export.serde import serialize
 
     # The examples would be pickled, which not all can be.
     exported = copy.copy(exported)
     exported._example_inputs = None
     tensors = filter(torch.is_tensor, [*exported.state_dict.values(), *exported.constants.values()])
     _find_room(path, tensors, _ROOM_FOR_CODE + _ROOM_FOR_NODE * len(exported.graph.nodes))
-    _name_named_tuples(exported.call_spec.in_spec)
-    _name_named_tuples(exported.call_spec.out_spec)
+    root, *others = exported.module_call_graph
+    call = replace(
+        root.signature,
+        in_spec=_savable(root.signature.in_spec),
+        out_spec=_savable(root.signature.out_spec),
+    )
+    exported._module_call_graph = [replace(root, signature=call), *others]
+    # The compiler reads more of the arithmetic on sizes than PyTorch saves.
+    more = {torch.sym_sum, math.floor, math.ceil, round, abs} - serialize._SYM_OPS
+    serialize._SYM_OPS |= more
     try:
         torch.export.save(exported, path)
     except Exception as error:
         raise Error(f"cannot save the exported program: {type(error).__name__}: {error}") from error
+    finally:
+        serialize._SYM_OPS -= more
 
 
-def _name_named_tuples(structure: Any) -> None:
-    """PyTorch saves only those that have been given a name."""
+def _savable(structure: Any) -> Any:
+    """PyTorch saves only the containers that have been given a name. Others become tuples."""
     from torch.utils import _pytree as pytree
 
-    kind = structure.context
-    if structure.type is namedtuple and kind not in pytree.SUPPORTED_SERIALIZED_TYPES:
-        pytree._register_namedtuple(kind, serialized_type_name=f"{kind.__name__}.{id(kind)}")
-    for child in structure.children():
-        _name_named_tuples(child)
+    if structure.is_leaf():
+        return structure
+    kind, context = structure.type, structure.context
+    if kind is namedtuple and context not in pytree.SUPPORTED_SERIALIZED_TYPES:
+        pytree._register_namedtuple(
+            context, serialized_type_name=f"{context.__name__}.{id(context)}"
+        )
+    known = pytree.SUPPORTED_SERIALIZED_TYPES.get(kind)
+    if not known or known.serialized_type_name == pytree.NO_SERIALIZED_TYPE_NAME_FOUND:
+        kind, context = tuple, None
+    return pytree.TreeSpec(kind, context, list(map(_savable, structure.children())))
 
 
 def _find_room(path: str, tensors: Iterable[Any], extra: int) -> None:

@@ -15,12 +15,13 @@ import torch
 epoch = 0
 """Counts the marks that were set, as a new one hides a change from whoever has not seen it."""
 
-_is_marked = torch._C._is_cow_tensor
+_is_marked = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+_address_of = torch.Tensor.const_data_ptr  # type: ignore[attr-defined]
 _digests: weakref.WeakKeyDictionary[torch.UntypedStorage, bytes] = weakref.WeakKeyDictionary()
 
 
 def places_of(tensors: Sequence[torch.Tensor]) -> tuple[int, ...]:
-    return tuple(map(torch.Tensor.const_data_ptr, tensors))
+    return tuple(map(_address_of, tensors))
 
 
 def are_unchanged(tensors: Sequence[torch.Tensor], since: int) -> bool:
@@ -55,9 +56,9 @@ def _is_private(tensor: torch.Tensor) -> bool:
     storage = tensor.untyped_storage()
     if storage.resizable():  # Sharing it with NumPy ends that.
         return tensor.is_cuda or not storage.is_shared()
-    if tensor.is_cuda or not _is_in_mapped_file(tensor.const_data_ptr()):
+    if tensor.is_cuda or not _is_in_mapped_file(_address_of(tensor)):
         return False
-    storage._swap_data_ptr_(storage.clone())
+    storage._swap_data_ptr_(storage.clone())  # type: ignore[attr-defined]
     return True
 
 

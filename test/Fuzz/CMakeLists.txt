@@ -26,5 +26,10 @@ if(KILN_BUILD_COMPILER OR KILN_SANITIZE MATCHES fuzzer)
                lib/Compiler/PrecisionFlags.cpp lib/Import/ImportOptions.cpp
                lib/Import/InputShapes.cpp lib/Support/CommandLine.cpp
                passes/precision/Settings.cpp)
+  kiln_fuzzer(kiln-fuzz-export FuzzExport.cpp LINK MLIR LLVM
+    INSTRUMENT lib/Import/Export/Assumptions.cpp lib/Import/Export/Expression.cpp
+               lib/Import/Export/GraphReader.cpp lib/Import/Export/HigherOrder.cpp
+               lib/Import/Export/Json.cpp lib/Import/Export/Pickle.cpp
+               lib/Import/Export/ProgramReader.cpp)
   target_compile_definitions(kiln-fuzz-compile-options PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 endif()

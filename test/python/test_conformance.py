@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from conformance.results import expected_refusals, measure, problems
+from conformance.results import expected_refusals, faults, measure, problems
 from conformance.samples import DTYPES, entries, samples_of
 
 
@@ -13,6 +13,14 @@ def test_a_sample_of_each_entry():
     records = [record for batch in measure(cases, limit=1) for record in batch]
     assert not problems(records, is_complete=False)
     assert sum(record["matched"] for record in records) > 500
+
+
+@pytest.mark.parametrize(("via", "first"), [("export", 0), ("core", 2)])
+def test_a_sample_of_some_entries_through_export(via, first):
+    cases = [(name, "f32") for name in list(entries())[first::4]]
+    records = [record for batch in measure(cases, limit=1, via=via) for record in batch]
+    assert not faults(records)
+    assert sum(record["matched"] for record in records) > 120
 
 
 def test_listed_refusals_name_entries():

@@ -7,6 +7,7 @@ import zlib
 
 import pytest
 import torch
+from exporting import rewrite
 from importing import imported, refusal, save
 from oracle import run_tool
 from safetensors.torch import load_file, save_file
@@ -18,15 +19,6 @@ def model():
     return save(nn.Linear(64, 3))
 
 
-def rewrite(path, edit):
-    """Passes each record of an archive through `edit(name, data)`."""
-    with zipfile.ZipFile(path) as old:
-        records = {name: old.read(name) for name in old.namelist()}
-    with zipfile.ZipFile(path, "w") as new:
-        for name, data in records.items():
-            new.writestr(name, edit(name, data))
-
-
 def flip_a_bit(path, record):
     data = bytearray(path.read_bytes())
     with zipfile.ZipFile(path) as archive:
@@ -35,11 +27,6 @@ def flip_a_bit(path, record):
     start += 30 + sum(int.from_bytes(data[start + i : start + i + 2], "little") for i in (26, 28))
     data[start + entry.compress_size // 2] ^= 4
     path.write_bytes(data)
-
-
-def export(path):
-    with path.open("wb") as file:
-        torch.export.save(torch.export.export(nn.ReLU(), (torch.ones(1),)), file)
 
 
 def put_in_a_tar(path):
@@ -57,7 +44,6 @@ WRONG_FILES = {
     "a state_dict": lambda path: torch.save(nn.Linear(1, 1).state_dict(), path),
     "or checkpoint": lambda path: torch.save({}, path, _use_new_zipfile_serialization=False),
     "a pickled module": lambda path: torch.save(nn.Linear(1, 1), path),
-    "a torch.export program": export,
     "an ONNX model": lambda path: path.write_bytes(b"\x08\x08\x12\x07pytorch"),
     "a GGUF model": lambda path: path.write_bytes(b"GGUF\x03\0\0\0"),
     "a tar archive": put_in_a_tar,

@@ -48,6 +48,6 @@ def test_a_folder_includes_only_what_it_uses():
 def test_the_large_libraries_stay_where_they_belong():
     for source, header in includes():
         if re.match("(torch|ATen|c10|caffe2)/", header):
-            assert source.startswith("lib/Import/"), header
+            assert source.startswith("lib/Import/TorchScript/"), header
         if re.match("(llvm|mlir|lld)/", header):
             assert not source.startswith(("lib/Runtime/", "tools/kiln-run/", "python/")), header

@@ -10,6 +10,7 @@ import transformers as hf
 from oracle import Compiled, assert_matches, compile_program, run_tool, scaled_error
 from safetensors.torch import load_file, save_file
 
+from bench import routes
 from bench.networks import TextModel, enliven_batch_norms
 
 pytestmark = [pytest.mark.pretrained, pytest.mark.usefixtures("no_grad")]
@@ -227,3 +228,38 @@ def test_calibration_bounds_the_error_of_t5(tmp_path, note):
     for sample in samples:
         assert_matches(half(*sample), model(*sample), precision="fp16", tolerance=0.01)
     assert half(*unseen).isfinite().all()
+
+
+@pytest.mark.parametrize("name", list(routes.SUBJECTS))
+def test_exports_match_at_named_sizes(name):
+    subject = routes.SUBJECTS[name]
+    model = subject.load().eval()
+    for route, compiled in routes.compile_files(subject, model).items():
+        for batch in (1, 3):
+            inputs = [x[:, : 7 * batch] if x.dim() == 2 else x for x in subject.inputs(batch)]
+            assert scaled_error(compiled(*inputs), model(*inputs)) < 1e-4, route
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "prompt", "options"),
+    [
+        ("fill-mask", BERT, "The ferry did not [MASK] on Monday.", {}),
+        (
+            "text-generation",
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            "The capital of France is",
+            {"max_new_tokens": 20, "do_sample": False},
+        ),
+    ],
+)
+def test_pipelines_work_after_torch_compile(task, name, prompt, options, tmp_path, monkeypatch):
+    monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path))
+    pipeline = hf.pipeline(task, name, dtype=torch.float32)
+
+    def texts():
+        return [r.get("sequence") or r["generated_text"] for r in pipeline(prompt, **options)]
+
+    expected = texts()
+    pipeline.model.compile(backend="kiln", options={"strict": True})
+    assert texts() == expected
+    assert list((tmp_path / "graphs").iterdir())

@@ -184,8 +184,10 @@ TensorType readTensorType(Json meta) {
   else
     type.description =
         number >= kFirstComplex && number <= kLastComplex ? "Complex" : "Float8OrWideUnsigned";
-  for (Json size : meta["sizes"].items())
+  for (Json size : meta["sizes"].items()) {
     type.sizes.push_back(readExpression(size));
+    type.exampleSizes.push_back(readExampleSize(size).value_or(0));
+  }
   type.order = readOrder(meta);
   return type;
 }

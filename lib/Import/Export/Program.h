@@ -66,6 +66,8 @@ struct TensorType {
   std::string description;
   /// Each is an expression.
   std::vector<std::string> sizes;
+  /// As they were in the example, or 0.
+  std::vector<int64_t> exampleSizes;
   /// The dimensions as they lay in memory, outermost first, if they filled it from its start.
   std::optional<std::vector<int64_t>> order;
 };

@@ -25,6 +25,7 @@ using Values = SmallVector<Value>;
 struct Frame {
   const Graph &graph;
   llvm::StringMap<Value> values;
+  llvm::StringMap<const StoredTensor *> weights;
 };
 
 class Translator {
@@ -52,6 +53,8 @@ private:
   void operation(const Node &node);
   Value operandOf(const Node &node, const Argument &argument, StringRef type);
   Value inRecordedOrder(const Argument &tensor);
+  bool holdsZeros(const Argument &tensor) const;
+  void requireZeros(Value zeroPoints);
 
   Values higherOrder(const HigherOrder &call);
   Values branch(const HigherOrder &call);
@@ -109,13 +112,12 @@ void Translator::translate(const Signature &signature) {
 void Translator::bindWeights() {
   ParameterList list(module);
   list.claimSymbol("forward");
-  for (auto [weight, param] : llvm::zip_equal(program.weights, declareWeights(archive, list)))
+  for (auto [weight, param] : llvm::zip_equal(program.weights, declareWeights(archive, list))) {
+    const StoredTensor &stored = archive->tensors.at(weight.name);
+    frame->weights[weight.value] = &stored;
     frame->values[weight.value] =
-        param ? builder.read(param)
-              : builder.unsupported(archive->tensors.at(weight.name).description + "Tensor");
-  for (const Argument &input : program.graph.inputs)
-    if (input.kind == Kind::Unsupported && input.text != "custom_obj")
-      throw ImportError("no support for an input that is a " + input.text);
+        param ? builder.read(param) : builder.unsupported(stored.description + "Tensor");
+  }
 }
 
 void Translator::bindInputs(func::FuncOp method, const Signature &signature) {
@@ -212,6 +214,9 @@ void Translator::operation(const Node &node) {
   }
   if (StringRef(callee).starts_with("aten::as_strided") && schema)
     operands.front() = inRecordedOrder(argumentsOf(node, *schema).front());
+  if (callee == "quantized_decomposed::dequantize_per_channel" &&
+      holdsZeros(argumentsOf(node, *schema)[2]))
+    requireZeros(std::exchange(operands[2], none()));
   if (auto plain = schema ? calleeWithoutOut(callee, *schema) : std::nullopt) {
     Value out = operands.pop_back_val();
     operands = {out, tensorCall(*plain, operands)};
@@ -252,6 +257,18 @@ Value Translator::inRecordedOrder(const Argument &tensor) {
     throw ImportError("no support for as_strided in a program whose example inputs were not "
                       "contiguous");
   return valueOf(tensor);
+}
+
+bool Translator::holdsZeros(const Argument &tensor) const {
+  const StoredTensor *stored = frame->weights.lookup(tensor.text);
+  return stored && stored->dtype && extentOf(*stored).find_first_not_of('\0') == StringRef::npos;
+}
+
+// The integer kernels take symmetric weights, and other weights may be bound later.
+void Translator::requireZeros(Value zeroPoints) {
+  Value areZero = tensorCall("aten::logical_not", tensorCall("aten::any", zeroPoints));
+  statement("aten::_assert_async.msg",
+            {areZero, valueOf({Kind::String, "the model was compiled for zero points of 0"})});
 }
 
 Values Translator::higherOrder(const HigherOrder &call) {

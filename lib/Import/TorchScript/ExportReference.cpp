@@ -40,6 +40,18 @@ public:
     }
   }
 
+  std::map<std::string, int64_t> exampleSizes() const override {
+    std::map<std::string, int64_t> sizes;
+    llvm::ArrayRef<BoundInput> inputs = file.signature.inputs;
+    for (const Argument &value : file.signature.values) {
+      Shape shape = value.isName() ? inputs.consume_front().shape : Shape();
+      for (auto [dim, size] : llvm::enumerate(shape))
+        if (std::optional<StringRef> name = size.symbolName())
+          sizes[name->str()] = program.graph.typeOf(value).exampleSizes[dim];
+    }
+    return sizes;
+  }
+
   bool breaksTies(size_t) const override {
     return calls({"aten::topk", "aten::kthvalue", "aten::median", "aten::mode"});
   }
