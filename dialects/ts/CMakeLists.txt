@@ -60,6 +60,7 @@ kiln_library(KilnOperators
     operators/Rearrangements.cpp
     operators/Recurrent.cpp
     operators/Reductions.cpp
+    operators/RegionPooling.cpp
     operators/Rows.cpp
     operators/Sorting.cpp
     operators/SpecialFunctions.cpp
@@ -68,4 +69,5 @@ kiln_library(KilnOperators
     operators/Statistics.cpp
     operators/Strings.cpp
     operators/Views.cpp
+    operators/Vision.cpp
   LINK KilnTsDialect)

@@ -57,6 +57,7 @@ add_library(KilnImport SHARED
   TorchScript/References.cpp
   TorchScript/Schema.cpp
   TorchScript/ScriptReference.cpp
+  TorchScript/StandIns.cpp
   TorchScript/Submodules.cpp
   TorchScript/TorchModel.cpp
   TorchScript/Translator.cpp

@@ -67,6 +67,7 @@ OperatorTable &OperatorTable::get() {
     defineStatistics(table);
     defineStrings(table);
     defineViews(table);
+    defineVision(table);
     // It extends some of the queries.
     defineAttention(table);
     return table;

@@ -1,6 +1,7 @@
 #include "lib/Import/Export/Schemas.h"
 
 #include "lib/Import/Error.h"
+#include "lib/Import/VisionSchemas.h"
 #include "lib/Plugin/Plugins.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -20,7 +21,7 @@ constexpr const char *kAten[] = {
 /// Those that PyTorch defines in Python. Only the arguments matter.
 const std::vector<std::string> &otherSchemas() {
   static const std::vector<std::string> kSchemas = [] {
-    std::vector<std::string> all;
+    std::vector<std::string> all(std::begin(kVisionSchemas), std::end(kVisionSchemas));
     auto add = [&](const llvm::Twine &name, const llvm::Twine &arguments) {
       all.push_back(("quantized_decomposed::" + name + "(Tensor input, " + arguments + ")").str());
     };

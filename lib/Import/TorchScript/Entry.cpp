@@ -4,6 +4,7 @@
 #include "lib/Import/ModuleOptions.h"
 #include "lib/Import/TorchScript/Describe.h"
 #include "lib/Import/TorchScript/References.h"
+#include "lib/Import/TorchScript/StandIns.h"
 #include "lib/Import/TorchScript/Translator.h"
 #include "lib/Support/Progress.h"
 
@@ -57,6 +58,7 @@ public:
     if (!format || *format == ModelFormat::IR)
       throw ImportError("LibTorch needs the TorchScript or torch.export file, which '" + path +
                         "' is not");
+    useInstalledTorchvision();
     // The import has given these warnings already.
     ScopedDiagnosticHandler quiet(&context, [](Diagnostic &) { return success(); });
     return withPlainErrors([&] {

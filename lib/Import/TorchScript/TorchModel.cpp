@@ -1,6 +1,7 @@
 #include "lib/Import/TorchScript/TorchModel.h"
 
 #include "lib/Import/TorchScript/Extensions.h"
+#include "lib/Import/TorchScript/StandIns.h"
 #include "lib/Support/CommandLine.h"
 
 #include <torch/csrc/jit/operator_upgraders/upgraders_entry.h>
@@ -16,16 +17,6 @@ constexpr std::array kScalarTypes = {c10::kBool,  c10::kByte,  c10::kChar, c10::
                                      c10::kInt,   c10::kLong,  c10::kHalf, c10::kBFloat16,
                                      c10::kFloat, c10::kDouble};
 
-ImportError explainLoadFailure(StringRef path, StringRef message) {
-  StringRef unknown = message.split("Unknown builtin op: ").second.split('\n').first;
-  if (!unknown.empty())
-    return ImportError("'" + path + "' calls " + unknown.rtrim(". ") +
-                       ", a custom or newer operator that LibTorch " TORCH_VERSION
-                       " does not have; save the model without that call (post-processing such "
-                       "as NMS can run outside it), or define the operator in a --plugin");
-  return ImportError("LibTorch " TORCH_VERSION " cannot load '" + path + "': " + message.trim());
-}
-
 } // namespace
 
 TorchModel::TorchModel(StringRef path, ModelFormat kind) {
@@ -33,9 +24,10 @@ TorchModel::TorchModel(StringRef path, ModelFormat kind) {
   try {
     // With these, LibTorch rewrites the operators of an old file as it compiles them.
     torch::jit::populate_upgraders_graph_map();
-    module = torch::jit::load(path.str(), c10::Device(c10::kCPU));
+    module = loadWithStandIns([&] { return torch::jit::load(path.str(), c10::Device(c10::kCPU)); });
   } catch (const std::exception &error) {
-    throw explainLoadFailure(path, messageOf(error));
+    throw ImportError("LibTorch " TORCH_VERSION " cannot load '" + path +
+                      "': " + StringRef(messageOf(error)).trim());
   }
   if (kind == ModelFormat::TorchScriptZip)
     readRecordedArguments(path.str());
