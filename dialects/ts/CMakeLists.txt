@@ -39,17 +39,21 @@ kiln_library(KilnOperators
     operators/Einsum.cpp
     operators/Embeddings.cpp
     operators/Factories.cpp
+    operators/Factorizations.cpp
     operators/Families.cpp
     operators/Formatting.cpp
     operators/Gathers.cpp
     operators/GridSampling.cpp
+    operators/IndefiniteSolvers.cpp
     operators/Indexing.cpp
     operators/Interpolation.cpp
+    operators/Jacobi.cpp
     operators/Joins.cpp
     operators/Logic.cpp
     operators/Losses.cpp
     operators/Mathematics.cpp
     operators/Matmuls.cpp
+    operators/Matrices.cpp
     operators/Normalizations.cpp
     operators/Norms.cpp
     operators/Numbers.cpp
@@ -62,8 +66,10 @@ kiln_library(KilnOperators
     operators/Reductions.cpp
     operators/RegionPooling.cpp
     operators/Rows.cpp
+    operators/Solvers.cpp
     operators/Sorting.cpp
     operators/SpecialFunctions.cpp
+    operators/SpectralFunctions.cpp
     operators/Splits.cpp
     operators/Statements.cpp
     operators/Statistics.cpp

@@ -52,6 +52,27 @@ Tensor besselJ(const Tensor &x) {
   return withParity(Order, where(lt(a, kAsymptoticFrom), near, far * sqrt(2 / pi / a)), x);
 }
 
+/// Its integral has ends at which the midpoint rule is slow, so a power series stands in for that.
+template <int Order>
+Tensor besselY(const Tensor &x) {
+  constexpr double kSeriesUpTo = 15;
+  constexpr int kTerms = 34;
+  std::array<double, kTerms + 1> harmonic{};
+  for (int k = 1; k <= kTerms; ++k)
+    harmonic[k] = harmonic[k - 1] + 1.0 / k;
+  Tensor logarithm = 2 * (log(x / 2) + std::numbers::egamma);
+  Tensor ratio = x * x / -4;
+  Tensor sum = full({}, 0, x.dtype());
+  for (int k = kTerms - 1; k >= 0; --k)
+    sum = sum * ratio * (1.0 / ((k + 1) * (k + 1 + Order))) +
+          (logarithm - (harmonic[k] + harmonic[k + Order]));
+  Tensor near = (Order == 0 ? sum : sum * x / 2 - 2 / x) / pi;
+  Tensor phase = x - (2 * Order + 1) * pi / 4;
+  Tensor far = hankelSeries(Order, x, 0, -1) * map(Sin, phase) +
+               hankelSeries(Order, x, 1, -1) * map(Cos, phase);
+  return where(eq(x, 0), -INFINITY, where(lt(x, kSeriesUpTo), near, far * sqrt(2 / pi / x)));
+}
+
 /// `I(x) * exp(-|x|)`.
 template <int Order>
 Tensor scaledBesselI(const Tensor &x) {
@@ -76,6 +97,7 @@ template <int Order>
 void defineOrder(OperatorTable &table) {
   std::string n = std::to_string(Order);
   defineInDouble(table, "special_bessel_j" + n, besselJ<Order>);
+  defineInDouble(table, "special_bessel_y" + n, besselY<Order>);
   defineInDouble(table, "special_i" + n + "e", scaledBesselI<Order>);
   defineInDouble(table, "special_{,modified_bessel_}i" + n + (Order == 0 ? " i0" : ""),
                  [](const Tensor &x) { return scaledBesselI<Order>(x) * exp(abs(x)); });

@@ -114,6 +114,114 @@ Tensor histogram(const Tensor &self, const Size &count, double least, double mos
   return tally(clamp(bins, 0, tensorOf(count - 1)), inRange.to(DType::I64), count).to(x.dtype());
 }
 
+/// Two limits for each column, where they are given.
+using Range = std::optional<std::vector<Scalar>>;
+
+/// The edges of bins of equal width, for each column of `points`.
+Tensors evenEdges(const Tensor &points, const Shape &counts, const Range &range) {
+  requireFloat(points);
+  require(equal(points.size(1), std::ssize(counts)), "expected bins for {0} dimensions, not {1}",
+          {points.size(1), counts.size()});
+  if (range && range->size() != 2 * counts.size())
+    reject("the range must have {0} numbers, not {1}", {2 * counts.size(), range->size()});
+  Tensor isEmpty = eq(tensorOf(points.size(0)), 0);
+  Tensors edges;
+  for (auto [dim, count] : llvm::enumerate(counts)) {
+    require(less(0, count), "expected at least one bin");
+    Tensor column = points.at(1, static_cast<int64_t>(dim)).to(DType::F64);
+    Tensor low = range ? (*range)[2 * dim].to(DType::F64)
+                       : where(isEmpty, 0, column.reduce(Combiner::Min, {0}, false));
+    Tensor high = range ? (*range)[2 * dim + 1].to(DType::F64)
+                        : where(isEmpty, 1, column.reduce(Combiner::Max, {0}, false));
+    requireAll(isFinite(low) & isFinite(high) & le(low, high), "the range is empty or not finite");
+    Tensor margin = eq(low, high).to(DType::F64) / 2;
+    edges.push_back(call("linspace", Scalar::real(low - margin), Scalar::real(high + margin),
+                         count + 1, codeOf(points.dtype()), Datum(), Datum(), Datum()));
+  }
+  return edges;
+}
+
+/// The weight of the rows of `points` in each cell of a grid. The last edge belongs to its bin.
+Tensor tallyCells(const Tensor &points, const Tensors &edges, const OptionalTensor &weights,
+                  bool givesDensity) {
+  requireFloat(points);
+  require(equal(points.size(1), std::ssize(edges)), "expected bins for {0} dimensions, not {1}",
+          {points.size(1), edges.size()});
+  Shape grid;
+  Tensor cells = full({points.size(0)}, 0, DType::I64);
+  Tensor volumes = full({}, 1, DType::F64);
+  Tensor amounts = weights ? weights->to(DType::F64) : volumes;
+  for (auto [dim, edge] : llvm::enumerate(edges)) {
+    requireRank(edge, 1, "the edges");
+    requireSameDType(points, edge);
+    require(less(1, edge.size(0)), "expected at least one bin");
+    Size count = grid.emplace_back(edge.size(0) - 1);
+    Tensor x = points.at(1, static_cast<int64_t>(dim));
+    Tensor bins = call("searchsorted.Tensor", edge, x, false, true, Datum(), Datum()) - 1;
+    cells = cells * tensorOf(count) + clamp(bins, 0, tensorOf(count - 1));
+    amounts = where(ge(x, edge.at(0, 0)) & le(x, edge.at(0, count)), amounts, 0);
+    volumes =
+        volumes.unsqueeze(-1) * (edge.slice(0, 1, count) - edge.slice(0, 0, count)).to(DType::F64);
+  }
+  Tensor sums = tally(cells, amounts, product(grid)).reshape(grid);
+  return (givesDensity ? sums / sums.sum(reducedDims(sums)) / volumes : sums).to(points.dtype());
+}
+
+/// A row for each point, whose coordinates lie along the last dimension of `self`.
+Tensor pointsOf(const Tensor &self) {
+  requireLeastRank(self, 2);
+  return self.flatten(0, -2);
+}
+
+Tensor histogramOfPoints(const Tensor &self, const Tensors &edges, OptionalTensor weights,
+                         bool givesDensity) {
+  Tensor points = pointsOf(self);
+  if (weights) {
+    requireSameDType(self, *weights);
+    Tensor given = atLeastVector(*weights);
+    weights = withShape(given, shapeWith(self, -1, {}), "the weights").flatten();
+  }
+  return tallyCells(points, edges, weights, givesDensity);
+}
+
+void defineHistograms(OperatorTable &table) {
+  using Weights = const OptionalTensor &;
+  auto ofValues = [](const Tensor &self, const Tensor &edges, Weights weights, bool density) {
+    return std::pair(
+        histogramOfPoints(atLeastVector(self).unsqueeze(-1), {edges}, weights, density), edges);
+  };
+  table.defineDense("histogram.bins_tensor", ofValues);
+  table.defineDense("histogram.bin_ct",
+                    [=](Tensor self, Size count, Range range, Weights weights, bool density) {
+                      Tensors edges = evenEdges(self.flatten().unsqueeze(1), {count}, range);
+                      return ofValues(self, edges[0], weights, density);
+                    });
+  auto onEvenGrid = [](Tensor self, Shape counts, Range range, Weights weights, bool density) {
+    Tensors edges = evenEdges(pointsOf(self), counts, range);
+    return std::pair(histogramOfPoints(self, edges, weights, density), edges);
+  };
+  table.define("histogramdd", onEvenGrid);
+  table.define("histogramdd.int_bins", [=](Tensor self, Size count, Range range, Weights weights,
+                                           bool density) {
+    return onEvenGrid(self, Shape(listLength(self.size(-1)), count), range, weights, density);
+  });
+  table
+      .define("histogramdd.TensorList_bins",
+              [](Tensor self, Tensors edges, Ignored /*range*/, Weights weights, bool density) {
+                return std::pair(histogramOfPoints(self, edges, weights, density), edges);
+              })
+      .aliases(Aliasing::Unknown);
+  table.define("_histogramdd_bin_edges",
+               [](Tensor self, Shape counts, Range range, Ignored, Ignored) {
+                 return evenEdges(pointsOf(self), counts, range);
+               });
+  table.defineDense("_histogramdd_from_bin_cts",
+                    [=](Tensor self, Shape counts, Range range, Weights weights, bool density) {
+                      return onEvenGrid(self, counts, range, weights, density).first;
+                    });
+  table.defineDense("_histogramdd_from_bin_tensors", histogramOfPoints);
+}
+
 Tensor oneHot(const Tensor &labels, Size classes) {
   if (labels.dtype() != DType::I64)
     reject("the labels must be i64, not " + nameOf(labels.dtype()));
@@ -130,6 +238,7 @@ Tensor oneHot(const Tensor &labels, Size classes) {
 
 void defineCounting(OperatorTable &table) {
   defineUnique(table);
+  defineHistograms(table);
   table.defineDense("bincount", binCount);
   table.defineDense("histc", histogram);
   table.defineDense("one_hot", oneHot);

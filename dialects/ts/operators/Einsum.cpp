@@ -180,9 +180,43 @@ Tensor bilinear(const Tensor &a, const Tensor &b, const Tensor &weight,
   return result.to(a.dtype());
 }
 
+/// The product of three tensors, each with new dimensions where its list says, summed along some.
+Tensor trilinear(const Tensor &a, const Tensor &b, const Tensor &c, const Ints &newInA,
+                 const Ints &newInB, const Ints &newInC, const Ints &summed, Ignored /*unroll*/) {
+  constexpr int64_t kLetters = 26;
+  int64_t rank = a.rank() + std::ssize(newInA);
+  if (rank > kLetters)
+    unsupported("a product of more than " + llvm::Twine(kLetters) + " dimensions");
+  auto labelsWithout = [&](const Ints &dims) {
+    Ints absent = wrapDims(dims, rank);
+    std::string labels;
+    for (int64_t dim : llvm::seq(rank))
+      if (!llvm::is_contained(absent, dim))
+        labels += static_cast<char>('a' + dim);
+    return labels;
+  };
+  // A dimension that is new in all three must still have a size.
+  Tensor first = a;
+  Ints onlyNewInA;
+  Ints places = wrapDims(newInA, rank);
+  llvm::sort(places);
+  for (int64_t dim : places)
+    if (llvm::is_contained(wrapDims(newInB, rank), dim) &&
+        llvm::is_contained(wrapDims(newInC, rank), dim))
+      first = first.unsqueeze(dim - std::ssize(onlyNewInA));
+    else
+      onlyNewInA.push_back(dim);
+  requireSameDType(a, b);
+  requireSameDType(a, c);
+  std::string equation = labelsWithout(onlyNewInA) + "," + labelsWithout(newInB) + "," +
+                         labelsWithout(newInC) + "->" + labelsWithout(summed);
+  return einsum(equation, {first.widen(), b.widen(), c.widen()}, {}).to(a.dtype());
+}
+
 } // namespace
 
 void defineEinsum(OperatorTable &table) {
+  table.define("_trilinear", trilinear);
   table.define("einsum", einsum);
   table.defineDense("tensordot", tensorDot);
   table.defineDense("inner", innerProduct);

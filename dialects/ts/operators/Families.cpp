@@ -45,6 +45,7 @@ OperatorTable &OperatorTable::get() {
     defineIndexing(table);
     defineInterpolation(table);
     defineJoins(table);
+    defineLinearAlgebra(table);
     defineLogic(table);
     defineLosses(table);
     defineMathematics(table);

@@ -184,9 +184,73 @@ void defineWrites(OperatorTable &table) {
   table.defineDense("put", put);
 }
 
+/// A reduction by its name, and its identity.
+std::pair<Combiner, double> segmentCombiner(const std::string &name) {
+  if (name == "sum" || name == "mean")
+    return {Combiner::Sum, 0};
+  if (name == "prod")
+    return {Combiner::Product, 1};
+  if (name == "max" || name == "amax")
+    return {Combiner::Max, -INFINITY};
+  if (name == "min" || name == "amin")
+    return {Combiner::Min, INFINITY};
+  reject("unknown reduction '" + name + "'");
+}
+
+/// Where each segment starts along the last dimension, and where the last one ends.
+Tensor segmentOffsets(const OptionalTensor &lengths, const OptionalTensor &offsets) {
+  if (!lengths && !offsets)
+    reject("expected lengths or offsets");
+  const Tensor &given = offsets ? *offsets : *lengths;
+  requireIndexDType(given);
+  requireLeastRank(given, 1);
+  if (!offsets)
+    return padAlong(scan(Combiner::Sum, given.to(DType::I64), -1), -1, 1, 0, tensorOf(0));
+  require(less(0, given.size(-1)), "expected at least one offset");
+  return given.to(DType::I64);
+}
+
+Tensor reduceSegments(const Tensor &data, const std::string &name, const OptionalTensor &lengths,
+                      const OptionalTensor &indices, const OptionalTensor &givenOffsets,
+                      int64_t axis, bool isUnchecked, const std::optional<Scalar> &initial) {
+  requireFloat(data);
+  Tensor offsets = segmentOffsets(lengths, givenOffsets);
+  axis = data.dim(axis);
+  if (indices || axis != offsets.rank() - 1)
+    reject("the axis must be the last dimension of the lengths or offsets, and indices None");
+  auto [combiner, identity] = segmentCombiner(name);
+  Size count = offsets.size(-1) - 1;
+  Shape outer(llvm::ArrayRef(data.shape()).take_front(axis + 1));
+  Tensor positions = iota(outer, axis);
+  offsets = withShape(offsets, shapeWith(positions, axis, {count + 1}), "the segments");
+  Tensor sizes = offsets.slice(axis, 1, count) - offsets.slice(axis, 0, count);
+  Tensor extent = tensorOf(data.size(axis));
+  requireAll(ge(sizes, 0), "a segment has a negative length");
+  requireAll(ge(offsets, 0) & le(offsets, extent), "a segment lies outside the data");
+  if (!givenOffsets && !isUnchecked)
+    requireAll(eq(offsets.at(axis, count), extent), "the lengths must add up to the data's size");
+
+  auto aligned = [&](const Tensor &x) {
+    Shape shape = x.shape();
+    shape.resize(data.rank(), 1);
+    return x.reshape(shape);
+  };
+  // What precedes the first segment, or follows the last, goes to a spare slot at that end.
+  Tensor slots = call("searchsorted.Tensor", offsets, positions, false, true, Datum(), Datum());
+  Tensor x = data.widen();
+  Tensor start = initial ? initial->to(x.dtype()) : full({}, identity, x.dtype());
+  Tensor result =
+      putAlong(start.expand(shapeWith(x, axis, {count + 2})), axis, aligned(slots), x, combiner)
+          .slice(axis, 1, count);
+  if (name == "mean")
+    result = result / aligned(initial ? maximum(sizes, 1) : sizes).to(x.dtype());
+  return result.to(data.dtype());
+}
+
 } // namespace
 
 void defineGathers(OperatorTable &table) {
+  table.defineDense("segment_reduce", reduceSegments);
   table.defineDense("gather", gather);
   table.defineDense("take_along_dim", takeAlongDim);
   table.defineDense("index_select", indexSelect);

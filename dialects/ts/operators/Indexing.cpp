@@ -111,6 +111,36 @@ Tensor indexPut(const Tensor &self, const Indices &indices, Tensor values, bool 
   return result.reshape(self.shape());
 }
 
+/// `indices` are moved into the range of `self`, whose empty dimensions gain an element for that.
+std::pair<Tensor, Indices> withinBounds(Tensor self, Indices indices) {
+  for (auto [dim, index] : llvm::enumerate(indices)) {
+    if (!index)
+      continue;
+    requireIndexDType(*index);
+    auto along = static_cast<int64_t>(dim);
+    if (Size extent = self.size(along); !isKnown(less(0, extent)))
+      self = padAlong(self, along, 0, max(extent, 1) - extent, full({}, 0, self.dtype()));
+    Tensor extent = tensorOf(self.size(along));
+    index = clamp(index->to(DType::I64), -extent, extent - 1);
+  }
+  return {self, indices};
+}
+
+Tensor indexUnderMask(const Tensor &self, const Tensor &mask, const Indices &indices,
+                      const Scalar &fill) {
+  auto [source, bounded] = withinBounds(self, indices);
+  return where(mask, index(source, bounded), fill.to(self.dtype()));
+}
+
+Tensor accumulateUnderMask(const Tensor &self, const Tensor &mask, const Indices &indices,
+                           const Tensor &values) {
+  auto [base, bounded] = withinBounds(self, indices);
+  Tensor sums = indexPut(base, bounded, where(mask, values, 0), /*accumulate=*/true);
+  for (int64_t dim : llvm::seq(self.rank()))
+    sums = sums.slice(dim, 0, self.size(dim));
+  return sums;
+}
+
 Tensor nonzero(const Tensor &self) {
   return stack(nonzeroCoordinates(self), 1).slice(1, 0, self.rank());
 }
@@ -153,6 +183,8 @@ void defineIndexing(OperatorTable &table) {
                [](Tensor self, Indices indices, Tensor values, bool accumulate, Ignored) {
                  return indexPut(self, indices, values, accumulate);
                });
+  table.define("_unsafe_masked_index", indexUnderMask);
+  table.define("_unsafe_masked_index_put_accumulate", accumulateUnderMask);
   table.define("nonzero argwhere", nonzero);
   table.define("nonzero_numpy where", nonzeroCoordinates);
   table.define("nonzero_static", firstNonzeros);

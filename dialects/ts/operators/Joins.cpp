@@ -84,9 +84,28 @@ Tensor padSequences(Tensors sequences, bool batchFirst, double value, const std:
   return stack(sequences, batchFirst ? 0 : 1);
 }
 
+/// Cuts each tensor along `dim` into `count` equal chunks, padded with zeros, and joins the first
+/// chunks, the second ones and so on. What follows `dim` is flattened.
+Tensor joinChunks(const Tensors &tensors, int64_t dim, const Size &count) {
+  require(less(0, count), "expected at least one chunk");
+  Tensors parts;
+  for (const Tensor &x : tensors) {
+    requireSameDType(tensors[0], x);
+    require(less(0, x.numel()), "expected no empty tensor");
+    if (dim < 0 && x.rank() != tensors[0].rank())
+      reject("a negative dimension needs tensors of one rank");
+    Size extent = x.size(dim);
+    Size width = ceilDiv(extent, count);
+    Tensor padded = padAlong(x, dim, 0, width * count - extent, full({}, 0, x.dtype()));
+    parts.push_back(padded.reshape(shapeWith(x, dim, {count, width})).flatten(x.dim(dim) + 1, -1));
+  }
+  return concat(parts, -1);
+}
+
 } // namespace
 
 void defineJoins(OperatorTable &table) {
+  table.defineDense("_chunk_cat", joinChunks);
   table.define("cat concat concatenate", Promotion::Exact, cat);
   table.define("stack", Promotion::Exact, [](std::vector<Operand> operands, int64_t dim) {
     return stack(Tensors(operands.begin(), operands.end()), dim);

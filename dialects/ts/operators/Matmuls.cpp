@@ -101,8 +101,10 @@ Tensor chain(const Tensors &matrices) {
 }
 
 Tensor matrixPower(const Tensor &self, int64_t exponent) {
+  if (exponent == INT64_MIN)
+    reject("the exponent is out of range");
   if (exponent < 0)
-    unsupported("a negative power of a matrix");
+    return matrixPower(call("linalg_inv", self), -exponent);
   Tensor x = withShape(self, shapeWith(self, -1, {self.size(-2)}), "the matrix");
   if (exponent == 0)
     return eq(iota(x.shape(), -2), iota(x.shape(), -1)).to(x.dtype());

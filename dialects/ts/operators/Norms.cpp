@@ -33,6 +33,23 @@ Tensor vectorNorm(const Tensor &self, std::optional<double> order, const Dims &d
   return pNorm(x, p, reduced, keep).to(x.dtype());
 }
 
+/// The sum, the greatest or the least of the singular values of the matrices along `dims`.
+Tensor singularNorm(const Tensor &x, Combiner combiner, const Ints &dims, bool keep) {
+  Ints wrapped = wrapDims(dims, x.rank());
+  Ints order = dimRange(0, x.rank());
+  Shape kept = x.shape();
+  for (int64_t dim : wrapped) {
+    llvm::erase(order, dim);
+    order.push_back(dim);
+    kept[dim] = 1;
+  }
+  Tensor values = call("linalg_svdvals", x.permute(order), Datum());
+  if (combiner == Combiner::Min)
+    require(less(0, values.size(-1)), "this norm of no elements is not defined");
+  Tensor norms = maximum(values.reduce(combiner, {-1}, false), 0);
+  return keep ? norms.reshape(kept) : norms;
+}
+
 /// `order` is a number or a name.
 Tensor matrixNorm(const Tensor &self, const Datum &order, const Ints &dims, bool keep,
                   OptionalDType dtype) {
@@ -42,8 +59,10 @@ Tensor matrixNorm(const Tensor &self, const Datum &order, const Ints &dims, bool
   if (name == "fro")
     return vectorNorm(self, 2, dims, keep, dtype);
   double p = order.isNumber() ? as<double>(order) : 0;
-  if (name == "nuc" || std::abs(p) == 2)
-    unsupported("a matrix norm that needs singular values");
+  if (name == "nuc" || std::abs(p) == 2) {
+    Combiner combiner = p == 0 ? Combiner::Sum : p > 0 ? Combiner::Max : Combiner::Min;
+    return singularNorm(self.to(dtype.value_or(self.dtype())), combiner, dims, keep);
+  }
   if (std::abs(p) != 1 && !std::isinf(p))
     reject("unknown order of a matrix norm");
   wrapDims(dims, self.rank());
@@ -96,6 +115,13 @@ void defineLengths(OperatorTable &table) {
                [](Tensor self, double p) { return vectorNorm(self, p, {}, false, {}); });
   table.defineDense("frobenius_norm.dim", [](Tensor self, Ints dims, bool keep) {
     return vectorNorm(self, 2, dims, keep, {});
+  });
+  table.defineDense("nuclear_norm", [](Tensor self, bool keep) {
+    requireRank(self, 2, "the input");
+    return singularNorm(self, Combiner::Sum, {0, 1}, keep);
+  });
+  table.defineDense("nuclear_norm.dim", [](Tensor self, Ints dims, bool keep) {
+    return matrixNorm(self, Text{"nuc"}, dims, keep, {});
   });
   table.defineDense("linalg_matrix_norm{,.str_ord}", matrixNorm);
   table.defineDense("linalg_norm{,.ord_str}", vectorOrMatrixNorm);

@@ -204,6 +204,48 @@ TensorPair adaptiveMaxPool(int64_t dims, const Tensor &input, const Shape &given
   return maximumAndIndex(windows, indices, dims);
 }
 
+/// `[planes..., count]`: where windows start that are spread over `slack + 1` places, shifted by a
+/// sample in 0..1 for each plane.
+Tensor fractionalStarts(const Tensor &samples, const Size &slack, const Size &count) {
+  DType dtype = samples.dtype();
+  Tensor stride = tensorOf(slack, dtype) / tensorOf(max(count - 1, 1), dtype);
+  Tensor index = arange(count);
+  Tensor starts =
+      ((index.to(dtype) + samples) * stride).to(DType::I64) - (samples * stride).to(DType::I64);
+  return where(eq(index, tensorOf(count - 1)), tensorOf(slack), starts);
+}
+
+TensorPair fractionalMaxPool(int64_t dims, const Tensor &input, Shape kernel, Shape counts,
+                             const Tensor &given) {
+  requireFloat(input);
+  requireSameDType(input, given);
+  requireRank(given, 3, "the samples");
+  kernel = sizePerDimension(kernel, dims, "kernel_size");
+  counts = sizePerDimension(counts, dims, "output_size");
+  bool batched = isBatched(input, dims);
+  Tensor x = batched ? input : input.unsqueeze(0);
+  require(lessOrEqual(x.size(0), given.size(0)), "there are too few samples for the batch");
+  Tensor samples =
+      withShape(given.slice(0, 0, x.size(0)), {x.size(0), x.size(1), dims}, "the samples");
+  Tensor indices = tensorOf(0);
+  for (int64_t i : llvm::seq(dims)) {
+    Size extent = x.size(2 + i);
+    Size slack = extent - kernel[i];
+    require(lessOrEqual(counts[i] - 1, slack), "an input of {0} is too small for its windows",
+            {extent});
+    // In two dimensions, the width has the first sample.
+    Tensor starts = fractionalStarts(samples.slice(2, dims == 2 ? 1 - i : i, 1), slack, counts[i]);
+    Shape shape(2 + 2 * dims, 1);
+    llvm::copy(llvm::ArrayRef(x.shape()).take_front(2), shape.begin());
+    shape[2 + i] = counts[i];
+    indices = indices * tensorOf(extent) + starts.reshape(shape) +
+              arange(kernel[i]).along(2 + dims + i, 2 + 2 * dims);
+  }
+  Tensor windows = takeAlong(x.flatten(2), 2, indices.flatten(2)).reshape(indices.shape());
+  auto [values, places] = maximumAndIndex(windows, indices, dims);
+  return batched ? TensorPair(values, places) : TensorPair(values.squeeze(0), places.squeeze(0));
+}
+
 } // namespace
 
 void definePooling(OperatorTable &table) {
@@ -229,10 +271,15 @@ void definePooling(OperatorTable &table) {
     table.defineDense("adaptive_max_" + pool, [=](Tensor input, Shape counts) {
       return adaptiveMaxPool(dims, input, counts);
     });
-    if (dims > 1)
-      table.defineDense("max_un" + pool, [=](Tensor input, Tensor indices, Shape sizes, Rest) {
-        return unpool(dims, input, indices, sizes);
-      });
+    if (dims == 1)
+      continue;
+    table.defineDense("max_un" + pool, [=](Tensor input, Tensor indices, Shape sizes, Rest) {
+      return unpool(dims, input, indices, sizes);
+    });
+    table.defineDense("fractional_max_" + pool,
+                      [=](Tensor input, Shape kernel, Shape counts, Tensor samples) {
+                        return fractionalMaxPool(dims, input, kernel, counts, samples);
+                      });
   }
 }
 

@@ -77,6 +77,58 @@ Tensor multivariateLogGamma(const Operand &x, int64_t dimension) {
   return terms.sum({-1}, false) + dimension * (dimension - 1) * std::log(pi) / 4;
 }
 
+Tensor polynomialAt(const Tensor &x, std::initializer_list<double> ascending) {
+  Tensor sum = full({}, 0, x.dtype());
+  for (double coefficient : llvm::reverse(ascending))
+    sum = sum * x + coefficient;
+  return sum;
+}
+
+/// The lower and the upper regularised incomplete gamma function for a large `a`, by Temme's
+/// uniform expansion about the normal distribution.
+TensorPair incompleteGammaOfLarge(const Tensor &a, const Tensor &x) {
+  Tensor excess = (x - a) / a;
+  Tensor exponent = maximum(excess - map(Log1p, excess), 0);
+  Tensor eta = map(Copysign, sqrt(2 * exponent), excess);
+  // Further out, its factor is zero.
+  Tensor near = clamp(eta, -2, 2);
+  Tensor series = polynomialAt(near, {-1.0 / 3, 1.0 / 12, -2.0 / 135, 1.0 / 864, 1.0 / 2835,
+                                      -139.0 / 777600, 1.0 / 25515}) +
+                  (polynomialAt(near, {-1.0 / 540, -1.0 / 288, 1.0 / 378}) + 25.0 / 6048 / a) / a;
+  Tensor correction = exp(-a * exponent) / sqrt(2 * pi * a) * series;
+  Tensor z = eta * sqrt(a / 2);
+  return {map(Erfc, -z) / 2 - correction, map(Erfc, z) / 2 + correction};
+}
+
+/// The same for a moderate `a`: the lower one's power series, or beyond the mode the upper one's
+/// continued fraction. Both are summed from their far end.
+TensorPair incompleteGammaOfModerate(const Tensor &a, const Tensor &x) {
+  Tensor isEarly = lt(x, a + 1);
+  Size terms = greatestOf(where(gt(a, 0), 9 * sqrt(a), 0).to(DType::I64)) + 100;
+  Tensor start = where(isEarly, 1, x - a + tensorOf(2 * terms + 1, DType::F64));
+  Tensor sum = iterate(terms, {start}, [&](const Size &index, const Tensors &rest) -> Tensors {
+    Tensor k = tensorOf(terms - index, DType::F64);
+    return {where(isEarly, 1 + rest[0] * x / (a + k), x - a + (2 * k - 1) + k * (a - k) / rest[0])};
+  })[0];
+  Tensor factor = exp(a * log(x) - x - map(Lgamma, a));
+  Tensor part = where(isEarly, factor * sum / a, factor / sum);
+  return {where(isEarly, part, 1 - part), where(isEarly, 1 - part, part)};
+}
+
+template <bool IsUpper>
+Tensor incompleteGamma(const Operand &order, const Operand &limit) {
+  constexpr double kLargeFrom = 1000;
+  Tensor a = order.to(DType::F64);
+  Tensor x = limit.to(DType::F64);
+  Tensor value = where(lt(a, kLargeFrom),
+                       std::get<IsUpper>(incompleteGammaOfModerate(minimum(a, kLargeFrom), x)),
+                       std::get<IsUpper>(incompleteGammaOfLarge(a, x)));
+  Tensor holdsAll = eq(a, 0) | eq(x, INFINITY);
+  Tensor holdsNone = eq(x, 0) | eq(a, INFINITY);
+  value = where(holdsAll | holdsNone, (IsUpper ? holdsNone : holdsAll).to(DType::F64), value);
+  return where(ge(a, 0) & ge(x, 0) & ~(holdsAll & holdsNone), value, NAN).to(order.dtype());
+}
+
 Tensor normalProbability(const Tensor &x) { return map(Erfc, x / -sqrt2) / 2; }
 
 Tensor scaledErfc(const Tensor &x) {
@@ -171,6 +223,8 @@ void defineSpecialFunctions(OperatorTable &table) {
   table.define(
       "special_zeta{,.self_scalar,.other_scalar}", Promotion::Float,
       [](Operand s, Operand q) { return zeta(s.to(DType::F64), q.to(DType::F64)).to(s.dtype()); });
+  table.define("igamma special_gammainc", Promotion::Float, incompleteGamma<false>);
+  table.define("igammac special_gammaincc", Promotion::Float, incompleteGamma<true>);
   table.define("special_entr", Promotion::Float, [](Operand x) {
     return where(lt(x, 0), -INFINITY, where(eq(x, 0), 0, -x * log(x)));
   });

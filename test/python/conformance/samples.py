@@ -14,6 +14,8 @@ TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2}
 UNINITIALIZED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty"}
 UNINITIALIZED |= {"new_empty_strided"}
 POSITION_OF_DIM = {"topk": 1, "kthvalue": 1, "mode": 0, "sort": 0, "argsort": 0}
+# Eigenvectors and singular vectors, whose signs are open, and more where values are equal.
+SPECTRAL = {"linalg.eigh", "linalg.svd", "svd"}
 
 
 @functools.cache
@@ -26,6 +28,14 @@ def entries():
 
 def is_plain(tensor):
     return tensor.layout == torch.strided and not tensor.is_complex()
+
+
+def spectral_invariants(left, values, right):
+    """What all decompositions `left @ diag(values) @ right.mT` of a matrix have in common: the
+    values, the matrix, and that the vectors are orthonormal."""
+    count = values.size(-1)
+    matrix = left[..., :count] * values.unsqueeze(-2) @ right[..., :count].mT
+    return [values, matrix, left.mT @ left, right.mT @ right]
 
 
 class Sample(torch.nn.Module):
@@ -86,6 +96,10 @@ class Sample(torch.nn.Module):
         """`results`, with what PyTorch leaves open put in one form."""
         if self.entry.name in UNINITIALIZED:
             return [torch.zeros_like(x) for x in results]
+        if self.entry.name in SPECTRAL:
+            *left, values, right = results
+            right = right.mT if self.entry.name == "linalg.svd" else right
+            return spectral_invariants(*left or [right], values, right)
         if self.entry.name not in POSITION_OF_DIM or self.inputs[0].dim() == 0:
             return results
         source, others, keywords = self.bind(self.inputs)
