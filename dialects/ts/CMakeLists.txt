@@ -23,10 +23,15 @@ kiln_library(KilnOperators
     expansion/Shapes.cpp
     expansion/Tensor.cpp
     expansion/Writers.cpp
+    gradients/Autograd.cpp
+    gradients/Derivatives.cpp
+    gradients/Elementwise.cpp
+    gradients/Subgradients.cpp
     operators/Activations.cpp
     operators/Arithmetic.cpp
     operators/Assertions.cpp
     operators/Attention.cpp
+    operators/Backward.cpp
     operators/Bessel.cpp
     operators/Composites.cpp
     operators/Containers.cpp
@@ -59,6 +64,7 @@ kiln_library(KilnOperators
     operators/Numbers.cpp
     operators/Padding.cpp
     operators/Pooling.cpp
+    operators/Prims.cpp
     operators/Quantization.cpp
     operators/Queries.cpp
     operators/Rearrangements.cpp

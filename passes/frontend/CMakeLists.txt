@@ -5,6 +5,8 @@ kiln_library(KilnFrontend
     Aliases.cpp
     Calls.cpp
     DedupParams.cpp
+    Dependence.cpp
+    Differentiate.cpp
     Functionalize.cpp
     LastingTensors.cpp
     Passes.cpp
@@ -13,6 +15,7 @@ kiln_library(KilnFrontend
     Strides.cpp
     TsToCore.cpp
     UnreadFaults.cpp
+    inference/Autograd.cpp
     inference/ControlFlow.cpp
     inference/Evaluator.cpp
     inference/Facts.cpp
@@ -23,6 +26,7 @@ kiln_library(KilnFrontend
     inference/Ranges.cpp
     inference/Report.cpp
     inference/RowLists.cpp
+    inference/RunningStatistics.cpp
     inference/State.cpp
     inference/WritingCalls.cpp
   LINK KilnOperators KilnWeights

@@ -35,6 +35,7 @@ void buildFrontendPipeline(OpPassManager &passes) {
   passes.addPass(ts::createPromoteScalarsPass());
   passes.addPass(ts::createDedupParamsPass());
   passes.addPass(ts::createFunctionalizePass());
+  passes.addPass(ts::createDifferentiatePass());
   passes.addPass(ts::createTsToCorePass());
 }
 

@@ -57,6 +57,17 @@ def FunctionalizePass : Pass<"kiln-functionalize", "::mlir::ModuleOp"> {
   let dependentDialects = ["::kiln::KilnDialect"];
 }
 
+def DifferentiatePass : Pass<"kiln-differentiate", "::mlir::ModuleOp"> {
+  let summary = "Replace `torch.autograd.grad` with the calls that compute its results";
+  let description = [{
+    Goes back from the outputs to the inputs, and adds a `kiln::pull_back` for each call between
+    them. That expands to the derivative of the core ops which the call expands to, so an operator
+    needs no derivative of its own. A run-time branch gets a second one, which repeats its work. A
+    loop that is not unrolled is refused.
+  }];
+  let dependentDialects = ["::kiln::KilnDialect"];
+}
+
 def TsToCorePass : Pass<"kiln-ts-to-core", "::mlir::ModuleOp"> {
   let summary = "Expand every operator into the kiln dialect";
   let description = [{

@@ -1,4 +1,5 @@
 #include "dialects/kiln/Symbols.h"
+#include "dialects/ts/gradients/Autograd.h"
 #include "passes/frontend/Calls.h"
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
@@ -62,6 +63,8 @@ public:
       if (isWrite(&op))
         return op.emitError("--kiln-ts-to-core needs tensors that never change: run "
                             "--kiln-functionalize first");
+      if (auto call = dyn_cast<OperatorOp>(op); call && call.getCallee() == kGrad)
+        return op.emitError("--kiln-ts-to-core takes no gradients: run --kiln-differentiate first");
       if (failed(reportingRefusals(&op, [&] { lower(&op); })) || failed(lowerRegions(&op)))
         return failure();
     }
@@ -129,8 +132,10 @@ private:
     Block *block = builder.getBlock();
     Operation *last = block->empty() ? nullptr : &block->back();
     SmallVector<Value> values = replay(op).run(op);
-    faults.noteCall({last ? ++last->getIterator() : block->begin(), block->end()},
-                    import(tensorsIn(op.getArguments())));
+    // A gradient has the indices of a call that has been noted.
+    if (op.getCallee() != kPullBack)
+      faults.noteCall({last ? ++last->getIterator() : block->begin(), block->end()},
+                      import(tensorsIn(op.getArguments())));
     if (values.size() != op.getNumResults())
       rejectAlteredCall();
     for (auto [result, value] : llvm::zip_equal(op.getResults(), values)) {

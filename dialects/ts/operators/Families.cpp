@@ -2,6 +2,7 @@
 
 #include "dialects/ts/Support.h"
 #include "dialects/ts/expansion/Writers.h"
+#include "dialects/ts/gradients/Autograd.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -28,6 +29,8 @@ OperatorTable &OperatorTable::get() {
     defineActivations(table);
     defineArithmetic(table);
     defineAssertions(table);
+    defineAutograd(table);
+    defineBackward(table);
     defineBessel(table);
     defineContainers(table);
     defineConversions(table);
@@ -55,6 +58,7 @@ OperatorTable &OperatorTable::get() {
     defineNumbers(table);
     definePadding(table);
     definePooling(table);
+    definePrims(table);
     defineQuantization(table);
     defineQueries(table);
     defineRearrangements(table);

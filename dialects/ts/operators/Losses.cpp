@@ -131,6 +131,18 @@ Tensor negativeLogLikelihood(const Classification &task, const Tensor &target, i
   return reduced(where(counts, losses, 0), reduction, sumOfAll(where(counts, weights, 0)));
 }
 
+/// A batch that is not reduced has a total weight of 0.
+TensorPair lossAndTotalWeight(const Operand &input, const Tensor &target,
+                              const OptionalTensor &weight, int64_t reduction,
+                              const Size &ignored) {
+  Classification task(input, weight);
+  Tensor loss = negativeLogLikelihood(task, target, reduction, ignored, 0);
+  if (loss.rank() > 0)
+    return {loss, full({}, 0, loss.dtype())};
+  task.scores = full(task.scores.shape(), -1, loss.dtype());
+  return {loss, negativeLogLikelihood(task, target, kSum, ignored, 0)};
+}
+
 Tensor crossEntropy(const Operand &input, const Tensor &target, const OptionalTensor &weight,
                     int64_t reduction, const Size &ignored, double smoothing) {
   if (smoothing > 1)
@@ -205,6 +217,7 @@ void defineClassification(OperatorTable &table) {
   table.define("binary_cross_entropy", Promotion::Arithmetic, binaryCrossEntropy);
   table.define("binary_cross_entropy_with_logits", Promotion::Arithmetic,
                binaryCrossEntropyOfLogits);
+  table.define("nll_loss{,2d}_forward", Promotion::Arithmetic, lossAndTotalWeight);
   table.define(
       "nll_loss{,2d,_nd}", Promotion::Arithmetic,
       [](Operand input, Tensor target, OptionalTensor weight, int64_t reduction, Size ignored) {

@@ -47,6 +47,7 @@ Tensor batchNorm(const Tensor &input, const Parameter &weight, const Parameter &
   requireFloat(input);
   if (input.rank() == 1 && decide(equal(input.size(0), 0)))
     return input;
+  // Type inference takes the statistics out of a call that updates them.
   if (training && (runningMean || runningVariance))
     refuseTraining("batch norm");
   Shape aligned = channelShape(input);
@@ -136,13 +137,71 @@ void defineNativeForms(OperatorTable &table) {
                       return nativeBatchNorm(input, weight, bias, mean, variance, false, {},
                                              epsilon);
                     });
-  // It also returns the running statistics, which only training changes.
+}
+
+/// The running mean and variance after a step of training. With `isInstance`, each sample has
+/// statistics of its own, which are averaged.
+std::pair<Parameter, Parameter> runningStatistics(const Tensor &input, const Parameter &mean,
+                                                  const Parameter &variance, const Scalar &momentum,
+                                                  bool isInstance) {
+  requireLeastRank(input, 2);
+  Tensor x = input.widen().transpose(0, 1);
+  x = x.reshape({x.size(0), isInstance ? x.size(1) : 1,
+                 product(llvm::ArrayRef(x.shape()).drop_front(isInstance ? 2 : 1))});
+  Tensor centre = x.mean({2});
+  Tensor spread = ((x - centre) * (x - centre)).sum({2}) / tensorOf(x.size(2) - 1, x.dtype());
+  Tensor share = momentum.to(x.dtype());
+  auto blend = [&](const Parameter &running, const Tensor &seen) -> Parameter {
+    if (!running)
+      return std::nullopt;
+    Tensor old = withShape(*running, {x.size(0)}, "a running statistic").to(x.dtype());
+    Tensor blended = share * seen.mean({1, 2}, false) + (1 - share) * old;
+    return where(eq(tensorOf(x.numel()), 0), old, blended).to(running->dtype());
+  };
+  return {blend(mean, centre), blend(variance, spread)};
+}
+
+/// The forms that training graphs use. What they reserve for a GPU's library is empty.
+void defineTrainingForms(OperatorTable &table) {
+  auto reserve = [] { return std::tuple(full({0}, 0, DType::U8)); };
+  auto functional = [](const Tensor &input, const Parameter &weight, const Parameter &bias,
+                       const Tensor &mean, const Tensor &variance, bool training,
+                       const Scalar &momentum, const Scalar &epsilon) {
+    Parameter none;
+    return std::pair(nativeBatchNorm(input, weight, bias, training ? none : mean,
+                                     training ? none : variance, training, {}, epsilon),
+                     training ? runningStatistics(input, mean, variance, momentum, false)
+                              : std::pair<Parameter, Parameter>(mean, variance));
+  };
+  table.defineDense("kiln::running_statistics", runningStatistics);
   table.defineDense("_native_batch_norm_legit_functional",
-                    [](Tensor input, Parameter weight, Parameter bias, Tensor mean, Tensor variance,
-                       bool training, Ignored, Scalar epsilon) {
+                    [=](Tensor input, Parameter weight, Parameter bias, Tensor mean,
+                        Tensor variance, bool training, Scalar momentum, Scalar epsilon) {
+                      auto [results, running] = functional(input, weight, bias, mean, variance,
+                                                           training, momentum, epsilon);
+                      return std::tuple_cat(results, running);
+                    });
+  table.defineDense("_batch_norm_with_update_functional",
+                    [=](Tensor input, Parameter weight, Parameter bias, Tensor mean,
+                        Tensor variance, Scalar momentum, Scalar epsilon) {
+                      auto [results, running] =
+                          functional(input, weight, bias, mean, variance, true, momentum, epsilon);
+                      return std::tuple_cat(results, reserve(), running);
+                    });
+  for (bool training : {false, true})
+    table.defineDense(training ? "_batch_norm_with_update" : "_batch_norm_no_update",
+                      [=](Tensor input, Parameter weight, Parameter bias, Parameter mean,
+                          Parameter variance, Ignored, Scalar epsilon) {
+                        return std::tuple_cat(nativeBatchNorm(input, weight, bias, mean, variance,
+                                                              training, {}, epsilon),
+                                              reserve());
+                      });
+  table.defineDense("_batch_norm_impl_index",
+                    [=](Tensor input, Parameter weight, Parameter bias, Parameter mean,
+                        Parameter variance, bool training, Ignored, Scalar epsilon, Ignored) {
                       return std::tuple_cat(nativeBatchNorm(input, weight, bias, mean, variance,
                                                             training, {}, epsilon),
-                                            std::tuple(mean, variance));
+                                            reserve(), std::tuple(0));
                     });
 }
 
@@ -162,6 +221,7 @@ void defineNormalizations(OperatorTable &table) {
     return normalizeTrailing(input, shape, weight, std::nullopt, epsilon.value_or(smallest), false);
   });
   defineNativeForms(table);
+  defineTrainingForms(table);
 }
 
 } // namespace kiln::ts

@@ -66,7 +66,8 @@ void defineQueries(OperatorTable &table) {
   });
   table.define("prim::tolist", [](Tensor self, Rest /*rankAndType*/) { return toList(self); });
 
-  // A compiled model is one that runs on the CPU, with dense tensors and no gradients.
+  // A compiled model is one that runs on the CPU, with dense tensors. Where a method takes
+  // gradients, type inference answers for autograd itself.
   table.define("prim::device", [](Ignored) { return "cpu"; });
   table.define("prim::layout", [](Ignored) { return 0; });
   table.define("prim::is_cpu is_scripting", [](Rest) { return true; });

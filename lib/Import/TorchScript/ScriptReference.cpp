@@ -1,5 +1,6 @@
 // Runs a TorchScript file in LibTorch.
 
+#include "dialects/ts/gradients/Autograd.h"
 #include "lib/Import/ModuleOptions.h"
 #include "lib/Import/TorchScript/References.h"
 #include "lib/Import/TorchScript/Schema.h"
@@ -113,6 +114,8 @@ private:
     std::vector<c10::IValue> arguments;
     for (auto [argument, formal] : llvm::zip(method.arguments, parametersOf(*method.function)))
       arguments.push_back(assemble(argument, formal.type(), inputs));
+    at::AutoGradMode gradients(contains(
+        method, [](const jit::Node *node) { return node->kind().toQualString() == ts::kGrad; }));
     jit::Module root = model.root();
     return method.name == "forward" ? root(arguments) : root.get_method(method.name)(arguments);
   }

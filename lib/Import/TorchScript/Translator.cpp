@@ -1,6 +1,7 @@
 #include "lib/Import/TorchScript/Translator.h"
 
 #include "dialects/ts/Limits.h"
+#include "dialects/ts/gradients/Autograd.h"
 #include "lib/Import/TorchScript/ChangedAttributes.h"
 #include "lib/Import/TorchScript/Extensions.h"
 #include "lib/Import/TorchScript/Locations.h"
@@ -89,13 +90,16 @@ private:
   SourceLine line;
   size_t nesting = 0;
   bool sawTrace = false;
+  /// The methods that call `torch.autograd.grad`. Only in those do `no_grad` and flags matter.
+  llvm::StringSet<> differentiating;
+  std::string methodName;
 };
 
 // An attribute is taken for a constant until a method is seen to change it. That can bring other
 // branches to life, so the translation repeats until it finds no new state.
 void Translator::translate(ArrayRef<BoundMethod> methods) {
-  for (size_t known = -1; known != states.size();) {
-    known = states.size();
+  for (size_t known = -1; known != states.size() + differentiating.size();) {
+    known = states.size() + differentiating.size();
     for (auto function : llvm::make_early_inc_range(module.getOps<func::FuncOp>()))
       function.erase();
     for (const BoundMethod &method : methods)
@@ -108,6 +112,7 @@ void Translator::translate(ArrayRef<BoundMethod> methods) {
 }
 
 void Translator::define(const BoundMethod &method, func::FuncOp function) {
+  methodName = method.name;
   builder.setInsertionPointToStart(function.addEntryBlock());
   Bindings arguments = {{.module = model.root()._ivalue().get()}};
   for (const Argument &argument : method.arguments)
@@ -288,6 +293,8 @@ Bindings Translator::operation(jit::Node &node, const Bindings &inputs) {
   if (!schema)
     return opaque(node, node.kind().toQualString(), inputs);
   std::string callee = c10::toString(schema->operator_name());
+  if (callee == ts::kGrad)
+    differentiating.insert(methodName);
   if (schema->overload_name() == "enum") {
     auto nameOf = [&](const Binding &member) {
       return Binding{unpack(member.value, {c10::StringType::get(), c10::AnyType::get()})[0]};
@@ -357,6 +364,9 @@ Bindings Translator::getAttribute(jit::Node &node, const Binding &owner, const s
     return {{.module = &saved.toObjectRef()}};
   else
     result.value = builder.attribute(slot);
+  if (auto read = result.value.getDefiningOp<ts::ReadOp>();
+      read && differentiating.contains(methodName) && saved.toTensor().requires_grad())
+    read->setAttr(ts::kRequiresGrad, builder.getUnitAttr());
   if (!saved.isTensor() ||
       (!whyUnsupported(saved.toTensor()) && parameters.overlapsAnother(saved.toTensor())))
     result.aliases.push_back(slot);
@@ -384,7 +394,8 @@ Bindings Translator::enterOrExit(jit::Node &node, Bindings inputs) {
   std::string type = node.input(0)->type()->annotation_str();
   if (StringRef(type).ends_with(".autocast"))
     return opaque(node, "amp::autocast", inputs);
-  if (StringRef(type).contains(".torch.autograd.grad_mode."))
+  if (StringRef(type).contains(".torch.autograd.grad_mode.") &&
+      !differentiating.contains(methodName))
     return Bindings(node.outputs().size(), {builder.constant(c10::IValue())});
   if (node.kind() == prim::Enter)
     return callMethod(node, "__enter__", inputs);

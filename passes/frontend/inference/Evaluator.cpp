@@ -84,9 +84,7 @@ Evaluator::Datums Evaluator::evaluate(Operation *op, const Datums &operands) {
   return TypeSwitch<Operation *, Datums>(op)
       .Case([&](OperatorOp op) {
         if (isSupported(op.getCallee())) {
-          auto writer = writers().find(op.getCallee());
-          Datum result = writer == writers().end() ? call(op.getCallee(), operands)
-                                                   : callWriter(writer->second, operands);
+          Datum result = callFromProgram(op.getCallee(), operands);
           return op.getNumResults() > 1 ? unpack(result, op.getNumResults()) : Datums{result};
         }
         if (!isUnsupportedConstant(op))
@@ -124,6 +122,16 @@ Evaluator::Datums Evaluator::evaluate(Operation *op, const Datums &operands) {
       .Default([&](Operation *op) -> Datums {
         unsupported(op->getName().getStringRef() + " before type inference");
       });
+}
+
+Datum Evaluator::callFromProgram(StringRef name, ArrayRef<Datum> arguments) {
+  if (auto writer = writers().find(name); writer != writers().end())
+    return callWriter(writer->second, arguments);
+  if (std::optional<Datum> result = callAutograd(name, arguments))
+    return *result;
+  if (std::optional<Datum> result = callInTraining(name, arguments))
+    return *result;
+  return call(name, arguments);
 }
 
 // A key may be given twice. Setting the entries one by one finds that, but takes quadratic time.

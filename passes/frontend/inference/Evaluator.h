@@ -52,6 +52,9 @@ public:
   /// A new symbol, such as `n.3` or `$n.3`.
   std::string freshSymbol(bool nonNegative);
 
+  /// Enables gradients if `method` asks for any. Every other method runs as under `no_grad`.
+  void startAutograd(mlir::Operation *method);
+
   CallBuilder builder;
   /// The value of each `ts.state` is the contents of a cell.
   llvm::DenseMap<mlir::StringAttr, std::shared_ptr<Cell>> states;
@@ -75,6 +78,8 @@ private:
   // Evaluator.cpp
   Datums evaluate(mlir::Operation *op, const Datums &operands);
   Datums evaluateOrReport(mlir::Operation *op);
+  /// As `call`, but also for the operators that take more than running a definition.
+  Datum callFromProgram(llvm::StringRef name, llvm::ArrayRef<Datum> arguments);
   Datum makeDict(DictOp op, const Datums &entries);
   Datums unpack(const Datum &sequence, size_t count);
   Datum getAttribute(const Datum &object, llvm::StringRef name);
@@ -94,6 +99,19 @@ private:
   bool mayBeAnOlderTensor(mlir::Value tensor) const;
   void requireKnownIdentity(const Datum &a, const Datum &b) const;
   void reshapeInPlace(mlir::Value tensor, mlir::Value view);
+
+  // Autograd.cpp
+  /// The result, if `name` is one of the operators that talk to autograd, and that is in use.
+  std::optional<Datum> callAutograd(llvm::StringRef name, llvm::ArrayRef<Datum> arguments);
+  Datum queryRequiresGrad(const Datum &tensor);
+  Datum setRequiresGrad(const Datum &tensor, const Datum &flag);
+  Datum takeGradients(llvm::ArrayRef<Datum> arguments);
+  /// The arguments to write for a call: under `no_grad`, detached ones.
+  Datums seenByAutograd(llvm::StringRef callee, const Datums &arguments, bool writes);
+
+  // RunningStatistics.cpp
+  /// The result, if this is a normalisation that updates its running statistics.
+  std::optional<Datum> callInTraining(llvm::StringRef name, llvm::ArrayRef<Datum> arguments);
 
   // WritingCalls.cpp
   Datum callWriter(const Writer &writer, llvm::ArrayRef<Datum> arguments);
@@ -119,6 +137,8 @@ private:
   llvm::SmallVector<mlir::Block *> openBlocks;
   llvm::DenseMap<mlir::Attribute, mlir::Value> reads;
   mlir::Operation *lastRead = nullptr;
+  /// Holds whether gradients are enabled. Null in a method that takes none.
+  std::shared_ptr<Cell> gradMode;
   /// The earlier contents of each cell that was written inside a branch or a loop.
   Writes journal;
   mlir::Operation *current = nullptr;

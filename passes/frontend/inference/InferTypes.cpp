@@ -108,6 +108,7 @@ Outcome evaluate(func::FuncOp method, ModelState &state, Setting &setting) {
   for (BlockArgument input : method.getArguments())
     outcome.body->addArgument(input.getType(), input.getLoc());
   Evaluator evaluator(setting, *outcome.body, method.getLoc());
+  evaluator.startAutograd(method);
   Operation *end = method.front().getTerminator();
   try {
     ModelState::Loaded loaded = state.load(method, evaluator);

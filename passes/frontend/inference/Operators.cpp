@@ -193,8 +193,10 @@ Datum Evaluator::expand(Trial &trial, const Callee &callee, ArrayRef<Datum> argu
   Datums settled = trial.settle(Datum::tuple(arguments.vec())).parts();
   bool changesTarget = callee.inPlace && settled.front().is(Kind::Tensor);
   bool isView = callee.functional->aliasing() == Aliasing::View;
+  Datums given =
+      changesTarget && isView ? settled : seenByAutograd(trial.name, settled, changesTarget);
   OperatorOp op =
-      builder.call(changesTarget && !isView ? trial.name : callee.functionalName, settled, types);
+      builder.call(changesTarget && !isView ? trial.name : callee.functionalName, given, types);
   if (!trial.binds.empty())
     op.setBindsAttr(builder.getStrArrayAttr(llvm::to_vector_of<StringRef>(trial.binds)));
   if (!trial.decisions.empty())

@@ -1,0 +1,244 @@
+"""Models that call `torch.autograd.grad`, against PyTorch's autograd."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from oracle import assert_matches, compile_program, refuses
+from torch import Tensor, nn
+
+
+def gradient(y: Tensor, x: Tensor, create_graph: bool = False) -> Tensor:
+    found = torch.autograd.grad([y.sum()], [x], retain_graph=True, create_graph=create_graph)[0]
+    assert found is not None
+    return found
+
+
+def check(program, *input_sets, **options):
+    """Unlike the oracle's, this leaves gradients enabled."""
+    compiled = compile_program(program, *input_sets[0], script=True, **options)
+    for inputs in input_sets:
+        assert_matches(compiled(*inputs), program(*(each.clone() for each in inputs)))
+    return compiled
+
+
+class Interaction(nn.Module):
+    def __init__(self, width, basis):
+        super().__init__()
+        self.filter = nn.Sequential(nn.Linear(basis, width), nn.Softplus(), nn.Linear(width, width))
+        self.update = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
+
+    def forward(self, features, edges, radial, cutoff):
+        messages = features[edges[0]] * self.filter(radial) * cutoff.unsqueeze(1)
+        return features + self.update(torch.zeros_like(features).index_add_(0, edges[1], messages))
+
+
+class Potential(nn.Module):
+    def __init__(self, width=16, basis=8):
+        super().__init__()
+        self.embedding = nn.Embedding(10, width)
+        self.register_buffer("centres", torch.linspace(0, 4, basis))
+        self.layers = nn.ModuleList(Interaction(width, basis) for _ in range(2))
+        self.energy = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 1))
+
+    def forward(self, species, positions):
+        positions.requires_grad_(True)
+        with torch.no_grad():
+            gaps = torch.cdist(positions, positions)
+            edges = ((gaps < 2.5) & ~torch.eye(len(species), dtype=torch.bool)).nonzero().t()
+        distances = (positions[edges[0]] - positions.index_select(0, edges[1])).norm(2, 1)
+        radial = torch.exp(-2 * (distances.unsqueeze(1) - self.centres) ** 2)
+        cutoff = 0.5 * (torch.cos(distances * (torch.pi / 2.5)) + 1)
+        features = self.embedding(species)
+        for layer in self.layers:
+            features = layer(features, edges, radial, cutoff)
+        energy = self.energy(features).sum()
+        return energy, -gradient(energy, positions)
+
+
+@pytest.mark.parametrize("flags", [["--verify"], ["--target=cuda-sim"]])
+def test_a_potential_returns_its_forces(flags):
+    molecules = [(torch.randint(10, (atoms,)), torch.randn(atoms, 3)) for atoms in (7, 1, 19)]
+    check(Potential(), *molecules, shapes=["atoms", "atoms,3"], flags=flags)
+
+
+def kinks(x):
+    x.requires_grad_()
+    results = [
+        x.relu(),
+        F.relu6(x),
+        F.hardtanh(x),
+        F.hardsigmoid(x),
+        F.hardswish(x),
+        F.softshrink(x, 1.0),
+        F.softplus(x),
+        F.elu(x),
+        F.logsigmoid(x),
+        x.abs(),
+        x.clamp(-1, 3),
+        x.clamp(min=0),
+        torch.maximum(x, x.flip(1)),
+        torch.fmax(x, x.flip(1)),
+        x.amax(1),
+        x.max(1).values,
+        x.cummax(1).values,
+        F.max_pool1d(x, 3, 1),
+        x.norm(2, 1),
+        F.normalize(x),
+        x.std(1),
+        (x / 4).prod(1),
+        (x / 4).cumprod(1),
+        torch.fake_quantize_per_tensor_affine(x, 0.1, 0, -20, 20),
+        torch.where(x > 0, x.sqrt(), x),
+    ]
+    return [gradient(y, x) for y in results]
+
+
+def test_kinks_and_ties_get_pytorchs_gradient():
+    x = torch.tensor([[-3.0, -1, 0, 1, 3, 6, 6], [0] * 7, [2, 100, 2, -100, 0.5, 1, 2]])
+    check(kinks, (x,))
+
+
+class Layers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(
+            [
+                nn.Conv2d(4, 6, 3, stride=2, padding=1, groups=2),
+                nn.ConvTranspose2d(4, 2, 3, stride=2),
+                nn.GroupNorm(2, 4),
+                nn.Sequential(nn.ReflectionPad2d(1), nn.AvgPool2d(3, 2), nn.PReLU()),
+            ]
+        )
+        self.table = nn.Embedding(5, 3, padding_idx=1)
+
+    def forward(self, x, tokens):
+        x = x.detach().requires_grad_()
+        results = [gradient(self.table(tokens).sin(), self.table.weight)]
+        for layer in self.layers:
+            results.append(gradient(layer(x).sin(), x))
+        results.append(gradient(self.layers[0](x).sin(), self.layers[0].weight))
+        attended = F.scaled_dot_product_attention(x, x.cos(), x.flip(2), is_causal=True)
+        joined = torch.cat([x[:, ::2].cumsum(2), x.sort(3).values], 1)
+        return results, gradient(attended.square(), x), gradient(joined.sin(), x)
+
+
+def test_layers_at_named_sizes():
+    inputs = [(torch.randn(n, 4, n + 4, 6), torch.randint(5, (n, 6))) for n in (2, 1)]
+    check(Layers(), *inputs, shapes=["n,4,h,6", "n,6"])
+
+
+def told(x, w, seed):
+    before = x * x
+    was = x.requires_grad
+    x.requires_grad_()
+    w.requires_grad_()
+    with torch.no_grad():
+        frozen = x.sin()
+        inside = torch.is_grad_enabled()
+    y = before + x * x.detach() + frozen * x.clone() + float(x[0]) * x + torch.ones_like(w).sum()
+    seeds: list[Tensor | None] = [seed, None]
+    seeded = torch.autograd.grad([y, x.prod()], [x, w], seeds, True, allow_unused=True)
+    flags = was, inside, torch.is_grad_enabled(), y.requires_grad, frozen.requires_grad
+
+    written = torch.zeros(2, len(x))
+    written[1] = x * 3
+    written[:, 0].mul_(x[1])
+    copy = x.clone()
+    first = gradient(x.tanh() * x, x, create_graph=True)
+    return (
+        seeded,
+        flags,
+        gradient(written.square(), x),
+        gradient(copy * x, copy),
+        gradient(first.square(), x),
+        gradient(gradient(x.exp(), x) * x, x),
+        float(gradient(x[:1].exp(), x)[0]),
+    )
+
+
+def test_what_a_model_tells_autograd_is_respected():
+    check(told, (torch.randn(4), torch.randn(2), torch.randn(4)))
+
+
+def steered(x, scale):
+    x = x.requires_grad_()
+    y = x[x > 0].sin() * scale if bool(x.sum() > 0) else x.exp()
+    through_branch = gradient(y.square(), x)
+    for _ in range(len(x)):
+        x = x.detach().requires_grad_()
+        x = x - 0.1 * gradient(x.cos(), x)
+    return through_branch, x
+
+
+def test_run_time_control_flow():
+    inputs = [(torch.randn(n) + shift, torch.randn(1)) for n, shift in ((5, 1), (3, -2))]
+    check(steered, *inputs, shapes=["n", "1"])
+
+
+def without_flag(x):
+    return gradient(x * x, x)
+
+
+def unused(x):
+    other = x.clone().requires_grad_()
+    return gradient(x.requires_grad_() * 2, other)
+
+
+def through_loop(x):
+    y = x.requires_grad_()
+    for _ in range(len(x)):
+        y = y.sin()
+    return gradient(y, x)
+
+
+def perhaps_unused(x):
+    other = x.clone().requires_grad_()
+    y = x.requires_grad_() * other if len(x) > 2 else x * 2
+    return torch.autograd.grad([y.sum()], [other], allow_unused=True)
+
+
+def hidden_write(x):
+    y = x.requires_grad_() * 2
+    with torch.no_grad():
+        y.clamp_(0, 1)
+    return gradient(y, x)
+
+
+def write_into_detached(x):
+    y = (x.requires_grad_() * 2).detach()
+    y[0] = x[1]
+    return gradient(y * x, x)
+
+
+def other_name(x):
+    y = x.contiguous().requires_grad_()
+    return gradient(x * y, y)
+
+
+def flagged_in_branch(x):
+    y = x.requires_grad_() * 2 if len(x) > 2 else x * 3
+    return gradient(y * x.requires_grad_(), x)
+
+
+def mode_at_run_time(x):
+    x.requires_grad_()
+    torch.set_grad_enabled(len(x) > 2)
+    return gradient(x * x, x)
+
+
+@pytest.mark.parametrize(
+    ("program", "pattern"),
+    [
+        (without_flag, r"does not require gradients; call requires_grad_\(\)"),
+        (unused, "depends on input 0; pass allow_unused=True"),
+        (through_loop, "a gradient through a loop"),
+        (perhaps_unused, "may or may not be None"),
+        (hidden_write, "a write that is hidden from autograd"),
+        (write_into_detached, "into a detached tensor"),
+        (other_name, "may have given another name"),
+        (flagged_in_branch, "set in a run-time branch"),
+        (mode_at_run_time, "turning gradients on or off"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(program, pattern):
+    refuses(pattern, program, torch.randn(4), script=True, shapes=["n"])
