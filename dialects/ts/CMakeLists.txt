@@ -26,6 +26,7 @@ kiln_library(KilnOperators
     gradients/Autograd.cpp
     gradients/Derivatives.cpp
     gradients/Elementwise.cpp
+    gradients/MatrixGradients.cpp
     gradients/Subgradients.cpp
     operators/Activations.cpp
     operators/Arithmetic.cpp

@@ -1,5 +1,6 @@
 #include "lib/Verify/Comparison.h"
 
+#include "dialects/ts/Ops.h"
 #include "lib/Import/LibTorch.h"
 
 using namespace mlir;
@@ -12,6 +13,12 @@ constexpr double kOriginalBound = 1e-3;
 /// A model that is half already rounds at every step, and not always where LibTorch does.
 double roundingAllowance(manifest::DType dtype) {
   return dtype == manifest::DType::F16 ? 5e-3 : dtype == manifest::DType::BF16 ? 3e-2 : 0;
+}
+
+HostTensor magnitudesOf(HostTensor tensor) {
+  for (size_t index : llvm::seq(tensor.size()))
+    tensor.set(index, std::abs(tensor[index]));
+  return tensor;
 }
 
 template <typename Model>
@@ -34,12 +41,28 @@ double Subject::boundFor(const HostTensor &expected) const {
 
 double Subject::errorOf(const HostTensor &actual, const HostTensor &expected,
                         double leastScale) const {
-  return options.precision.bound.errorOf(actual, expected, leastScale);
+  double error = options.precision.bound.errorOf(actual, expected, leastScale);
+  if (!hasOpenSigns || error <= boundFor(expected) || !actual.isFloat() || !expected.isFloat())
+    return error;
+  return options.precision.bound.errorOf(magnitudesOf(actual), magnitudesOf(expected), leastScale);
 }
 
 bool Subject::narrows(const HostTensor &expected) const {
   return options.precision.settings && !options.precision.settings->keepOutputDType &&
          expected.dtype == manifest::DType::F32;
+}
+
+bool leavesSignsOpen(ModuleOp module) {
+  bool found = false;
+  module.walk([&](ts::OperatorOp op) {
+    StringRef name = op.getCallee();
+    if (name.starts_with("aten::") && (name.ends_with("svd") || name.ends_with("eigh")))
+      for (OpResult result : op.getResults()) {
+        bool isValues = result.getResultNumber() == (name.ends_with("svd") ? 1 : 0);
+        found |= !isValues && !result.use_empty();
+      }
+  });
+  return found;
 }
 
 Tensors resultsOf(Reference &reference, const Call &call) {

@@ -21,7 +21,13 @@ struct Subject {
   double boundFor(const HostTensor &expected) const;
   /// Whether the user has asked that such a result be half.
   bool narrows(const HostTensor &expected) const;
+
+  /// If so, floats that are beyond their bound are compared by their magnitudes.
+  bool hasOpenSigns = false;
 };
+
+/// Whether a model computes eigenvectors or singular vectors, whose signs PyTorch leaves open.
+bool leavesSignsOpen(mlir::ModuleOp module);
 
 struct Call {
   size_t method;

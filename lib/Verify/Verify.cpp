@@ -107,13 +107,21 @@ private:
       double error = subject.errorOf(ours, theirs);
       double bound = subject.boundFor(theirs);
       findings.largestError = std::max(findings.largestError, error);
-      if (!typesDiffer && error <= bound)
+      if (!typesDiffer && error <= bound) {
+        if (subject.hasOpenSigns && subject.options.precision.bound.errorOf(ours, theirs) > bound)
+          emitWarning(place)
+              << "--verify: " << name << " has other signs than in LibTorch, as "
+              << "eigenvectors and singular vectors may; only magnitudes were compared";
         continue;
+      }
       std::string culprit = findCulprit(subject, calls);
       InFlightDiagnostic mismatch = emitError(place) << "--verify: " << name;
       mismatch << (typesDiffer ? describeTypes(ours, theirs) : describeError(error, bound));
       if (!culprit.empty())
         mismatch.attachNote() << culprit;
+      if (subject.hasOpenSigns)
+        mismatch.attachNote() << "a model must not depend on the signs of eigenvectors or singular "
+                              << "vectors, nor on their basis where values are equal or missing";
       return mismatch;
     }
     return success();
@@ -134,6 +142,7 @@ LogicalResult kiln::compileAndVerify(ModuleOp module, StringRef modelPath,
                                      const CompileOptions &options, StringRef path) {
   verify::Subject subject{modelPath, importOptions, options, *module.getContext()};
   try {
+    subject.hasOpenSigns = verify::leavesSignsOpen(module);
     verify::Verifier verifier(subject);
     std::unique_ptr<LoadedArtifact> artifact = LoadedArtifact::of(
         [&](StringRef scratch) { return succeeded(compile(module, options, scratch)); });

@@ -201,7 +201,6 @@ def test_transformer_encoder(script, options):
 @pytest.mark.parametrize(
     ("pattern", "program"),
     [
-        ("singular values", lambda x: torch.linalg.matrix_norm(x, 2)),
         ("dropout in training mode", F.dropout),
         ("contiguous", lambda x: x.t().as_strided((2,), (1,))),
     ],

@@ -10,6 +10,8 @@ using mlir::Value;
 namespace kiln::ts {
 namespace {
 
+constexpr llvm::StringLiteral kDetached = "detached";
+
 Tensor zerosLike(const Tensor &x) { return full(x.shape(), 0, x.dtype()); }
 
 Tensor sumOf(const Tensor &x, llvm::ArrayRef<int64_t> dims) {
@@ -235,6 +237,8 @@ public:
   Sweep(llvm::ArrayRef<Operation *> ops, const Tensors &inputs) : ops(ops) {
     varying.insert_range(inputs);
     for (Operation *op : ops) {
+      if (op->hasAttr(kDetached))
+        continue;
       bool varies = false;
       op->walk([&](Operation *nested) {
         varies |= llvm::any_of(nested->getOperands(), [&](Value x) { return varying.count(x); });
@@ -292,6 +296,13 @@ private:
 };
 
 } // namespace
+
+Tensor detached(const Tensor &x) {
+  Value value = x.value();
+  auto copy = ReshapeOp::create(graph().builder, graph().location, value.getType(), value);
+  copy->setAttr(kDetached, graph().builder.getUnitAttr());
+  return copy.getResult();
+}
 
 Tensors pullBack(llvm::function_ref<Tensors(const Tensors &)> function, const Tensors &inputs,
                  llvm::ArrayRef<OptionalTensor> seeds) {

@@ -10,6 +10,9 @@ namespace kiln::ts {
 Tensors pullBack(llvm::function_ref<Tensors(const Tensors &)> function, const Tensors &inputs,
                  llvm::ArrayRef<OptionalTensor> seeds);
 
+/// `x`, as a constant for every `pullBack` of this expansion.
+Tensor detached(const Tensor &x);
+
 /// The gradient of operand `index` of an elementwise op, given that of its result.
 OptionalTensor gradientOfMap(MapOp op, unsigned index, const Tensor &gradient);
 

@@ -4,9 +4,11 @@
 #include "dialects/ts/gradients/Subgradients.h"
 
 #include "dialects/ts/expansion/Operator.h"
+#include "dialects/ts/gradients/MatrixGradients.h"
 #include "dialects/ts/operators/Composites.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using llvm::StringRef;
 
@@ -131,10 +133,16 @@ constexpr std::pair<StringRef, Rule> kRules[] = {
 } // namespace
 
 Datum callForGradient(StringRef name, llvm::ArrayRef<Datum> arguments) {
+  // The gradient of a gradient comes here from within the first one's call.
+  thread_local int order = 0;
+  llvm::SaveAndRestore deeper(order, order + 1);
+  StringRef base = name.split('.').first;
+  base.consume_front("aten::");
+  if (std::optional<Datum> series = callMatrixFunctionForGradient(base, arguments, order))
+    return *series;
   Call call{name, arguments, callOperator(name, arguments)};
-  name.consume_front("aten::");
   for (auto [names, rule] : kRules)
-    if (llvm::is_contained(llvm::split(names, ' '), name.split('.').first))
+    if (llvm::is_contained(llvm::split(names, ' '), base))
       return rule(call);
   return call.result;
 }

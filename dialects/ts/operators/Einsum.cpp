@@ -195,22 +195,11 @@ Tensor trilinear(const Tensor &a, const Tensor &b, const Tensor &c, const Ints &
         labels += static_cast<char>('a' + dim);
     return labels;
   };
-  // A dimension that is new in all three must still have a size.
-  Tensor first = a;
-  Ints onlyNewInA;
-  Ints places = wrapDims(newInA, rank);
-  llvm::sort(places);
-  for (int64_t dim : places)
-    if (llvm::is_contained(wrapDims(newInB, rank), dim) &&
-        llvm::is_contained(wrapDims(newInC, rank), dim))
-      first = first.unsqueeze(dim - std::ssize(onlyNewInA));
-    else
-      onlyNewInA.push_back(dim);
   requireSameDType(a, b);
   requireSameDType(a, c);
-  std::string equation = labelsWithout(onlyNewInA) + "," + labelsWithout(newInB) + "," +
+  std::string equation = labelsWithout(newInA) + "," + labelsWithout(newInB) + "," +
                          labelsWithout(newInC) + "->" + labelsWithout(summed);
-  return einsum(equation, {first.widen(), b.widen(), c.widen()}, {}).to(a.dtype());
+  return einsum(equation, {a.widen(), b.widen(), c.widen()}, {}).to(a.dtype());
 }
 
 } // namespace

@@ -28,6 +28,9 @@ struct LuFactors {
   Tensor failures() const { return firstFailure(eq(diagonalOf(packed), 0)); }
   /// The determinant of the permutation.
   Tensor parity() const;
+  Tensor determinant() const {
+    return parity() * diagonalOf(packed).reduce(Combiner::Product, {-1}, false);
+  }
   /// Solves `a * x = b`, or the same with the transpose of `a`.
   Tensor solve(const Tensor &b, bool transposed = false) const;
 

@@ -107,8 +107,7 @@ Tensor solveTensor(Tensor a, const Tensor &b, const Dims &moved) {
 }
 
 Tensor determinant(const Tensor &a) {
-  LuFactors lu = LuFactors::of(squareMatrices(a));
-  return (lu.parity() * diagonalOf(lu.packed).reduce(Combiner::Product, {-1}, false)).to(a.dtype());
+  return LuFactors::of(squareMatrices(a)).determinant().to(a.dtype());
 }
 
 /// The sign, and the logarithm of the magnitude.

@@ -126,7 +126,8 @@ Tensor incompleteGamma(const Operand &order, const Operand &limit) {
   Tensor holdsAll = eq(a, 0) | eq(x, INFINITY);
   Tensor holdsNone = eq(x, 0) | eq(a, INFINITY);
   value = where(holdsAll | holdsNone, (IsUpper ? holdsNone : holdsAll).to(DType::F64), value);
-  return where(ge(a, 0) & ge(x, 0) & ~(holdsAll & holdsNone), value, NAN).to(order.dtype());
+  Tensor isUndefined = lt(a, 0) | lt(x, 0) | (eq(a, 0) & isNan(x)) | (holdsAll & holdsNone);
+  return where(isUndefined, NAN, value).to(order.dtype());
 }
 
 Tensor normalProbability(const Tensor &x) { return map(Erfc, x / -sqrt2) / 2; }

@@ -121,9 +121,20 @@ Node readNode(Json json) {
   for (Json output : json["outputs"].items())
     node.outputs.push_back(pt2::readArgument(output));
   StringRef target = json["target"].string();
+  std::vector<Json> inputs = json["inputs"].items();
+  // This wraps an operator, and passes a token along to keep it in its place. Kiln does that
+  // anyway.
+  if (target == "torch.ops.higher_order.with_effects" && inputs.size() >= 2 &&
+      !node.outputs.empty()) {
+    target = inputs[1]["arg"]["as_operator"].string();
+    inputs.erase(inputs.begin(), inputs.begin() + 2);
+    node.outputs.erase(node.outputs.begin());
+    if (node.outputs.size() == 1 && node.outputs.front().kind == Kind::None)
+      node.outputs.clear();
+  }
   node.callee = calleeOf(target, node.outputs);
   bool isPython = operatorFor(target).has_value();
-  for (Json input : json["inputs"].items())
+  for (Json input : inputs)
     node.inputs.emplace_back(isPython ? "" : input["name"].string(),
                              pt2::readArgument(input["arg"]));
   if (std::optional<Json> trace = json["metadata"].find("stack_trace"))

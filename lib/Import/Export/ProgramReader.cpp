@@ -126,7 +126,7 @@ private:
       } else if (kind == "parameter" || kind == "tensor_constant") {
         addWeight(value, fields[(kind + "_name").str()].string(),
                   kind == "parameter" ? Role::Parameter : Role::Constant);
-      } else if (kind != "custom_obj") {
+      } else if (kind != "custom_obj" && kind != "token") {
         throw ImportError("no support for an input of the kind '" + kind + "'");
       }
     }
@@ -138,7 +138,7 @@ private:
       else if (kind.consume_back("_mutation"))
         addWrite(fields[(kind + "_name").str()].string(), value,
                  kind == "user_input" ? inputs : weights);
-      else
+      else if (kind != "token")
         throw ImportError("no support for an output of the kind '" + kind + "'");
     }
   }
