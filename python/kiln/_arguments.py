@@ -181,6 +181,13 @@ class FixedArguments:
         nested = {path.partition(".")[0] for path in paths if "." in path}
         return FixedArguments(method["arguments"], values, nested)
 
+    def joined(self, other: "FixedArguments | None") -> "FixedArguments":
+        if other is None:
+            return self
+        return FixedArguments(
+            self.positional, self.values | other.values, self.nested | other.nested
+        )
+
     def drop(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[Any], dict[str, Any]]:

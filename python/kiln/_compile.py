@@ -4,7 +4,7 @@ import os
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -144,9 +144,12 @@ class _Compiler:
 
         if len(self._options.pop("method", [])) > 1:
             raise Error("only one method can be exported; script the model to compile several")
-        exported, inputs = export(given, self._method, example_inputs, dynamic_shapes)
-        self._options.setdefault("input", inputs)
-        return self.compile_exported(exported)
+        exported = export(given, self._method, example_inputs, dynamic_shapes)
+        self._options.setdefault("input", exported.inputs)
+        model = self.compile_exported(exported.program)
+        if exported.examples:
+            self._note_fixed(model, exported.examples, ignored=())
+        return model
 
     def compile_by_tracing(self, given: Any, example_inputs: Any, check_inputs: Any) -> Model:
         from kiln._containers import Containers
@@ -179,14 +182,18 @@ class _Compiler:
         used = _flags.follow_examples(self._options, values)
         _flags.add_examples(self._options, values, by_name=True)
         model = self._run(source)
+        self._note_fixed(model, examples, ignored=() if used else values)
+        return model
+
+    def _note_fixed(self, model: Model, examples: Examples, ignored: Collection[str]) -> None:
+        """Lets the model be called as its original is."""
         # With several methods, the examples are those of the last.
         method = model.describe()["methods"][-1]
         inputs = {spec["argument"].partition(".")[0] for spec in method["inputs"]}
-        fixed = examples.fixed(inputs, self._constants, ignored=() if used else values)
+        fixed = examples.fixed(inputs, self._constants, ignored)
         # An input may have been given the name of another argument.
         if fixed.values and not any(spec["name"] in fixed.values for spec in method["inputs"]):
-            model._fixed[method["name"]] = fixed
-        return model
+            model._fixed[method["name"]] = fixed.joined(model._fixed.get(method["name"]))
 
     def _run(self, source: Any, save: Callable[[Any, str], None] = save_script) -> Model:
         """`source` is a path, or what `save` writes to one."""

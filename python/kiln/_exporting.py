@@ -1,10 +1,12 @@
 """Turns a module or a function into an ExportedProgram. This module needs torch."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kiln._arguments import is_container, leaves, map_leaves
 from kiln._arrays import is_array, torch_copy
@@ -12,14 +14,24 @@ from kiln._examples import Examples, Parameters
 from kiln._runtime import Error
 
 
-def export(given: Any, method: str, example_inputs: Any, sizes: Any) -> tuple[Any, list[str]]:
-    """Also gives `input` options that call the sizes what `sizes` does, which a file forgets."""
+@dataclass(frozen=True)
+class Export:
+    """A program, and what its file forgets."""
+
+    program: Any
+    inputs: list[str]
+    """`input` options that give the sizes the names of their `Dim`s."""
+    examples: Examples | None
+    """None unless the program calls its arguments what the examples do."""
+
+
+def export(given: Any, method: str, example_inputs: Any, sizes: Any) -> Export:
     if example_inputs is None:
         raise Error("exporting needs example_inputs")
     module = _as_module(given, method)
     parameters = Parameters.of_function(module.forward)
-    values = Examples(example_inputs, parameters).values
-    values = {name: _with_tensors(value) for name, value in values.items()}
+    examples = Examples(example_inputs, parameters)
+    values = _apart({name: _with_tensors(value) for name, value in examples.values.items()})
     by_name = isinstance(example_inputs, Mapping)
     # What comes first in the signature is later taken by position too.
     leading = [
@@ -33,7 +45,18 @@ def export(given: Any, method: str, example_inputs: Any, sizes: Any) -> tuple[An
         exported = torch.export.export(module, args, kwargs, dynamic_shapes=sizes)
     except Exception as error:
         raise Error(f"exporting failed: {type(error).__name__}: {error}") from error
-    return exported, _named_inputs(exported, values, sizes)
+    if exported.module_call_graph[0].signature.forward_arg_names != list(values):
+        return Export(exported, [], None)
+    return Export(exported, _named_inputs(exported, values, sizes), examples)
+
+
+def _apart(values: dict[str, Any]) -> dict[str, Any]:
+    """An export reads just one of the arguments for which one tensor is given."""
+    tensors = list(filter(torch.is_tensor, tree_leaves(values)))
+    if len(set(map(id, tensors))) == len(tensors):
+        return values
+    apart: dict[str, Any] = tree_map_only(torch.Tensor, lambda x: x.detach().clone(), values)
+    return apart
 
 
 def _with_tensors(value: Any) -> Any:
@@ -89,9 +112,7 @@ def _named_inputs(exported: Any, values: dict[str, Any], sizes: Any) -> list[str
         for node, spec in zip(placeholders, exported.graph_signature.input_specs, strict=True)
         if spec.kind.name == "USER_INPUT"
     ]
-    if len(examples) != len(paths) or exported.module_call_graph[
-        0
-    ].signature.forward_arg_names != list(values):
+    if len(examples) != len(paths):
         return []
     names = {
         str(example.shape[dim]): name

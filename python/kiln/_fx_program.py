@@ -27,7 +27,9 @@ def weight_name(position: int) -> str:
     return f"weight{position}"
 
 
-def _spec_of(node: Node) -> Any:
+def _spec_of(node: Node | None) -> Any:
+    if node is None:
+        return specs.ConstantArgument("", None)
     return _ARGUMENTS.get(type(node.meta["val"]), specs.TensorArgument)(node.name)
 
 
@@ -57,7 +59,8 @@ class FxProgram:
         for node in source.graph.nodes:
             if node.op not in ("placeholder", "output") and node not in self._copies:
                 self._copy(node)
-        self._outputs = [self._in_memory_order(value) for value in computed]
+        # PyTorch cannot save a graph without results, such as one that only writes.
+        self._outputs: list[Node | None] = [*map(self._in_memory_order, computed)] or [None]
         self._graph.output(tuple(self._outputs))
         self._module = GraphModule(source, self._graph)
 

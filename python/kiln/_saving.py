@@ -35,6 +35,7 @@ def save_export(exported: Any, path: str) -> None:
         out_spec=_savable(root.signature.out_spec),
     )
     exported._module_call_graph = [replace(root, signature=call), *others]
+    exported._graph_signature = _without_bools(exported.graph_signature)
     # The compiler reads more of the arithmetic on sizes than PyTorch saves.
     more = {torch.sym_sum, math.floor, math.ceil, round, abs} - serialize._SYM_OPS
     serialize._SYM_OPS |= more
@@ -44,6 +45,19 @@ def save_export(exported: Any, path: str) -> None:
         raise Error(f"cannot save the exported program: {type(error).__name__}: {error}") from error
     finally:
         serialize._SYM_OPS -= more
+
+
+def _without_bools(signature: Any) -> Any:
+    """PyTorch cannot save a signature that has a bool among its results. The graph keeps its kind."""
+    from torch.export.graph_signature import SymBoolArgument, SymIntArgument
+
+    outputs = [
+        replace(spec, arg=SymIntArgument(spec.arg.name))
+        if isinstance(spec.arg, SymBoolArgument)
+        else spec
+        for spec in signature.output_specs
+    ]
+    return replace(signature, output_specs=outputs)
 
 
 def _savable(structure: Any) -> Any:

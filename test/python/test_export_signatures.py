@@ -214,6 +214,28 @@ def test_hugging_face_outputs(by_export):
     assert fast.describe()["inputs"][0]["shape"] == (["batch", "seq"] if by_export else [2, 5])
 
 
+def test_an_exported_function_is_called_as_its_original_is():
+    def program(x, plus=None, minus=None):
+        return x + (0 if plus is None else plus) - 2 * minus, x.size(0) > 3
+
+    x, y = torch.randn(2, 5)
+    sizes = {"x": {0: Dim.AUTO}, "minus": {0: Dim.AUTO}}
+    fast = kiln.compile(program, {"x": x, "minus": x}, dynamic_shapes=sizes)
+    assert_matches(fast(x, None, y), program(x, None, y))
+    assert fast(x[:2], minus=y[:2])[1] is False
+    with pytest.raises(kiln.Error, match="'plus' was fixed as None"):
+        fast(x, y)
+
+
+@both_forms
+def test_a_squeezed_result_has_the_recorded_rank(core):
+    path = export(lambda x: x.squeeze() + 1, torch.ones(3, 1), sizes=({0: Dim("n")},), core=core)
+    compiled = compile_file(path)
+    assert compiled(torch.ones(2, 1)).tolist() == [2, 2]
+    with pytest.raises(kiln.Error, match=r"with 1 dimensions, but a squeeze .* leaves 0"):
+        compiled(torch.ones(1, 1))
+
+
 def test_dynamic_shapes_need_python(related):
     with pytest.raises(kiln.Error, match="dynamic_shapes needs a module"):
         kiln.compile(related, dynamic_shapes={})

@@ -34,6 +34,7 @@ public:
       : archive(archive), program(archive->program), module(module), builder(module) {
     forEachNode(program.graph, [&](const Node &node, const Graph &) {
       std::optional<Schema> schema = findSchema(node.callee);
+      squeezes |= StringRef(node.callee).starts_with("aten::squeeze");
       writesInPlace |= schema && llvm::any_of(schema->arguments, [](const Schema::Formal &formal) {
                          return formal.type().contains('!');
                        });
@@ -55,6 +56,7 @@ private:
   Value inRecordedOrder(const Argument &tensor);
   bool holdsZeros(const Argument &tensor) const;
   void requireZeros(Value zeroPoints);
+  void requireRecordedRank(const Argument &tensor);
 
   Values higherOrder(const HigherOrder &call);
   Values branch(const HigherOrder &call);
@@ -85,7 +87,7 @@ private:
   ModuleOp module;
   TsBuilder builder;
   Frame *frame = nullptr;
-  bool inAutocast = false, writesInPlace = false;
+  bool inAutocast = false, writesInPlace = false, squeezes = false;
   size_t nodeCount = 0;
 };
 
@@ -139,6 +141,8 @@ Value Translator::nest(const Tree &tree, ArrayRef<Argument> &outputs) {
   if (tree.kind == Tree::Kind::Leaf) {
     const Argument &output = outputs.consume_front();
     Value value = valueOf(output);
+    if (output.kind == Kind::Tensor && squeezes)
+      requireRecordedRank(output);
     if (output.kind == Kind::Tensor)
       if (std::optional<DType> dtype = program.graph.typeOf(output).dtype)
         statement("aten::_assert_tensor_metadata",
@@ -269,6 +273,22 @@ void Translator::requireZeros(Value zeroPoints) {
   Value areZero = tensorCall("aten::logical_not", tensorCall("aten::any", zeroPoints));
   statement("aten::_assert_async.msg",
             {areZero, valueOf({Kind::String, "the model was compiled for zero points of 0"})});
+}
+
+// The export took its sizes not to be 1, where a squeeze would drop them.
+void Translator::requireRecordedRank(const Argument &tensor) {
+  Value rank = builder.call("aten::dim", valueOf(tensor), builder.getType<ts::IntType>());
+  Value recorded = integer(std::ssize(program.graph.typeOf(tensor).sizes));
+  Value agree = builder.call("aten::eq.int", {rank, recorded}, builder.getType<ts::BoolType>());
+  Value message = valueOf({Kind::String, "the model was exported for a result with {0} dimensions, "
+                                         "but a squeeze of a size of 1 leaves {1}"});
+  auto check = ts::IfOp::create(builder, TypeRange(), agree);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.createBlock(&check.getThenRegion());
+  ts::YieldOp::create(builder, ValueRange());
+  builder.createBlock(&check.getElseRegion());
+  statement("kiln::assume", {valueOf({Kind::Bool}), message, builder.list({recorded, rank})});
+  ts::YieldOp::create(builder, ValueRange());
 }
 
 Values Translator::higherOrder(const HigherOrder &call) {
