@@ -68,6 +68,8 @@ kiln_library(KilnOperators
     operators/Prims.cpp
     operators/Quantization.cpp
     operators/Queries.cpp
+    operators/Random.cpp
+    operators/RandomStream.cpp
     operators/Rearrangements.cpp
     operators/Recurrent.cpp
     operators/Reductions.cpp

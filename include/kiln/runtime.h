@@ -140,6 +140,10 @@ kiln_status kiln_run(kiln_context *context, size_t method, const kiln_tensor *in
  * a run that fails leaves them alone. This gives them their first values again. */
 void kiln_context_reset_state(kiln_context *context);
 
+/* Makes the random numbers of the runs that follow repeatable. Until then, each context has an
+ * unpredictable seed of its own. */
+void kiln_context_seed(kiln_context *context, uint64_t seed);
+
 /* Returns memory for an output, aligned for its elements and apart from the inputs, or NULL to
  * fail the run. `bytes` is never 0. It is called on the thread that called `kiln_run`. */
 typedef void *(*kiln_output_allocator)(void *user, size_t output, size_t bytes);

@@ -19,7 +19,14 @@ LoadedArtifact::of(llvm::function_ref<bool(llvm::StringRef)> write) {
 
 LoadedArtifact::LoadedArtifact(const std::string &path)
     : artifact(runtime::Artifact::load(path, /*threads=*/0)),
-      context(runtime::Model(artifact), /*threads=*/0) {}
+      context(runtime::Model(artifact), /*threads=*/0) {
+  resetState();
+}
+
+void LoadedArtifact::resetState() {
+  context.resetState();
+  context.seed(0);
+}
 
 std::vector<HostTensor> LoadedArtifact::run(size_t method, std::vector<HostTensor> inputs) {
   std::vector<kiln_tensor> tensors;

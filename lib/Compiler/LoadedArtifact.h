@@ -18,7 +18,8 @@ public:
 
   const manifest::ManifestT &manifest() const { return context.manifest(); }
   void save(const std::string &path) const { artifact.save(path); }
-  void resetState() { context.resetState(); }
+  /// The random numbers start again too, so that two artifacts of one model can be compared.
+  void resetState();
   /// Gives the outputs, and then the new value of each input that the method writes to.
   std::vector<HostTensor> run(size_t method, std::vector<HostTensor> inputs);
   /// Runs it for the time of each of the manifest's `sites`.

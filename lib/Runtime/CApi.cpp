@@ -239,6 +239,11 @@ void kiln_context_reset_state(kiln_context *context) {
     context->context.resetState();
 }
 
+void kiln_context_seed(kiln_context *context, uint64_t seed) {
+  if (context)
+    context->context.seed(seed);
+}
+
 void kiln_context_set_output_allocator(kiln_context *context, kiln_output_allocator allocator,
                                        void *user) {
   if (context)

@@ -2,6 +2,7 @@
 
 #include "dialects/ts/Ops.h"
 #include "lib/Import/LibTorch.h"
+#include "lib/Runtime/Artifact/States.h"
 
 using namespace mlir;
 
@@ -130,7 +131,7 @@ std::string findCulprit(const Subject &subject, ArrayRef<Call> calls) {
     exact.schedules = exact.savedSchedules = "";
     std::unique_ptr<LoadedArtifact> artifact = LoadedArtifact::of(
         [&](StringRef path) { return succeeded(compile(*exposed->import(), exact, path)); });
-    if (!artifact)
+    if (!artifact || runtime::drawsRandomNumbers(artifact->manifest()))
       return "";
     for (auto [path, ours, theirs] :
          llvm::zip(paths, lastResultsOf(*artifact, calls), lastResultsOf(*exposed, calls)))

@@ -5,6 +5,7 @@
 #include "lib/Compiler/LoadedArtifact.h"
 #include "lib/Import/Reference.h"
 #include "lib/Verify/Example.h"
+#include "lib/Verify/RandomResults.h"
 
 namespace kiln::verify {
 
@@ -14,6 +15,7 @@ struct Subject {
   const ImportOptions &importOptions;
   const CompileOptions &options;
   mlir::MLIRContext &context;
+  RandomResults random;
 
   std::unique_ptr<Reference> load() const;
   /// The error that a result has, and that it may have.

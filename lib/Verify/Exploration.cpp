@@ -1,5 +1,6 @@
 #include "lib/Verify/Exploration.h"
 
+#include "lib/Runtime/Artifact/States.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Support/Progress.h"
 #include "lib/Verify/Series.h"
@@ -53,7 +54,7 @@ class Explorer {
 public:
   Explorer(const Subject &subject, LoadedArtifact &artifact, Baseline baseline, Findings &findings)
       : subject(subject), artifact(artifact), baseline(std::move(baseline)), findings(findings),
-        hasState(!artifact.manifest().states.empty()),
+        hasState(runtime::hasOwnState(artifact.manifest())),
         isMixed(subject.options.precision.settings.has_value()) {}
 
   LogicalResult run() {
@@ -163,6 +164,7 @@ private:
     } catch (const runtime::Error &error) {
       return {Verdict::Doubtful, std::string("LibTorch runs, but Kiln fails: ") + error.what()};
     }
+    subject.random.excuse(*artifact.manifest().methods[method], actual, expected);
     drift.reset();
     Outcome worst{Verdict::Agrees};
     for (auto [result, ours, theirs] : llvm::enumerate(actual, expected)) {

@@ -1,5 +1,6 @@
 #include "lib/Verify/Series.h"
 
+#include "lib/Runtime/Artifact/States.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -110,7 +111,7 @@ std::vector<Series> planValues() {
 std::vector<Series> planSearch(const manifest::ManifestT &manifest,
                                llvm::ArrayRef<Example> examples) {
   std::vector<Series> plan;
-  if (!manifest.states.empty())
+  if (runtime::hasOwnState(manifest))
     plan.push_back({{{.label = "several calls in a row"}}, /*isDeclared=*/true, kSecondsForBounds});
   llvm::append_range(plan, planSizes(axesOf(manifest, examples)));
   if (llvm::any_of(examples, std::mem_fn(&Example::hasFloats)))

@@ -28,6 +28,7 @@ public:
     if (failed(compareExamples(artifact)) ||
         failed(explore(subject, artifact, std::move(baseline), findings)))
       return failure();
+    warnOfRandomResults(artifact);
     InFlightDiagnostic summary = emitRemark(place);
     summary << "verified against LibTorch: the largest error is "
             << formatError(findings.largestError);
@@ -38,6 +39,18 @@ public:
   }
 
 private:
+  void warnOfRandomResults(const LoadedArtifact &artifact) {
+    std::vector<std::string> names;
+    for (const auto &method : artifact.manifest().methods)
+      for (size_t result : llvm::seq(method->outputs.size() + method->inputs.size()))
+        if (subject.random.has(*method, result))
+          names.push_back(nameOfResult(*method, result));
+    if (!names.empty())
+      emitWarning(place)
+          << "--verify: Kiln's random numbers cannot equal PyTorch's, so only dtypes "
+          << "and shapes were compared for " << llvm::join(names, ", ");
+  }
+
   /// The methods run one after another, so each sees the state that the last one left.
   LogicalResult compareExamples(LoadedArtifact &artifact) {
     const auto &methods = artifact.manifest().methods;
@@ -49,6 +62,7 @@ private:
       // LibTorch's first call is mostly its start-up, so it is taken to be as quick as Kiln.
       baseline.seconds +=
           2 * std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      subject.random.excuse(*method, actual, expected);
       if (failed(compare(*method, actual, expected)))
         return failure();
       llvm::transform(expected, std::back_inserter(baseline.magnitudes.emplace_back()),
@@ -140,7 +154,8 @@ private:
 LogicalResult kiln::compileAndVerify(ModuleOp module, StringRef modelPath,
                                      const ImportOptions &importOptions,
                                      const CompileOptions &options, StringRef path) {
-  verify::Subject subject{modelPath, importOptions, options, *module.getContext()};
+  verify::Subject subject{modelPath, importOptions, options, *module.getContext(),
+                          verify::RandomResults(module)};
   try {
     subject.hasOpenSigns = verify::leavesSignsOpen(module);
     verify::Verifier verifier(subject);

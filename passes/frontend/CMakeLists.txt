@@ -17,6 +17,7 @@ kiln_library(KilnFrontend
     UnreadFaults.cpp
     inference/Autograd.cpp
     inference/ControlFlow.cpp
+    inference/Draws.cpp
     inference/Evaluator.cpp
     inference/Facts.cpp
     inference/Folding.cpp

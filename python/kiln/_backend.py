@@ -37,7 +37,10 @@ def backend(
 ) -> Any:
     """`options` are those of `kiln.compile`, and `strict`. A `mode` is ignored."""
     settings = _Settings.of(options or {})
-    tensors = filter(torch.is_tensor, example_inputs)
+    tensors = list(filter(torch.is_tensor, example_inputs))
+    if device := next((t.device for t in tensors if not (t.is_cpu or t.is_cuda)), None):
+        settings.give_up(f"it has a tensor on {device}")
+        return graph.forward
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         settings.give_up("it needs gradients; call the model under torch.no_grad()")
         return graph.forward
@@ -131,6 +134,8 @@ class _CompiledGraph:
                 binding = self._bind_or_give_up(arguments, places)
         if binding is None or self._is_refused:
             return self._graph(*arguments)
+        if binding.model._seeds:
+            binding.model.manual_seed(int(torch.randint(2**63 - 1, (), device="cpu")))
         outputs = binding.model(*binding.program.inputs_from(arguments))
         return self._results.assemble(arguments, outputs)
 

@@ -18,6 +18,7 @@ from kiln._arguments import FixedArguments, Signature, Spec
 from kiln._contexts import ContextPool, Contexts, ForkSafeLock, StatefulContext
 from kiln._results import result_builder
 from kiln._runtime import Error
+from kiln._seeds import Seeds
 
 Path = str | os.PathLike[str]
 
@@ -42,7 +43,13 @@ class _Method:
         self._signature = Signature(spec)
         self._nest = result_builder(spec["result"])
 
-    def call(self, contexts: Contexts, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def call(
+        self,
+        contexts: Contexts,
+        seeds: Seeds | None,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
         values = self._signature.flatten(args, kwargs)
         arrays = list(map(self._input_array, values, self._inputs, self._labels))
         for i, label in self._written.items():
@@ -51,9 +58,8 @@ class _Method:
         for i, label in self._written.items():
             _writes.announce(values[i], label)
         on_gpu = self._gpu is not None and any(map(_arrays.is_cuda, arrays))
-        outputs = contexts.run(
-            _cuda.caller(self._gpu) if on_gpu else _call_on_host, self._index, arrays
-        )
+        call = _cuda.caller(self._gpu) if on_gpu else _call_on_host
+        outputs = contexts.run(seeds.before(call) if seeds else call, self._index, arrays)
         for i in self._written:
             _writes.write_back(values[i], arrays[i])
         return self._nest(iter(outputs))
@@ -93,6 +99,7 @@ class Model:
         gpu = (self._device or 0) if description["target"]["name"] == "cuda" else None
         self._contexts_type = StatefulContext if description["state"] else ContextPool
         self._contexts: Contexts = self._contexts_type(model, self._threads)
+        self._seeds = Seeds() if description["random"] else None
         self._binding = ForkSafeLock()
         self._calibrated = description["calibrated"]
         self._methods = {
@@ -120,7 +127,7 @@ class Model:
         return f"<kiln.Model with the methods {list(self._methods)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy has the present weights, and the first state."""
+        """A copy has the present weights, the first state, and no seed."""
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             path = os.path.join(folder, "model.kiln")
             self.save(path)
@@ -141,6 +148,11 @@ class Model:
         """Gives the buffers and attributes that methods change their first values again."""
         self._contexts.reset_state()
 
+    def manual_seed(self, seed: int) -> None:
+        """Makes the random numbers of the calls that follow repeatable."""
+        seeds = Seeds(seed)
+        self._seeds = self._seeds and seeds
+
     def method(self, name: str) -> Callable[..., Any]:
         """A compiled method. `model.encode` is short for `model.method("encode")`."""
         if name not in self._methods:
@@ -152,7 +164,7 @@ class Model:
         if own:
             args, kwargs = own.unwrap(args), own.unwrap(kwargs)
         arguments = fixed.drop(args, kwargs) if fixed else (args, kwargs)
-        result = self._methods[name].call(self._contexts, *arguments)
+        result = self._methods[name].call(self._contexts, self._seeds, *arguments)
         return own.wrap(result) if own else result
 
     def describe(self) -> dict[str, Any]:

@@ -43,6 +43,7 @@ class Comparison:
 
     def at(self, values: Values) -> Difference | None:
         """Raises `Rejected` if the program fails on `values`."""
+        torch.rand(())  # A draw that the trace has baked in shows only beside other draws.
         try:
             expected = self._program.effects(self._program.call, values)
         except Exception as error:

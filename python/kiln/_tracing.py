@@ -122,13 +122,16 @@ class Program:
         return self._trace_and_result(values)[1]
 
     def effects(self, run: Callable[[Any], Any], values: Values) -> Tensors:
-        """The outputs of a call, and what it leaves in its inputs and in the module's tensors."""
+        """The outputs of a call, and what it leaves in its inputs and in the module's tensors.
+
+        It leaves torch's generator alone, so that the next call draws the same numbers.
+        """
         inputs = map_leaves(torch_copy, values)
         try:
+            with torch.random.fork_rng(devices=[]):
+                result = run(inputs)
             # A size that is returned is a number, but a tensor in a trace.
-            outputs = (
-                torch.as_tensor(leaf) for _, leaf in leaves(run(inputs), "") if leaf is not None
-            )
+            outputs = (torch.as_tensor(leaf) for _, leaf in leaves(result, "") if leaf is not None)
             found = {f"output{i}": output.detach().clone() for i, output in enumerate(outputs)}
         finally:
             written = self._snapshot.restore()

@@ -1,4 +1,5 @@
 // kiln._runtime: the C API, with the GIL released around everything that takes time.
+#include "lib/Runtime/Base/RandomKeys.h"
 #include "lib/Runtime/CApi.h"
 #include "lib/Runtime/Weights/Names.h"
 #include "python/src/Arrays.h"
@@ -182,6 +183,10 @@ public:
   }
 
   void resetState() { kiln_context_reset_state(handle); }
+  /// As if `calls` had been made since.
+  void seed(uint64_t seed, uint64_t calls) {
+    kiln_context_seed(handle, runtime::RandomKeys::seedAfter(seed, calls));
+  }
 
 private:
   size_t countOutputs(size_t method) const {
@@ -248,6 +253,7 @@ NB_MODULE(_runtime, module) {
   nb::class_<Context>(module, "Context")
       .def(nb::init<const Model &, int>())
       .def("reset_state", &Context::resetState)
+      .def("seed", &Context::seed)
       .def("run", &Context::run, arg("method"), arg("arrays").noconvert(), arg("torch"))
       .def("run_on_stream", &Context::runOnStream, arg("method"), arg("arrays").noconvert(),
            arg("stream"), arg("make"));

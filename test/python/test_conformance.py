@@ -23,6 +23,13 @@ def test_a_sample_of_some_entries_through_export(via, first):
     assert sum(record["matched"] for record in records) > 120
 
 
+def test_a_random_sample_is_no_match():
+    ((record,),) = measure([("randn_like", "f32")], limit=2)
+    assert (record["random"], record["matched"]) == (2, 0)
+    sample = samples_of("randn_like", "f32")[0]
+    assert sample.difference([sample.expected[0][None]])
+
+
 def test_listed_refusals_name_entries():
     assert {name for name, _ in expected_refusals()} <= set(entries())
 

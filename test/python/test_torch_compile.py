@@ -124,6 +124,34 @@ def test_writes_views_and_strides_are_those_of_pytorch():
         assert_matches((ours, mine), (theirs, own))
 
 
+def test_graphs_that_only_write_or_give_a_bool():
+    def shrink(model):
+        model[0].weight.mul_(0.5)
+
+    model, x = network(), torch.randn(3, 8)
+    fast, step = strictly(model), strictly(shrink)
+    for _ in range(2):
+        step(model)
+        assert_matches(fast(x), model(x))
+    longer = strictly(lambda x, n: (x + n, x.size(0) > n), dynamic=True)
+    assert [longer(x, count)[1] for count in (2, 7)] == [True, False]
+
+
+def test_other_devices_are_left_to_pytorch():
+    with pytest.warns(UserWarning, match="a tensor on meta"):
+        assert torch.compile(torch.sin, backend="kiln")(torch.ones(2, device="meta")).is_meta
+
+
+def test_random_numbers_follow_the_seed_of_torch():
+    fast = strictly(lambda x: x + torch.randn_like(x) + torch.empty(9).uniform_())
+    draws = []
+    for seed in (1, 1, 2):
+        torch.manual_seed(seed)
+        draws += [tuple(fast(torch.ones(9)).tolist()) for _ in range(2)]
+    assert draws[:2] == draws[2:4]
+    assert len(set(draws)) == 4
+
+
 def test_graph_breaks_control_flow_and_autocast():
     layer = nn.Linear(4, 4)
 

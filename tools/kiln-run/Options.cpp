@@ -18,6 +18,7 @@ using runtime::quote;
 using Switch = bool Options::*;
 using Text = std::optional<std::string> Options::*;
 using List = std::vector<std::string> Options::*;
+using Seed = std::optional<uint64_t> Options::*;
 struct Count {
   int Options::*field;
   int max;
@@ -27,7 +28,7 @@ struct Count {
 struct Flag {
   std::string_view name;
   std::string_view placeholder;
-  std::variant<Switch, Text, List, Count> target;
+  std::variant<Switch, Text, List, Seed, Count> target;
   std::string_view help;
 };
 
@@ -55,6 +56,7 @@ constexpr Flag kFlags[] = {
      "default: as many as this process may use"},
     {"--device", "N", Count{&Options::device, kMaxDevice, /*min=*/0},
      "for a GPU: the number of the one to run on (default: 0)"},
+    {"--seed", "N", &Options::seed, "for random operators (default: another each time)"},
     {"--bench", "N", Count{&Options::bench, kMaxRuns}, "time N runs"},
     {"--profile", "", &Options::profile, "time each kernel, with its PyTorch module path"},
     {"--help", "", &Options::help, "print this help"},
@@ -71,8 +73,9 @@ const Flag &findFlag(std::string_view name) {
   throw UsageError(concat("unknown option ", quote(name), runtime::suggest(name, names)));
 }
 
-int parseCount(std::string_view flag, std::string_view text, int min, int max) {
-  int count = 0;
+template <typename Number>
+Number parseCount(std::string_view flag, std::string_view text, Number min, Number max) {
+  Number count = 0;
   auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), count);
   if (failure != std::errc() || end != text.data() + text.size() || count < min || count > max)
     throw UsageError(
@@ -89,6 +92,8 @@ void apply(const Flag &flag, std::optional<std::string_view> value, Options &opt
     throw UsageError(concat(flag.name, " needs a value"));
   } else if (const Count *count = std::get_if<Count>(&flag.target)) {
     options.*count->field = parseCount(flag.name, *value, count->min, count->max);
+  } else if (const Seed *seed = std::get_if<Seed>(&flag.target)) {
+    options.**seed = parseCount<uint64_t>(flag.name, *value, 0, UINT64_MAX);
   } else if (const List *list = std::get_if<List>(&flag.target)) {
     (options.**list).emplace_back(*value);
   } else if (std::optional<std::string> &text = options.*std::get<Text>(flag.target); !text) {

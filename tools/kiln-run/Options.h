@@ -1,6 +1,7 @@
 // kiln-run's command line.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -13,6 +14,7 @@ struct Options {
   std::string model;
   std::optional<std::string> inputs, outputs, weightsPrefix, stripPrefix, save, method;
   std::vector<std::string> weights;
+  std::optional<uint64_t> seed;
   int threads = 0;
   int bench = 0;
   /// Negative unless it is given.

@@ -61,6 +61,7 @@ OperatorTable &OperatorTable::get() {
     definePrims(table);
     defineQuantization(table);
     defineQueries(table);
+    defineRandom(table);
     defineRearrangements(table);
     defineRecurrent(table);
     defineReductions(table);

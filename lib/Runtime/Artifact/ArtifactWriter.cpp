@@ -3,6 +3,7 @@
 #include "lib/Runtime/Abi.h"
 #include "lib/Runtime/Artifact/ArtifactFormat.h"
 #include "lib/Runtime/Artifact/SizeExpression.h"
+#include "lib/Runtime/Artifact/States.h"
 #include "lib/Runtime/Base/Mapping.h"
 
 namespace kiln::runtime {
@@ -12,6 +13,8 @@ static constexpr size_t kPageAlignment = 4096;
 static constexpr size_t kLargeBlob = 128 * kPageAlignment;
 
 static uint64_t versionNeededBy(const manifest::ManifestT &manifest) {
+  if (drawsRandomNumbers(manifest))
+    return 4;
   if (manifest.edits_in_place ||
       (manifest.gpu && std::ranges::any_of(manifest.gpu->kernels, &manifest::GpuKernelT::counts)))
     return 3;

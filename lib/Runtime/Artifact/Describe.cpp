@@ -1,5 +1,6 @@
 #include "lib/Runtime/Artifact/Describe.h"
 
+#include "lib/Runtime/Artifact/States.h"
 #include <nlohmann/json.hpp>
 
 namespace kiln::runtime {
@@ -102,11 +103,11 @@ static Json describeParameters(const ManifestT &manifest) {
 std::string describe(const Artifact &artifact, size_t method) {
   const ManifestT &manifest = *artifact.manifest;
   Json methods = describeEach(manifest.methods, describeMethod);
-  auto describeState = [&](const StateT &state) {
-    const WeightT &initial = *manifest.weights[state.initial];
-    return Json{
-        {"name", state.name}, {"shape", initial.shape}, {"dtype", dtypeName(initial.dtype)}};
-  };
+  Json states = Json::array();
+  for (const auto &state : manifest.states)
+    if (const WeightT &initial = *manifest.weights[state->initial]; !isRandomKey(*state))
+      states.push_back(
+          {{"name", state->name}, {"shape", initial.shape}, {"dtype", dtypeName(initial.dtype)}});
   Json target = {{"name", manifest.target},
                  {"architecture", manifest.architecture},
                  {"cpu", manifest.cpu},
@@ -117,7 +118,8 @@ std::string describe(const Artifact &artifact, size_t method) {
                       {"outputs", methods[method]["outputs"]},
                       {"parameters", describeParameters(manifest)},
                       {"methods", methods},
-                      {"state", describeEach(manifest.states, describeState)},
+                      {"state", states},
+                      {"random", drawsRandomNumbers(manifest)},
                       {"target", target},
                       {"precision", manifest.precision},
                       {"calibrated", manifest.calibrated},

@@ -65,8 +65,7 @@ void *Session::placeInput(size_t index, Bytes input) {
     std::memcpy(staged->host, original, input.size());
     place = reinterpret_cast<void *>(staged->device);
   } else {
-    place = reserve(bufferAt(inputMemory, index), input.size());
-    queue.transfer(addressOf(place), addressOf(original), input.size());
+    place = upload(bufferAt(inputMemory, index), input);
   }
   if (isWritten)
     writtenInputCopies.push_back({original, place, input.size()});
@@ -109,6 +108,12 @@ Buffer &Session::bufferAt(std::vector<Buffer> &buffers, size_t index) {
 
 void *Session::reserve(Buffer &buffer, size_t bytes) {
   return reinterpret_cast<void *>(queue.reserve(buffer, bytes));
+}
+
+void *Session::upload(Buffer &buffer, Bytes bytes) {
+  void *place = reserve(buffer, bytes.size());
+  queue.transfer(addressOf(place), addressOf(bytes.data()), bytes.size());
+  return place;
 }
 
 void *Session::extendSlot(void *memory, size_t used, size_t bytes) {

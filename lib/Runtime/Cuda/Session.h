@@ -22,6 +22,8 @@ public:
 
   // While `run` lasts, these serve the `abi::HostTable`. Their pointers are the device's.
   void *reserve(Buffer &buffer, size_t bytes);
+  /// `bytes` must stay as they are until the call ends.
+  void *upload(Buffer &buffer, Bytes bytes);
   void *arena(size_t bytes) { return reserve(arenaMemory, bytes); }
   void *slot(size_t index, size_t bytes) { return reserve(bufferAt(slots, index), bytes); }
   /// Grows the slot at `memory` by doubling, and keeps its first `used` bytes.

@@ -27,7 +27,7 @@ std::span<const kiln_tensor> Context::run(size_t method, std::span<const kiln_te
     throw Error(Cause::InvalidArgument, "the model has no method number ", method);
   running = manifest().methods[method].get();
   checked.assign(*running, inputs);
-  states.discard();
+  states.beginCall();
   Invocation invocation{.manifest = manifest(),
                         .entry = model.entry(method),
                         .inputs = checked.addresses(),

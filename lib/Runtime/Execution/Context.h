@@ -16,6 +16,7 @@ public:
   std::span<const kiln_tensor> run(size_t method, std::span<const kiln_tensor> inputs);
 
   void resetState() { states.reset(); }
+  void seed(uint64_t seed) { states.seed(seed); }
 
   void setOutputAllocator(kiln_output_allocator function, void *user) {
     allocator = function;

@@ -52,7 +52,7 @@ struct kiln::abi::Call {
   }
 
   const void *readState(int64_t index, int64_t *shape) {
-    return statesWith(index).read(index, shape);
+    return statesWith(index).read(index, shape, gpu);
   }
 
   void *writeState(int64_t index, const int64_t *shape) {

@@ -1,20 +1,37 @@
 #include "lib/Runtime/Execution/StateStore.h"
 
+#include "lib/Runtime/Artifact/States.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 namespace kiln::runtime {
 
-StateStore::StateStore(const Model &model) : model(model), states(model.manifest().states.size()) {}
+static uint64_t unpredictableSeed() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>()(device);
+}
 
-const void *StateStore::read(size_t index, int64_t *shape) const {
-  const State &state = states[index];
+StateStore::StateStore(const Model &model)
+    : model(model), states(model.manifest().states.size()),
+      keys(drawsRandomNumbers(model.manifest()) ? unpredictableSeed() : 0) {}
+
+void StateStore::beginCall() noexcept {
+  discard();
+  key = keys.next();
+}
+
+const void *StateStore::read(size_t index, int64_t *shape, cuda::Session *gpu) {
+  State &state = states[index];
   uint32_t initial = model.manifest().states[index]->initial;
   std::ranges::copy(
       state.isInitial ? model.manifest().weights[initial]->shape : state.current.shape, shape);
+  if (isRandomKey(*model.manifest().states[index]))
+    return gpu ? gpu->upload(state.next.memoryOnGpu, std::as_bytes(std::span(&key, 1)))
+               : std::memcpy(state.next.memory.reserve(sizeof key), &key, sizeof key);
   return state.isInitial ? model.weights()[initial] : state.current.data;
 }
 
@@ -40,7 +57,7 @@ void *StateStore::write(size_t index, const int64_t *shape, cuda::Session *gpu) 
 
 void *StateStore::edit(size_t index, int64_t *shape) {
   State &state = states[index];
-  const void *value = read(index, shape);
+  const void *value = read(index, shape, /*gpu=*/nullptr);
   if (state.isInitial) {
     const manifest::WeightT &initial =
         *model.manifest().weights[model.manifest().states[index]->initial];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/Runtime/Base/Mapping.h"
+#include "lib/Runtime/Base/RandomKeys.h"
 #include "lib/Runtime/Cuda/Session.h"
 #include "lib/Runtime/Execution/Model.h"
 
@@ -15,9 +16,12 @@ public:
   explicit StateStore(const Model &model);
 
   size_t size() const { return states.size(); }
-  /// Also writes the sizes to `shape`.
-  const void *read(size_t index, int64_t *shape) const;
-  /// With `gpu`, the memory is the device's.
+  void seed(uint64_t seed) { keys = RandomKeys(seed); }
+  /// Forgets what a failed call wrote, and takes the next random key.
+  void beginCall() noexcept;
+
+  /// Also writes the sizes to `shape`. With `gpu`, the memory is the device's.
+  const void *read(size_t index, int64_t *shape, cuda::Session *gpu);
   void *write(size_t index, const int64_t *shape, cuda::Session *gpu);
   /// As `read`, but the memory is the store's own. It is the host's.
   void *edit(size_t index, int64_t *shape);
@@ -27,9 +31,7 @@ public:
   void *extend(const void *memory, size_t used, size_t size);
 
   void commit() noexcept;
-  /// Forgets the writes since the last commit.
-  void discard() noexcept;
-  /// Goes back to the first values.
+  /// Goes back to the first values. The random keys go on.
   void reset() noexcept;
 
 private:
@@ -50,9 +52,12 @@ private:
 
   /// Gives its bytes.
   size_t setNextShape(size_t index, const int64_t *shape);
+  void discard() noexcept;
 
   const Model &model;
   std::vector<State> states;
+  RandomKeys keys;
+  uint64_t key = 0;
 };
 
 } // namespace kiln::runtime

@@ -1,6 +1,7 @@
 #include "passes/frontend/inference/Evaluator.h"
 
 #include "dialects/ts/Support.h"
+#include "dialects/ts/operators/RandomStream.h"
 #include "passes/frontend/inference/RowLists.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -83,6 +84,8 @@ Evaluator::Datums Evaluator::evaluateOrReport(Operation *op) {
 Evaluator::Datums Evaluator::evaluate(Operation *op, const Datums &operands) {
   return TypeSwitch<Operation *, Datums>(op)
       .Case([&](OperatorOp op) {
+        if (isRandom(op.getCallee()))
+          return Datums{draw(op.getCallee(), operands)};
         if (isSupported(op.getCallee())) {
           Datum result = callFromProgram(op.getCallee(), operands);
           return op.getNumResults() > 1 ? unpack(result, op.getNumResults()) : Datums{result};

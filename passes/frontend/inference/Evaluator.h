@@ -116,6 +116,9 @@ private:
   // WritingCalls.cpp
   Datum callWriter(const Writer &writer, llvm::ArrayRef<Datum> arguments);
 
+  // Draws.cpp
+  Datum draw(llvm::StringRef callee, Datums arguments);
+
   // ControlFlow.cpp
   Boundary boundary() const { return {openBlocks, Cell::now(), symbolCount + 1}; }
   /// An int or a bool. An unknown one is a new symbol, so that evaluation can go on.
@@ -139,6 +142,8 @@ private:
   mlir::Operation *lastRead = nullptr;
   /// Holds whether gradients are enabled. Null in a method that takes none.
   std::shared_ptr<Cell> gradMode;
+  mlir::Value randomKey;
+  std::shared_ptr<Cell> drawCount = std::make_shared<Cell>(Scalar::integer(0));
   /// The earlier contents of each cell that was written inside a branch or a loop.
   Writes journal;
   mlir::Operation *current = nullptr;

@@ -3,6 +3,7 @@
 #include "dialects/ts/QuantizedTensors.h"
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
+#include "passes/frontend/inference/Draws.h"
 #include "passes/frontend/inference/State.h"
 
 using namespace mlir;
@@ -192,6 +193,7 @@ LogicalResult infer(ModuleOp module, ArrayRef<func::FuncOp> methods, bool mayKee
     method->setAttr(signature::kNesting, outcome.nesting);
     eraseUnusedLiterals(method);
   }
+  declareRandomKey(module);
   return state.declare();
 }
 

@@ -104,7 +104,8 @@ private:
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
               .Case<ReadOp, CheckOp, BindOp, IfOp, WhileOp>([&](auto op) { return lower(op); })
               .Case<ReadStateOp, WriteStateOp>([](auto op) -> LogicalResult {
-                return op.emitError("a model with state cannot be written as linalg");
+                return op.emitError("a model with state cannot be written as linalg, nor can one "
+                                    "that draws random numbers");
               })
               .Default(refuseLowered);
       if (failed(lowered))

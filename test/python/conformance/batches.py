@@ -138,9 +138,8 @@ def judge(samples, named_sizes=False, flags=(), via="jit"):
         if not failure:
             for sample, actual in zip(samples, results, strict=True):
                 difference = sample.difference(actual)
-                verdicts.append(
-                    verdict(via, sample, "wrong" if difference else "matched", difference)
-                )
+                outcome = "wrong" if difference else "random" if sample.is_random else "matched"
+                verdicts.append(verdict(via, sample, outcome, difference))
         elif failure[0] != "untraceable" and (errors := blamed(failure[1])):
             for index, message in errors.items():
                 outcome = "refused" if message.startswith("no support for") else "crashed"

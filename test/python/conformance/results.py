@@ -7,7 +7,7 @@ from conformance.batches import can_be_exported, judge
 from conformance.samples import DTYPES, samples_of
 
 BATCH_SIZE = 150
-OUTCOMES = ("matched", "refused", "wrong", "crashed", "untraceable")
+OUTCOMES = ("matched", "random", "refused", "wrong", "crashed", "untraceable")
 REFUSALS = Path(__file__).with_name("refusals.txt")
 HEADER = """\
 # The OpInfo entries that Kiln refuses, and in which dtypes; `?` marks some samples, not all.
@@ -37,14 +37,15 @@ def measure(cases, limit=None, **options):
             for sample, outcome, message in judge(batch, **options):
                 record = by_case[sample.entry.full_name, sample.dtype_name]
                 record[outcome] += 1
-                if outcome != "matched" and record[outcome] <= 3:
+                if outcome not in ("matched", "random") and record[outcome] <= 3:
                     record["messages"].append(f"{outcome}: {sample.describe()}: {message}")
         yield records
         records, pending = [], []
 
 
 def refusal_mark(record):
-    return record["dtype"] + ("?" if record["matched"] else "") if record["refused"] else None
+    compiles = record["matched"] + record["random"]
+    return record["dtype"] + ("?" if compiles else "") if record["refused"] else None
 
 
 def expected_refusals():
@@ -77,7 +78,7 @@ def problems(records, is_complete):
         case = f"{record['entry']} {record['dtype']}"
         mark, listed = refusal_mark(record), expected.get((record["entry"], record["dtype"]))
         is_open = not is_complete and (
-            (listed or "").endswith("?") or not record["matched"] + record["refused"]
+            (listed or "").endswith("?") or not any(record[o] for o in OUTCOMES[:3])
         )
         if mark != listed and not is_open:
             reasons = [text for text in record["messages"] if text.startswith("refused")]
@@ -90,8 +91,8 @@ def summary(records):
     lines = ["| dtype | entries | that match in full | " + " | ".join(OUTCOMES) + " |"]
     lines.append("|---" * (3 + len(OUTCOMES)) + "|")
     for dtype in DTYPES:
-        own = [r for r in records if r["dtype"] == dtype and any(r[o] for o in OUTCOMES[:4])]
-        whole = sum(not any(r[o] for o in OUTCOMES[1:4]) for r in own)
+        own = [r for r in records if r["dtype"] == dtype and any(r[o] for o in OUTCOMES[:-1])]
+        whole = sum(not any(r[o] for o in OUTCOMES[1:-1]) for r in own)
         totals = [sum(r[o] for r in records if r["dtype"] == dtype) for o in OUTCOMES]
         if own:
             lines.append("| " + " | ".join(map(str, [dtype, len(own), whole, *totals])) + " |")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import warnings
 
 import torch
@@ -16,6 +17,10 @@ UNINITIALIZED |= {"new_empty_strided"}
 POSITION_OF_DIM = {"topk": 1, "kthvalue": 1, "mode": 0, "sort": 0, "argsort": 0}
 # Eigenvectors and singular vectors, whose signs are open, and more where values are equal.
 SPECTRAL = {"linalg.eigh", "linalg.svd", "svd"}
+# Kiln's random numbers are not PyTorch's. test_random_numbers.py checks their distributions.
+RANDOM = re.compile(
+    r"aten::(rand\w*|bernoulli|cauchy|exponential|geometric|(log_)?normal|multinomial|poisson|uniform)_?"
+)
 
 
 @functools.cache
@@ -72,7 +77,8 @@ class Sample(torch.nn.Module):
             return False
         try:
             self.expected = list(map(torch.as_tensor, self.forward(*self.fresh_inputs())))
-            self.trace()
+            nodes = self.trace().graph.nodes()
+            self.is_random = any(RANDOM.fullmatch(node.kind()) for node in nodes)
         except Exception:
             return False
         return bool(self.expected)
@@ -116,10 +122,12 @@ class Sample(torch.nn.Module):
         return [pointed_at, are_distinct, *agreements]
 
     def difference(self, actual):
-        """How `actual` differs from PyTorch's results, or None."""
+        """How `actual` differs from PyTorch's results, or None. Random values are not compared."""
         ours, theirs = ([(x.dtype, *x.shape) for x in xs] for xs in (actual, self.expected))
         if ours != theirs:
             return f"got {ours}, expected {theirs}"
+        if self.is_random:
+            return None
         references = [self.expected]
         if self.dtype_name == "f16":
             references.append(self.in_single_precision())
