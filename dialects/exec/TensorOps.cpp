@@ -21,8 +21,10 @@ LogicalResult RowMatmulOp::verify() {
   DType left = dtypeOf(getLhs()), right = dtypeOf(getRhs());
   bool sumsBytes =
       isByte(right) && (isByte(left) || left == DType::I16) && dtypeOf(getType()) == DType::I32;
+  bool widensBytes = left == DType::F32 && right == DType::I8;
   return constraints.need(rhs == Shape{lhs[0], rhs[1], lhs[2] * lhs[3]}, "rows of one length")
-      .need(sumsBytes || (left != DType::Bool && (left == right || left == widened(right))),
+      .need(sumsBytes || widensBytes ||
+                (left != DType::Bool && (left == right || left == widened(right))),
             "an lhs of the rhs's dtype, or of its widened dtype")
       .needResult({lhs[0], lhs[1], rhs[1]}, sumsBytes ? DType::I32 : widened(left));
 }

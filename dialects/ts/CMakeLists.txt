@@ -52,6 +52,7 @@ kiln_library(KilnOperators
     operators/GridSampling.cpp
     operators/IndefiniteSolvers.cpp
     operators/Indexing.cpp
+    operators/InternalForms.cpp
     operators/Interpolation.cpp
     operators/Jacobi.cpp
     operators/Joins.cpp
@@ -60,6 +61,7 @@ kiln_library(KilnOperators
     operators/Mathematics.cpp
     operators/Matmuls.cpp
     operators/Matrices.cpp
+    operators/Mobile.cpp
     operators/Normalizations.cpp
     operators/Norms.cpp
     operators/Numbers.cpp
@@ -67,6 +69,7 @@ kiln_library(KilnOperators
     operators/Pooling.cpp
     operators/Prims.cpp
     operators/Quantization.cpp
+    operators/QuantizedEmbeddings.cpp
     operators/Queries.cpp
     operators/Random.cpp
     operators/RandomStream.cpp

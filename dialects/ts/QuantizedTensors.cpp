@@ -25,9 +25,13 @@ constexpr StringRef kExact =
     "__getitem__ requantize";
 constexpr StringRef kRounding =
     "avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d "
-    "mean upsample_bilinear2d hardtanh relu6 clamp leaky_relu gelu pad constant_pad_nd cat stack";
+    "mean upsample_bilinear2d hardtanh relu6 clamp leaky_relu gelu threshold pad "
+    "constant_pad_nd cat stack";
+/// These are told their argument's grid, as further arguments.
+constexpr StringRef kOfGrid = "q_scale q_zero_point int_repr is_quantized";
 
 constexpr StringRef kRequantize = "kiln::requantize", kRequantizeInPlace = "kiln::requantize_";
+constexpr StringRef kMovesGrid = "kiln::quantized_";
 constexpr StringRef kEscapes = "quantized::tensor_that_is_returned_stored_or_carried_by_a_loop";
 constexpr StringRef kRefused = "_of_a_quantized_tensor";
 
@@ -53,6 +57,8 @@ public:
     auto call = dyn_cast<OperatorOp>(op);
     if (call && call.getCallee().ends_with(kRefused))
       return;
+    if (call && movesGrid(call))
+      return;
     if (call && startsGrid(call))
       return exposeIntegers(call);
     if (llvm::none_of(op->getOperands(), [&](Value value) { return grids.contains(value); }))
@@ -72,11 +78,12 @@ private:
   /// Whether `op` is one of the quantised operators, which name the grid of their result.
   bool startsGrid(OperatorOp op) {
     ValueRange arguments = op.getArguments();
-    if (op.getCallee().starts_with("aten::quantize_per_tensor") && arguments.size() == 4) {
+    if ((op.getCallee().starts_with("aten::quantize_per_tensor") && arguments.size() == 4) ||
+        (op.getCallee() == "aten::_make_per_tensor_quantized_tensor" && arguments.size() == 3)) {
       mark(op.getResults(), {arguments[1], arguments[2]});
       return true;
     }
-    if (!op.getCallee().starts_with("quantized::"))
+    if (!op.getCallee().starts_with("quantized::") || op.getCallee().ends_with("_fp32"))
       return false;
     for (auto [scale, zeroPoint] : llvm::zip(arguments, arguments.drop_front(!arguments.empty())))
       if (isa<ts::FloatType>(scale.getType()) && isa<IntType>(zeroPoint.getType())) {
@@ -84,6 +91,35 @@ private:
         return true;
       }
     return false;
+  }
+
+  /// Whether `op` adds a number or multiplies by one. Such a result has a grid that follows from
+  /// the argument's, so the call becomes one that is given the one grid and also returns the other.
+  bool movesGrid(OperatorOp op) {
+    if (op.getCallee().starts_with(kMovesGrid) && op.getNumResults() == 3) {
+      mark(op.getResult(0), {op.getResult(1), op.getResult(2)});
+      return true;
+    }
+    auto [name, overload] = op.getCallee().split('.');
+    bool rectifies = name.consume_back("_relu");
+    bool takesNumber =
+        name.consume_back("_scalar") || overload == "Scalar" || overload == "Scalar2";
+    if (!takesNumber || !name.consume_front("quantized::") || !isOneOf(name, "add mul") ||
+        op.getNumOperands() != 2 || op.getNumResults() != 1)
+      return false;
+    unsigned position = overload == "Scalar2" ? 1 : 0;
+    Value input = op.getOperand(position);
+    Grid grid = grids.lookup(input);
+    if (!grid.first)
+      return false;
+    ImplicitLocOpBuilder builder(op.getLoc(), op);
+    Value flag = ConstantOp::create(builder, builder.getBoolAttr(rectifies));
+    auto moved = OperatorOp::create(
+        builder, SmallVector<Type>(3, op.getResult(0).getType()), (kMovesGrid + name).str(),
+        ValueRange{input, grid.first, grid.second, op.getOperand(1 - position), flag});
+    op.getResult(0).replaceAllUsesWith(moved.getResult(0));
+    op.erase();
+    return movesGrid(moved);
   }
 
   /// A layer multiplies integers only if it sees them, and an op such as pooling hides them.
@@ -110,6 +146,10 @@ private:
     Grid grid = grids.lookup(op.getArguments().front());
     if (isOneOf(name, kQueries))
       return;
+    if (isOneOf(name, kOfGrid) && grid.first) {
+      op->setOperands({op.getOperand(0), grid.first, grid.second});
+      return op.setCallee(("kiln::" + name).str());
+    }
     if (name == "append")
       return mark(op.getArguments().front(), {});
     if (isOneOf(name, kExact))

@@ -51,6 +51,7 @@ add_library(KilnImport SHARED
   TorchScript/Extensions.cpp
   TorchScript/Literals.cpp
   TorchScript/Locations.cpp
+  TorchScript/MobileLayers.cpp
   TorchScript/Parameters.cpp
   TorchScript/PythonOperators.cpp
   TorchScript/Quantized.cpp

@@ -27,6 +27,9 @@ struct Origin {
   int64_t distinctElements = 0;
   /// Whether it holds those elements several times over.
   bool repeats = false;
+  /// Whether its elements are those of a parameter of bytes, which the model itself may have
+  /// widened.
+  bool holdsBytes = false;
 };
 
 class Hoister {
@@ -54,12 +57,15 @@ private:
       if (!outliner.symbols.lookup<ParamOp>(read.getSymbol()))
         return;
       origin.distinctElements = elements;
+      origin.holdsBytes = isByte(dtypeOf(read));
     }
     for (Value operand : op->getOperands()) {
       auto known = origins.find(operand);
       if (known == origins.end())
         return;
       int64_t distinct = known->second.distinctElements;
+      origin.holdsBytes |= known->second.holdsBytes && !known->second.repeats &&
+                           isa<InlinableOpInterface>(op) && !isa<DequantizeOp>(op);
       origin.distinctElements = isa<ConcatOp>(op) ? origin.distinctElements + distinct
                                                   : std::max(origin.distinctElements, distinct);
     }
@@ -72,7 +78,8 @@ private:
       origin.distinctElements = elements;
     for (Value result : op->getResults()) {
       int64_t own = cast<ShapedType>(result.getType()).getNumElements();
-      origins[result] = {std::min(origin.distinctElements, own), own > origin.distinctElements};
+      origins[result] = {std::min(origin.distinctElements, own), own > origin.distinctElements,
+                         origin.holdsBytes};
     }
   }
 
@@ -80,6 +87,9 @@ private:
     Origin origin = origins[value];
     if (origin.distinctElements == 0 ||
         isa<ReadOp, ReshapeOp, ExpandNibblesOp>(value.getDefiningOp()))
+      return false;
+    if (origin.holdsBytes && isFloat(dtypeOf(value)) &&
+        origin.distinctElements * byteWidth(dtypeOf(value)) > kSmallBytes)
       return false;
     if (isView(value))
       return !origin.repeats && (!value.getDefiningOp<SliceOp>() || multiplied.contains(value));

@@ -175,6 +175,17 @@ def test_run_time_control_flow():
     check(steered, *inputs, shapes=["n", "1"])
 
 
+def long_chain(x):
+    y = x.requires_grad_()
+    for _ in range(300):
+        y = y.sin()
+    return gradient(y, x)
+
+
+def test_a_long_loop_of_fixed_length_is_unrolled():
+    check(long_chain, (torch.randn(3),))
+
+
 def without_flag(x):
     return gradient(x * x, x)
 

@@ -44,7 +44,7 @@ def test_each_name_is_one_of_pytorchs():
         overload = f".{schema.overload_name}" if schema.overload_name else ""
         # An in-place operator is defined under its functional name, which PyTorch may lack.
         known |= {schema.name + overload, schema.name.removesuffix("_") + overload}
-    ours = {name for name in table_names() if not name.startswith("prim::")}
+    ours = {name for name in table_names() if not name.startswith(("prim::", "prepacked::"))}
     assert len(ours) > 500
     assert not sorted(ours - known - OLDER_NAMES)
 

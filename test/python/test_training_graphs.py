@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import Case, as_tests, compare, refuses, run_tool
+from oracle import Case, as_tests, compare, compile_program, refuses, run_tool
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -88,12 +88,19 @@ def test_layers_with_output_masks(tmp_path):
     check_export(Together(cases), (inputs,), tmp_path)
 
 
-SEVERAL_OUTS = torch.jit.CompilationUnit("""
-def forward(x):
+def several_outs(x):
     values, indices = torch.empty(3), torch.empty(3, dtype=torch.long)
     torch.max(x, 1, max=values, max_values=indices)
     return values + 1, indices + 1
-""").forward
+
+
+def test_several_out_tensors():
+    """Only a script can name them so."""
+    compare(
+        compile_program(several_outs, ROWS, script=True),
+        lambda x: tuple(y + 1 for y in x.max(1)),
+        ROWS,
+    )
 
 
 STATISTICS = (IMAGES, CHANNELS, CHANNELS.exp())
@@ -107,11 +114,19 @@ test_forward_forms = as_tests(
             ),
             *STATISTICS,
         ),
+        "pad": Case(lambda x: aten._pad_enum(x, [1, 2], 1), ROWS),
+        "extremes": Case(lambda x: (aten._aminmax(x), aten._aminmax(x, 1)), ROWS),
+        "distances": Case(lambda x: aten._euclidean_dist(x, x.cos()), ROWS),
+        "product": Case(lambda x: aten._addmm_activation(x[0, :3], x, x.t(), use_gelu=True), ROWS),
+        "weight norm": Case(lambda x: aten._weight_norm_interface(x, x[:, :1].cos()), ROWS),
+        "rms norm": Case(lambda x: aten._fused_rms_norm(x, [6], x[0], None), ROWS),
+        "clipped": Case(
+            lambda x: aten.fake_quantize_per_tensor_affine_cachemask(x, 0.1, 2, -20, 20), ROWS
+        ),
         "nll": Case(lambda x, y: aten.nll_loss_forward(x, y, x[0].abs(), 1, -100), ROWS, LABELS),
         "nll unreduced": Case(
             lambda x, y: aten.nll_loss_forward(x, y, None, 0, -100), ROWS, LABELS
         ),
-        "several outs": Case(SEVERAL_OUTS, ROWS),
     }
 )
 
@@ -122,6 +137,19 @@ test_forward_forms = as_tests(
 def test_a_model_that_was_traced_without_eval_is_refused(layer):
     traced = torch.jit.trace(layer, IMAGES, check_trace=False)
     refuses(r"norm in training mode; call \.eval\(\)", traced, IMAGES)
+
+
+class Outs(nn.Module):
+    def forward(self, x):
+        steps, diagonal = torch.empty(3, dtype=torch.int32), torch.empty(2, 3)
+        torch.arange(1, 7, 2, out=steps)
+        torch.eye(2, 3, out=diagonal)
+        return x[:2, :3] * diagonal, steps + 1
+
+
+def test_factories_with_out(tmp_path):
+    compare(compile_program(Outs(), ROWS, script=True), Outs(), ROWS)
+    check_export(Outs(), (ROWS,), tmp_path)
 
 
 class Primitives(nn.Module):

@@ -3,6 +3,7 @@
 #include "dialects/ts/Support.h"
 #include "dialects/ts/expansion/Writers.h"
 #include "dialects/ts/gradients/Autograd.h"
+#include "dialects/ts/operators/InternalForms.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -46,6 +47,7 @@ OperatorTable &OperatorTable::get() {
     defineGathers(table);
     defineGridSampling(table);
     defineIndexing(table);
+    defineInternalForms(table);
     defineInterpolation(table);
     defineJoins(table);
     defineLinearAlgebra(table);
@@ -53,6 +55,7 @@ OperatorTable &OperatorTable::get() {
     defineLosses(table);
     defineMathematics(table);
     defineMatmuls(table);
+    defineMobile(table);
     defineNormalizations(table);
     defineNorms(table);
     defineNumbers(table);

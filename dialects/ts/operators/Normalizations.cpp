@@ -144,7 +144,9 @@ void defineNativeForms(OperatorTable &table) {
 std::pair<Parameter, Parameter> runningStatistics(const Tensor &input, const Parameter &mean,
                                                   const Parameter &variance, const Scalar &momentum,
                                                   bool isInstance) {
-  requireLeastRank(input, 2);
+  // Batch norm takes a vector only if that is empty.
+  if (input.rank() < 2)
+    return {mean, variance};
   Tensor x = input.widen().transpose(0, 1);
   x = x.reshape({x.size(0), isInstance ? x.size(1) : 1,
                  product(llvm::ArrayRef(x.shape()).drop_front(isInstance ? 2 : 1))});

@@ -1,11 +1,16 @@
 // PyTorch's quantised operators. Each is the float operator, between `kiln.dequantize` and
 // `kiln.quantize`. Rewrites take matmuls and convolutions from there to integers.
 
+#include "dialects/ts/operators/Quantization.h"
+
 #include "dialects/ts/operators/Composites.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
 namespace {
+
+/// The greatest `quint8`.
+constexpr double kMostLevel = 255;
 
 /// The integers that stand for `x`, less the zero point.
 Tensor steps(const Tensor &x, const Tensor &scale, const Tensor &zeroPoint, double least,
@@ -123,6 +128,34 @@ void defineStaticOperators(OperatorTable &table) {
   defineStatic(
       table, "leaky_relu", "", 3, [](Arguments x) { return call("leaky_relu", x[0], x[1]); },
       /*hasRelu=*/false);
+  defineStatic(table, "sigmoid", "", 1, plain("sigmoid"), /*hasRelu=*/false);
+  defineStatic(table, "prelu", "", 2, plain("prelu"), /*hasRelu=*/false);
+  defineStatic(
+      table, "instance_norm", "", 4,
+      [](Arguments x) {
+        return call("instance_norm", x[0], x[1], x[2], Datum(), Datum(), true, 0.0, x[3], false);
+      },
+      /*hasRelu=*/false);
+  defineStatic(
+      table, "linear_tanh", "", 2,
+      [](Arguments x) { return tanh(applyLinear(x[0].tensor(), x[1])); },
+      /*hasRelu=*/false);
+  defineStatic(table, "conv2d_add", "", 3,
+               [](Arguments x) { return applyConvolution(x[0].tensor(), x[2]) + x[1].tensor(); });
+  table.define("quantized::linear_leaky_relu", [](Tensor x, Datum packed, Datum scale,
+                                                  Datum zeroPoint, Datum slope) {
+    return requantize(call("leaky_relu", applyLinear(x, packed), slope), scale, zeroPoint);
+  });
+  for (const char *name : {"elu", "celu"})
+    table.define(std::string("quantized::") + name,
+                 [=](Tensor x, Datum scale, Datum zeroPoint, Rest rest) {
+                   rest.insert(rest.begin(), x);
+                   return requantize(callOperator(name, rest).tensor(), scale, zeroPoint);
+                 });
+  // These keep their argument's scale and zero point.
+  for (const char *name : {"clamp", "threshold", "max_pool1d", "max_pool2d"})
+    table.define(std::string("quantized::") + name,
+                 [=](Rest arguments) { return callOperator(name, arguments); });
 
   table.defineDense("quantize_per_tensor{,.tensor_qparams}",
                     [](Tensor x, Datum scale, Datum zeroPoint, int64_t dtype) {
@@ -132,10 +165,80 @@ void defineStaticOperators(OperatorTable &table) {
                       return requantize(x, scale, zeroPoint);
                     });
   table.define("kiln::requantize", requantize);
+  table.define("_make_per_tensor_quantized_tensor", [](Tensor bytes, Datum scale, Datum zeroPoint) {
+    if (bytes.dtype() != DType::U8)
+      unsupported("quantised activations other than quint8");
+    return graph().dequantize(bytes, single(scale), single(zeroPoint).to(DType::U8));
+  });
   table.define("dequantize.{self,tensor}", [](Tensor x) { return x.to(DType::F32); });
 }
 
+/// A quantised result, with the scale and the zero point that its operator chose.
+using OnGrid = std::tuple<Tensor, Tensor, Tensor>;
+
+/// The number is rounded to whole steps. The zero point moves against it, as far as its range
+/// allows, and from there the scale grows.
+OnGrid addNumber(const Tensor &x, const Datum &scale, const Datum &zeroPoint, const Datum &number,
+                 bool rectifies) {
+  Tensor step = scale.to(DType::F64);
+  Tensor steps = map(Function::Round, number.to(DType::F64) / step);
+  Tensor moved = zeroPoint.to(DType::F64) - steps;
+  Tensor newZero = clamp(moved, 0, kMostLevel);
+  Tensor newStep = (kMostLevel + abs(moved - newZero)) / kMostLevel * step;
+  Tensor sum = x + (steps * step).to(DType::F32);
+  return {requantize(rectifies ? maximum(sum, 0) : sum, newStep, newZero), newStep, newZero};
+}
+
+/// The integers stay as they are, or are mirrored.
+OnGrid multiplyByNumber(const Tensor &x, const Datum &scale, const Datum &zeroPoint,
+                        const Datum &number, bool rectifies) {
+  Tensor factor = number.to(DType::F64), zero = zeroPoint.to(DType::F64);
+  Tensor newStep = where(eq(factor, 0), 1, abs(factor) * scale.to(DType::F64));
+  Tensor newZero = where(gt(factor, 0), zero, where(lt(factor, 0), kMostLevel - zero, 0));
+  Tensor result = x * factor.to(DType::F32);
+  return {requantize(rectifies ? maximum(result, 0) : result, newStep, newZero), newStep, newZero};
+}
+
+/// `--kiln-follow-quantized` writes these, with the scale and the zero point that it has found.
+void defineWithKnownGrid(OperatorTable &table) {
+  table.define("kiln::quantized_add", addNumber);
+  table.define("kiln::quantized_mul", multiplyByNumber);
+  table.define("kiln::is_quantized", [](Rest) { return true; });
+  table.define("kiln::q_scale", [](Ignored, Datum scale, Ignored) {
+    return scale.isNumber() ? scale.scalar().toFloat() : Scalar::item(scale.to(DType::F64));
+  });
+  table.define("kiln::q_zero_point", [](Ignored, Ignored, Datum zeroPoint) {
+    return zeroPoint.isNumber() ? zeroPoint.scalar() : Scalar::item(zeroPoint.to(DType::I64));
+  });
+  table.define("kiln::int_repr", [](Tensor x, Datum scale, Datum zeroPoint) {
+    return graph().quantize(x, single(scale).to(DType::F32), single(zeroPoint).to(DType::U8));
+  });
+}
+
+/// The weights of a cell carry its biases.
+void defineDynamicCells(OperatorTable &table) {
+  for (std::string kind : {"lstm", "gru", "rnn_relu", "rnn_tanh"})
+    table.defineDense("quantized::quantized_" + kind + "_cell_dynamic",
+                      [=](Tensor x, Datum state, Datum ofInput, Datum ofState, Ignored, Ignored) {
+                        std::vector<Datum> input = layerOf(ofInput, 2),
+                                           hidden = layerOf(ofState, 2);
+                        bool hasBytes = !ofInput.parts()[0].parts().empty();
+                        return call<Datum>("kiln::" + kind + "_cell", x, state, input[0], hidden[0],
+                                           input[1], hidden[1], hasBytes ? toDatum(true) : Datum());
+                      });
+}
+
 void defineDynamicOperators(OperatorTable &table) {
+  table.defineDense("_weight_int8pack_mm", [](Tensor x, Tensor weight, Tensor scales) {
+    requireRank(x, 2, "the input");
+    requireRank(weight, 2, "the weight");
+    requireFloat(x);
+    if (weight.dtype() != DType::I8)
+      reject("the weight must be i8, not " + nameOf(weight.dtype()));
+    Tensor sums = linear(x, weight.to(x.dtype()), std::nullopt);
+    return (sums * withShape(scales, {weight.size(0)}, "the scales").to(sums.dtype()))
+        .to(x.dtype());
+  });
   for (bool rectifies : {false, true}) {
     std::string name = rectifies ? "quantized::linear_relu_dynamic" : "quantized::linear_dynamic";
     auto finish = [=](const Tensor &x) { return rectifies ? maximum(x, 0) : x; };
@@ -163,7 +266,10 @@ Tensor packedWeight(const Datum &weight) {
 
 void defineQuantization(OperatorTable &table) {
   defineStaticOperators(table);
+  defineWithKnownGrid(table);
   defineDynamicOperators(table);
+  defineDynamicCells(table);
+  defineQuantizedEmbeddings(table);
   table.defineDense("fake_quantize_per_tensor_affine{,.tensor_qparams}",
                     [](Tensor self, Datum scale, Datum zeroPoint, double least, double most) {
                       return fakeQuantize(self, single(scale), single(zeroPoint), least, most);

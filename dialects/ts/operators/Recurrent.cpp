@@ -214,14 +214,18 @@ TensorPair unpack(const Tensor &data, const Tensor &batchSizes, bool batchFirst,
 }
 
 void defineKind(OperatorTable &table, const std::string &name, CellKind kind) {
-  table.defineDense(name + "_cell", [=](Tensor input, Datum given, Tensor inputWeight,
-                                        Tensor hiddenWeight, OptionalTensor inputBias,
-                                        OptionalTensor hiddenBias) {
-    requireRank(input, 2, "the input");
-    return severalResults(advance(kind, linear(input, inputWeight, inputBias),
-                                  statesOf(kind, given, input, {input.size(0)}),
-                                  {inputWeight, hiddenWeight, inputBias, hiddenBias}));
-  });
+  // Kiln's own form takes one more argument, which is `Weights::reducesRange`.
+  table.defineDense("{,kiln::}" + name + "_cell",
+                    [=](Tensor input, Datum given, Tensor inputWeight, Tensor hiddenWeight,
+                        OptionalTensor inputBias, OptionalTensor hiddenBias, Rest quantization) {
+                      requireRank(input, 2, "the input");
+                      Weights weights{inputWeight, hiddenWeight, inputBias, hiddenBias};
+                      if (!quantization.empty())
+                        weights.reducesRange = as<std::optional<bool>>(quantization.front());
+                      return severalResults(advance(kind, weights.mapInput(input),
+                                                    statesOf(kind, given, input, {input.size(0)}),
+                                                    weights));
+                    });
   bool hasQuantizedForm = kind == CellKind::Lstm || kind == CellKind::Gru;
   table.define(
       (hasQuantizedForm ? "{,quantized_}" : "") + name + ".input",
@@ -234,19 +238,21 @@ void defineKind(OperatorTable &table, const std::string &name, CellKind kind) {
         results[0] = results[0].transpose(0, batchFirst ? 1 : 0);
         return severalResults(results);
       });
-  table.define(name + ".data", [=](Tensor data, Tensor batchSizes, Datum given,
-                                   std::vector<Datum> parameters, bool hasBiases, int64_t layers,
-                                   double dropout, bool training, bool bidirectional) {
-    requireRank(data, 2, "the data");
-    Network network{kind, parameters, hasBiases, layers, dropout, training, bidirectional};
-    requireRank(batchSizes, 1, "the batch sizes");
-    Tensor sizes = batchSizes.to(DType::I64);
-    requireAll(ge(sizes, 0) & le(sizes, tensorOf(statesOf(kind, given)[0].size(1))) &
-                   eq(sizes.sum({0}, true), tensorOf(data.size(0))),
-               "the batch sizes do not fit the data and the hidden state");
-    require(less(0, sizes.size(0)), "the sequence is empty");
-    return severalResults(network.run(data, sizes, given));
-  });
+  table.define((hasQuantizedForm ? "{,quantized_}" : "") + name + ".data",
+               [=](Tensor data, Tensor batchSizes, Datum given, std::vector<Datum> parameters,
+                   bool hasBiases, int64_t layers, double dropout, bool training,
+                   bool bidirectional, Rest /*quantization*/) {
+                 requireRank(data, 2, "the data");
+                 Network network{kind,    parameters, hasBiases,    layers,
+                                 dropout, training,   bidirectional};
+                 requireRank(batchSizes, 1, "the batch sizes");
+                 Tensor sizes = batchSizes.to(DType::I64);
+                 requireAll(ge(sizes, 0) & le(sizes, tensorOf(statesOf(kind, given)[0].size(1))) &
+                                eq(sizes.sum({0}, true), tensorOf(data.size(0))),
+                            "the batch sizes do not fit the data and the hidden state");
+                 require(less(0, sizes.size(0)), "the sequence is empty");
+                 return severalResults(network.run(data, sizes, given));
+               });
 }
 
 } // namespace

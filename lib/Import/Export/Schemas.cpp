@@ -1,5 +1,6 @@
 #include "lib/Import/Export/Schemas.h"
 
+#include "dialects/ts/Support.h"
 #include "lib/Import/Error.h"
 #include "lib/Import/VisionSchemas.h"
 #include "lib/Plugin/Plugins.h"
@@ -16,6 +17,47 @@ using Kind = Argument::Kind;
 /// The build takes these from the headers of its LibTorch.
 constexpr const char *kAten[] = {
 #include "lib/Import/AtenSchemas.inc"
+};
+
+/// The `prims::` operators, by their arguments.
+constexpr std::pair<StringRef, StringRef> kPrims[] = {
+    {"abs acos acosh asin asinh atan atanh bessel_i0 bessel_i0e bessel_i1 bessel_i1e bessel_j0 "
+     "bessel_j1 bitwise_not cbrt ceil cos cosh digamma erf erf_inv erfc erfcx exp exp2 expm1 floor "
+     "frexp isfinite lgamma log log10 log1p log2 ndtri neg reciprocal round rsqrt sign signbit sin "
+     "sinh spherical_bessel_j0 sqrt tan tanh trunc",
+     "Tensor self"},
+    {"add atan2 bitwise_and bitwise_or bitwise_xor div eq fmax fmin fmod gcd ge gt hypot le lt "
+     "maximum minimum mul ne nextafter pow remainder shift_left shift_right_arithmetic sub zeta",
+     "Tensor self, Tensor other"},
+    {"amax amin prod sum", "Tensor inp, int[]? dims, ScalarType? output_dtype=None"},
+    {"var", "Tensor inp, int[]? dims, float? correction=1, ScalarType? output_dtype=None"},
+    {"item view_of", "Tensor a"},
+    {"collapse collapse_view", "Tensor a, int start, int end"},
+    {"as_strided_scatter", "Tensor self, Tensor src, int[] size, int[] stride, int storage_offset"},
+    {"broadcast_in_dim", "Tensor a, int[] shape, int[] broadcast_dimensions"},
+    {"cat", "Tensor[] tensors, int dim"},
+    {"clone", "Tensor self, MemoryFormat? memory_format=None"},
+    {"convert_element_type", "Tensor a, ScalarType dtype"},
+    {"copy_strided", "Tensor a, int[] stride"},
+    {"device_put", "Tensor a, Device device, bool non_blocking=False"},
+    {"fill", "Tensor self, Scalar value"},
+    {"reshape", "Tensor a, int[] shape"},
+    {"rev", "Tensor a, int[] dims"},
+    {"scalar_tensor", "Scalar s, ScalarType? dtype=None, Device? device=None"},
+    {"split_dim", "Tensor a, int dim, int outer_length"},
+    {"squeeze", "Tensor a, int[] dimensions"},
+    {"transpose", "Tensor a, int[] permutation"},
+    {"where", "Tensor pred, Tensor a, Tensor b"},
+    {"empty", "int[] shape, ScalarType dtype, Device device, bool requires_grad"},
+    {"empty_permuted",
+     "int[] shape, int[] physical_layout, ScalarType dtype, Device device, bool requires_grad"},
+    {"empty_strided",
+     "int[] shape, int[] strides, ScalarType dtype, Device device, bool requires_grad"},
+    {"full", "int[] shape, Scalar fill_value, ScalarType dtype, Device device, bool requires_grad"},
+    {"full_like",
+     "Tensor a, Scalar fill_value, ScalarType dtype, Device device, bool requires_grad"},
+    {"iota",
+     "int length, int start, int step, ScalarType dtype, Device device, bool requires_grad"},
 };
 
 /// Those that PyTorch defines in Python. Only the arguments matter.
@@ -36,6 +78,9 @@ const std::vector<std::string> &otherSchemas() {
     }
     for (const char *name : {"choose_qparams.tensor", "choose_qparams_symmetric.tensor"})
       add(name, "int quant_min, int quant_max, float eps, ScalarType dtype");
+    for (auto [names, arguments] : kPrims)
+      for (StringRef name : llvm::split(names, ' '))
+        all.push_back(("prims::" + name + "(" + arguments + ")").str());
     return all;
   }();
   return kSchemas;
@@ -114,8 +159,12 @@ std::vector<Argument> argumentsOf(const Node &node, const Schema &schema) {
 
 std::optional<StringRef> calleeWithoutOut(StringRef callee, const Schema &schema) {
   llvm::ArrayRef<Schema::Formal> arguments = schema.arguments;
-  if (!callee.starts_with("aten::") || schema.results.size() != 1 || arguments.empty() ||
-      arguments.back().declaration != "Tensor(a!) out")
+  size_t count = schema.results.size();
+  auto isOut = [](const Schema::Formal &formal) {
+    return formal.type().ends_with("!)") && formal.name() != "self";
+  };
+  if (!callee.starts_with("aten::") || count == 0 || count > arguments.size() ||
+      !llvm::all_of(arguments.take_back(count), isOut))
     return std::nullopt;
   auto agree = [](const Schema::Formal &a, const Schema::Formal &b) {
     return a.declaration == b.declaration;
@@ -123,9 +172,9 @@ std::optional<StringRef> calleeWithoutOut(StringRef callee, const Schema &schema
   StringRef base = callee.split('.').first;
   for (auto other = schemasByName().lower_bound(base);
        other != schemasByName().end() && other->first.split('.').first == base; ++other)
-    if (llvm::equal(Schema(other->second).arguments, arguments.drop_back(), agree))
+    if (llvm::equal(Schema(other->second).arguments, arguments.drop_back(count), agree))
       return other->first;
-  return std::nullopt;
+  return callee.ends_with("out") && ts::isSupported(callee) ? std::optional(callee) : std::nullopt;
 }
 
 } // namespace kiln::pt2

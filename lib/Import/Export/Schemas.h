@@ -12,7 +12,8 @@ std::optional<Schema> findSchema(llvm::StringRef callee);
 /// What `node` passes for each of the schema's arguments.
 std::vector<Argument> argumentsOf(const Node &node, const Schema &schema);
 
-/// For an overload that writes to one `out=` tensor, the overload that returns a new one instead.
+/// For an overload that writes its results to `out=` tensors, the one that returns new ones
+/// instead. A factory's is the overload itself, whose definition takes the dtype from that tensor.
 std::optional<llvm::StringRef> calleeWithoutOut(llvm::StringRef callee, const Schema &schema);
 
 } // namespace kiln::pt2

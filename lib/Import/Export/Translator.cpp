@@ -221,13 +221,15 @@ void Translator::operation(const Node &node) {
   if (callee == "quantized_decomposed::dequantize_per_channel" &&
       holdsZeros(argumentsOf(node, *schema)[2]))
     requireZeros(std::exchange(operands[2], none()));
-  if (auto plain = schema ? calleeWithoutOut(callee, *schema) : std::nullopt) {
-    Value out = operands.pop_back_val();
-    operands = {out, tensorCall(*plain, operands)};
-    callee = "kiln::assign_";
-  }
-  auto op = ts::OperatorOp::create(builder, typesOf(node.outputs), callee, operands);
-  for (auto [name, value] : llvm::zip_equal(node.outputs, op.getResults()))
+  auto plain = schema ? calleeWithoutOut(callee, *schema) : std::nullopt;
+  size_t firstOut = operands.size() - (plain ? schema->results.size() : 0);
+  auto op = ts::OperatorOp::create(
+      builder, typesOf(node.outputs), plain.value_or(callee),
+      ArrayRef(operands).take_front(plain == callee ? operands.size() : firstOut));
+  Values results(op.getResults());
+  for (auto [result, out] : llvm::zip(results, llvm::drop_begin(operands, firstOut)))
+    result = tensorCall("kiln::assign_", {out, result});
+  for (auto [name, value] : llvm::zip_equal(node.outputs, results))
     bind(name, value);
 }
 

@@ -1,5 +1,8 @@
 #include "lib/Import/TorchScript/Quantized.h"
 
+#include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
+
 using c10::IValue;
 using llvm::StringRef;
 
@@ -49,6 +52,16 @@ std::optional<IValue> unpackCell(const IValue &object) {
   return c10::ivalue::Tuple::create({input[0], hidden[0], input[1], hidden[1], reducesRange});
 }
 
+/// The rows as `embedding_bag_byte_prepack` or `embedding_bag_4bit_prepack` would make them.
+at::Tensor unpackTable(const IValue &object) {
+  at::Tensor table = run(object, "unpack").toTensor();
+  bool hasBytes = table.scalar_type() == c10::kQUInt8;
+  at::Tensor scales = table.q_per_channel_scales().to(c10::kFloat);
+  at::Tensor offsets = table.q_per_channel_zero_points().to(c10::kFloat).mul(scales).neg();
+  at::Tensor parameters = at::stack({scales, offsets}, 1).to(hasBytes ? c10::kFloat : c10::kHalf);
+  return at::cat({table.int_repr().reshape({table.size(0), -1}), parameters.view(c10::kByte)}, 1);
+}
+
 } // namespace
 
 std::optional<IValue> unpackParameters(const IValue &object) {
@@ -58,6 +71,10 @@ std::optional<IValue> unpackParameters(const IValue &object) {
     return std::nullopt;
   if (type == "rnn.CellParamsBase")
     return unpackCell(object);
+  if (type.starts_with("xnnpack.") && type.ends_with("OpContext"))
+    return run(object, "__getstate__");
+  if (type == "quantized.EmbeddingPackedParamsBase")
+    return unpackTable(object);
   if (type == "quantized.LinearPackedParamsBase")
     return c10::ivalue::Tuple::create(unpackLayer(object));
   if (type != "quantized.Conv2dPackedParamsBase" && type != "quantized.Conv3dPackedParamsBase")

@@ -7,6 +7,8 @@
 #include "lib/Import/TorchScript/Submodules.h"
 #include "lib/Import/TorchScript/Translator.h"
 
+#include <torch/csrc/jit/passes/inliner.h>
+
 namespace jit = torch::jit;
 namespace prim = c10::prim;
 
@@ -24,6 +26,13 @@ bool contains(const jit::Block *block, NodeTest test) {
 
 bool contains(const BoundMethod &method, NodeTest test) {
   return contains(jit::toGraphFunction(*method.function).optimized_graph()->block(), test);
+}
+
+bool takesGradients(const BoundMethod &method) {
+  std::shared_ptr<jit::Graph> graph = jit::toGraphFunction(*method.function).graph()->copy();
+  jit::Inline(*graph);
+  return contains(graph->block(),
+                  [](const jit::Node *node) { return node->kind().toQualString() == ts::kGrad; });
 }
 
 bool readsValues(const jit::Node *node) {
@@ -67,6 +76,8 @@ public:
       : model(std::move(loaded)), methods(bindMethods(model, options, context)), given(options),
         context(context) {
     jit::Module(model.root()).eval();
+    for (const BoundMethod &method : methods)
+      takeGradients.push_back(takesGradients(method));
   }
 
   bool hasTracedScalars(size_t method) const override {
@@ -114,8 +125,7 @@ private:
     std::vector<c10::IValue> arguments;
     for (auto [argument, formal] : llvm::zip(method.arguments, parametersOf(*method.function)))
       arguments.push_back(assemble(argument, formal.type(), inputs));
-    at::AutoGradMode gradients(contains(
-        method, [](const jit::Node *node) { return node->kind().toQualString() == ts::kGrad; }));
+    at::AutoGradMode gradients(takeGradients[index]);
     jit::Module root = model.root();
     return method.name == "forward" ? root(arguments) : root.get_method(method.name)(arguments);
   }
@@ -129,6 +139,8 @@ private:
 
   TorchModel model;
   std::vector<BoundMethod> methods;
+  /// For each method. The others run under `no_grad`.
+  std::vector<bool> takeGradients;
   ImportOptions given;
   mlir::MLIRContext &context;
 };

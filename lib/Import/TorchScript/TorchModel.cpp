@@ -1,6 +1,7 @@
 #include "lib/Import/TorchScript/TorchModel.h"
 
 #include "lib/Import/TorchScript/Extensions.h"
+#include "lib/Import/TorchScript/MobileLayers.h"
 #include "lib/Import/TorchScript/StandIns.h"
 #include "lib/Support/CommandLine.h"
 
@@ -21,6 +22,7 @@ constexpr std::array kScalarTypes = {c10::kBool,  c10::kByte,  c10::kChar, c10::
 
 TorchModel::TorchModel(StringRef path, ModelFormat kind) {
   declareAddedOperators();
+  declareMobileLayers();
   try {
     // With these, LibTorch rewrites the operators of an old file as it compiles them.
     torch::jit::populate_upgraders_graph_map();

@@ -1,6 +1,7 @@
 #include "lib/Import/TorchScript/Translator.h"
 
 #include "dialects/ts/Limits.h"
+#include "dialects/ts/Support.h"
 #include "dialects/ts/gradients/Autograd.h"
 #include "lib/Import/TorchScript/ChangedAttributes.h"
 #include "lib/Import/TorchScript/Extensions.h"
@@ -33,19 +34,22 @@ std::optional<bool> constantBool(Value value) {
   return attribute ? std::optional(attribute.getValue()) : std::nullopt;
 }
 
-/// For an overload that writes to one `out=` tensor, the overload that returns a new one instead.
+/// For an overload that writes its results to `out=` tensors, the one that returns new ones
+/// instead. A factory's is the overload itself, whose definition takes the dtype from that tensor.
 std::optional<std::string> calleeWithoutOut(const c10::FunctionSchema &schema) {
   ArrayRef<c10::Argument> arguments = schema.arguments();
-  if (schema.returns().size() != 1 || arguments.empty() || !arguments.back().is_out() ||
-      isAdded(schema))
+  auto isOut = [](const c10::Argument &argument) { return argument.is_out(); };
+  size_t count = schema.returns().size();
+  if (count == 0 || std::cmp_not_equal(llvm::count_if(arguments, isOut), count) || isAdded(schema))
     return std::nullopt;
   auto agree = [](const c10::Argument &a, const c10::Argument &b) {
     return a.name() == b.name() && *a.type() == *b.type();
   };
   for (const auto &other : jit::getAllOperatorsFor(c10::Symbol::fromQualString(schema.name())))
-    if (llvm::equal(other->schema().arguments(), arguments.drop_back(), agree))
+    if (llvm::equal(other->schema().arguments(), arguments.drop_back(count), agree))
       return c10::toString(other->schema().operator_name());
-  return std::nullopt;
+  std::string own = c10::toString(schema.operator_name());
+  return ts::isSupported(own) ? std::optional(own) : std::nullopt;
 }
 
 class Translator {
@@ -310,8 +314,15 @@ Bindings Translator::operation(jit::Node &node, const Bindings &inputs) {
       states.noteEscape(input);
   }
   if (std::optional<std::string> plain = calleeWithoutOut(*schema)) {
-    Bindings value = opaque(node, *plain, Bindings(inputs.begin(), inputs.end() - 1));
-    return opaque(node, "kiln::assign_", {inputs.back(), value.front()});
+    size_t first = inputs.size() - node.outputs().size();
+    Bindings results = opaque(
+        node, *plain, *plain == callee ? inputs : Bindings(inputs.begin(), inputs.begin() + first));
+    for (auto [result, out] : llvm::zip_equal(results, llvm::drop_begin(inputs, first)))
+      result =
+          derived(builder.call("kiln::assign_", {out.value, result.value}, result.value.getType()),
+                  out)
+              .front();
+    return results;
   }
   if (onlyLooksInPlace(*schema))
     return opaque(node, callee + ".with_other_writes", inputs);

@@ -54,6 +54,11 @@ Value ValueBuilder::object(const c10::ClassType &type) {
 Value ValueBuilder::tensor(const at::Tensor &tensor, std::optional<Slot> holder) {
   if (!tensor.defined())
     return literal(getUnitAttr());
+  if (tensor.scalar_type() == c10::kQUInt8 && tensor.qscheme() == c10::kPerTensorAffine)
+    return call("aten::quantize_per_tensor",
+                {read(parameters.unnamed(tensor.dequantize(), holder)), constant(tensor.q_scale()),
+                 constant(tensor.q_zero_point()), constant(c10::kQUInt8)},
+                getType<ts::TensorType>());
   if (std::optional<std::string> reason = whyUnsupported(tensor))
     return unsupported(*reason + "Tensor");
   // This is how a trace stores a Python number.

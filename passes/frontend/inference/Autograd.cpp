@@ -70,15 +70,16 @@ bool mayHaveAnotherName(Value input) {
 }
 
 /// Whether autograd would find a way from `input` to one of `outputs`.
-bool isConnected(ArrayRef<Block *> blocks, const Tensor &input, ArrayRef<Tensor> outputs) {
+Answer connection(ArrayRef<Block *> blocks, const Tensor &input, ArrayRef<Tensor> outputs) {
   auto reachesOutput = [&](Value source) {
     Dependence dependence(blocks, [&](Value value) { return value == source; });
-    return llvm::any_of(outputs, [&](const Tensor &output) {
-      return dependence.of(output.identity()) != Answer::No;
-    });
+    Answer answer = Answer::No;
+    for (const Tensor &output : outputs)
+      answer = std::max(answer, dependence.of(output.identity()));
+    return answer;
   };
   for (Value view : flagsOf(withoutFlag(input.identity())))
-    if (view != input.identity() && reachesOutput(view))
+    if (view != input.identity() && reachesOutput(view) != Answer::No)
       unsupported("a gradient for a tensor whose requires_grad is set in a run-time branch");
   if (mayHaveAnotherName(input.identity()))
     unsupported("a gradient for a tensor that `contiguous` may have given another name; clone it");
@@ -175,18 +176,21 @@ Evaluator::Datums Evaluator::seenByAutograd(StringRef callee, const Datums &argu
 
 Datum Evaluator::takeGradients(ArrayRef<Datum> arguments) {
   Datums reduced = arguments.vec();
-  SmallVector<bool> isUsed;
+  SmallVector<Answer> connections;
   Datum used = inspect([&] {
-    if (!isUsed.empty())
+    if (!connections.empty())
       unsupported("gradients of tensors that a run-time branch chooses");
     auto outputs = as<std::vector<Tensor>>(arguments[0]);
     auto inputs = as<std::vector<Tensor>>(arguments[1]);
     Datums kept;
     for (const Tensor &input : inputs) {
-      isUsed.push_back(isConnected(openBlocks, input, outputs));
-      if (isUsed.back())
+      connections.push_back(connection(openBlocks, input, outputs));
+      if (connections.back() != Answer::No)
         kept.push_back(Datum::itself(input));
     }
+    // Inference then starts again, and unrolls every loop that it can.
+    if (setting.hasKeptLoop && llvm::is_contained(connections, Answer::Maybe))
+      unsupported("a gradient through a loop that is not unrolled");
     Dependence tracked(openBlocks, startsGradients);
     auto lacksFlag = [&](const Tensor &x) { return tracked.of(x.identity()) == Answer::No; };
     if (llvm::any_of(inputs, lacksFlag))
@@ -196,17 +200,17 @@ Datum Evaluator::takeGradients(ArrayRef<Datum> arguments) {
       reject("an output of torch.autograd.grad does not require gradients");
     if (kept.size() < inputs.size() && !as<bool>(arguments[5]))
       reject("no output of torch.autograd.grad depends on input {0}; pass allow_unused=True",
-             {llvm::find(isUsed, false) - isUsed.begin()});
+             {llvm::find(connections, Answer::No) - connections.begin()});
     return Datum::list(kept);
   });
   if (used.is(Kind::Unknown))
     return used;
   reduced[1] = used;
-  Datums found = unpack(call(kGrad, reduced), llvm::count(isUsed, true));
+  Datums found = unpack(call(kGrad, reduced), used.cell()->contents.parts().size());
   Datums gradients;
   const Datum *next = found.data();
-  for (bool has : isUsed) {
-    gradients.push_back(has ? *next++ : Datum());
+  for (Answer answer : connections) {
+    gradients.push_back(answer != Answer::No ? *next++ : Datum());
     // The definition's zeros are not their values.
     if (gradients.back().is(Kind::Tensor))
       knowledge.numbers.erase(gradients.back().tensor().identity());

@@ -5,6 +5,7 @@
 #include "passes/graph/Passes.h"
 #include "passes/graph/Rewrites.h"
 #include "passes/graph/Views.h"
+#include "passes/targets/common/ByteWeights.h"
 
 using namespace mlir;
 
@@ -87,6 +88,7 @@ LogicalResult adoptTarget(ModuleOp module, llvm::Expected<exec::Target> target, 
 }
 
 void layOut(func::FuncOp function, LowerConv lowerConv, AdaptMatmul adapt) {
+  scaleProductsOfByteWeights(function);
   lowerConvolutions(function, lowerConv);
   replaceEach<MatmulOp>(function, lowerMatmul);
   tidyViews(function);

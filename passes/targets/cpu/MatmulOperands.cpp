@@ -2,6 +2,7 @@
 
 #include "dialects/exec/Lifetimes.h"
 #include "passes/graph/Views.h"
+#include "passes/targets/common/ByteWeights.h"
 #include "passes/targets/common/Layout.h"
 #include "passes/targets/cpu/Architecture.h"
 
@@ -75,6 +76,11 @@ Value adaptMatmul(Graph &graph, exec::RowMatmulOp op, TargetAttr target) {
   if (sumsBytes(op))
     return dtypeOf(op.getRhs()) == I8 ? multiplyBytes(graph, op, target)
                                       : multiplyWidened(graph, op);
+  if (dtypeOf(op) == F32 && isWidenedBytes(op.getRhs()))
+    return multiply(graph, castBeneathViews(graph, op.getLhs(), F32),
+                    beneathViews(graph, op.getRhs(),
+                                 [](Value cast) { return cast.getDefiningOp()->getOperand(0); }),
+                    F32);
   int64_t unit = runMultiple(op, target);
   if (!isHalf(dtypeOf(op.getLhs())) || (unit > 1 && mod(shapeOf(op.getLhs()).back(), unit) == 0))
     return op;

@@ -8,7 +8,8 @@ namespace kiln::cpu {
 
 bool Product::takes(DType lhs, DType rhs, DType result) const {
   auto loaded = [&](DType dtype) { return group == 1 ? widened(dtype) : dtype; };
-  return loaded(lhs) == left && loaded(rhs) == right && result == sums;
+  bool widensBytes = rhs == DType::I8 && right == DType::F32;
+  return loaded(lhs) == left && (loaded(rhs) == right || widensBytes) && result == sums;
 }
 
 Value Product::portableStep(Arithmetic &arithmetic, Emitter &emitter, Value lhs, Value rhs,

@@ -68,6 +68,8 @@ private:
 
   /// `groups` groups of an operand, as the step takes them.
   Value loadOperand(DType dtype, Value base, const Size &start, int64_t groups) {
+    if (dtype == DType::I8 && product.right == DType::F32)
+      return arithmetic.convert(load(dtype, base, start, groups), dtype, DType::F32);
     if (product.group == 1)
       return load(dtype, base, start, groups);
     Type element = arithmetic.memoryType(dtype);

@@ -2,6 +2,7 @@
 
 #include "dialects/kiln/Constraints.h"
 #include "passes/graph/Views.h"
+#include "passes/targets/common/ByteWeights.h"
 #include "passes/targets/common/Layout.h"
 #include "passes/targets/cpu/Bands.h"
 #include "passes/targets/cpu/MatmulOperands.h"
@@ -29,7 +30,8 @@ static bool canTransform(Value filter) {
 std::optional<int64_t> chooseWinogradTile(ConvOp op, TargetAttr target) {
   Shape filter = shapeOf(op.getFilter());
   if (filter.size() != 4 || filter[2] != 3 || filter[3] != 3 || op.getGroups() != 1 ||
-      !canTransform(op.getFilter()) || !comesFromWeights(op.getFilter()) ||
+      isWidenedBytes(op.getFilter()) || !canTransform(op.getFilter()) ||
+      !comesFromWeights(op.getFilter()) ||
       llvm::any_of(llvm::concat<const int64_t>(op.getStrides(), op.getDilations()),
                    [](int64_t step) { return step != 1; }))
     return std::nullopt;

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "dialects/ts/expansion/Operator.h"
+
+namespace kiln::ts {
+
+void defineInternalForms(OperatorTable &table);
+
+} // namespace kiln::ts
