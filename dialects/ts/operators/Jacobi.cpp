@@ -54,6 +54,9 @@ public:
   Tensor operator()(const Tensor &rows) const {
     return cosines * rows - sines * rows.take(-2, partners);
   }
+  Tensor columns(const Tensor &x) const {
+    return cosines.transpose() * x - sines.transpose() * x.take(-1, partners);
+  }
 
 private:
   Tensor partners;
@@ -121,7 +124,7 @@ Spectrum diagonalize(const Tensor &matrices, Tensors companions) {
     Tensors next;
     llvm::transform(carried, std::back_inserter(next), rotate);
     Tensor isCoupling = eq(columnsOf(a), places) & ne(rowsOf(a), places);
-    next[0] = where(isCoupling, 0, rotate(next[0].transpose()));
+    next[0] = where(isCoupling, 0, rotate.columns(next[0]));
     return next;
   };
   Tensor symmetric = mirrored(matrices.to(DType::F64));

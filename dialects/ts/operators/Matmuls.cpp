@@ -103,6 +103,8 @@ Tensor chain(const Tensors &matrices) {
 Tensor matrixPower(const Tensor &self, int64_t exponent) {
   if (exponent == INT64_MIN)
     reject("the exponent is out of range");
+  // PyTorch stores an inverse by columns.
+  Expansion::current().dense &= exponent != -1;
   if (exponent < 0)
     return matrixPower(call("linalg_inv", self), -exponent);
   Tensor x = withShape(self, shapeWith(self, -1, {self.size(-2)}), "the matrix");
