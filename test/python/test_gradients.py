@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import assert_matches, compile_program, refuses
+from oracle import Case, as_tests, assert_matches, compile_program, refuses
 from torch import Tensor, nn
 
 
@@ -59,6 +59,45 @@ class Potential(nn.Module):
 def test_a_potential_returns_its_forces(flags):
     molecules = [(torch.randint(10, (atoms,)), torch.randn(atoms, 3)) for atoms in (7, 1, 19)]
     check(Potential(), *molecules, shapes=["atoms", "atoms,3"], flags=flags)
+
+
+@torch.jit.script
+def leaf(x):
+    return x.detach().requires_grad_()
+
+
+def of(function, *inputs, **options):
+    """A case that gives the gradients of `function`. A trace keeps its calls to scripts."""
+    scripted_gradient = torch.jit.script(gradient)
+
+    def program(*inputs):
+        with torch.enable_grad():
+            leaves = [leaf(x) for x in inputs]
+            y = function(*leaves).sin()
+            return [scripted_gradient(y, x, False) for x in leaves]
+
+    return Case(program, *inputs, **options)
+
+
+A, B = torch.rand(2, 3, 5, generator=torch.Generator().manual_seed(0)) * 0.8 + 0.1
+PLACES = torch.tensor([[0, 2, 2, 1, 0]]).expand(3, 5)
+UNARY = "neg sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh"
+UNARY += " atanh erf erfc lgamma sigmoid floor rsqrt"
+
+test_derivatives = as_tests(
+    {name: of(getattr(torch, name), A) for name in UNARY.split()}
+    | {name: of(getattr(torch, name), A, B) for name in "div fmod pow atan2 hypot copysign".split()}
+    | {
+        name: of(lambda a, b, name=name: a.scatter_reduce(1, PLACES, b, name), A, B)
+        for name in ("sum", "prod", "mean", "amax")
+    }
+    | {
+        "acosh": of(torch.acosh, A + 1),
+        "replace": of(lambda a, b: a.index_copy(0, PLACES[0, :2], b[:2]), A, B),
+        "half": of(lambda a, b: a @ b.t(), A.half(), B.half(), tolerance=1e-2),
+        "perhaps repeated": of(torch.mul, A, B, shapes=["n,5", "m,5"], also=[(A, B[:1])]),
+    }
+)
 
 
 def kinks(x):

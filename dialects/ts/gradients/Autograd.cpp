@@ -28,24 +28,29 @@ Tensors grad(const Tensors &outputs, const Tensors &inputs, const std::optional<
   return gradients;
 }
 
-Datum substitute(const Datum &datum, const Tensors &from, const Tensors &to) {
+/// `datum`, with each of the tensors in it that is among `from` replaced, and entered in `found`.
+Datum substitute(const Datum &datum, const Tensors &from, const Tensors &to,
+                 llvm::DenseSet<mlir::Value> &found) {
   if (datum.is(Kind::Tensor))
     for (auto [old, replacement] : llvm::zip_equal(from, to))
-      if (old.identity() == datum.tensor().identity())
+      if (old.identity() == datum.tensor().identity()) {
+        found.insert(old.identity());
         return replacement;
+      }
   if (!datum.is(Kind::List) && !datum.is(Kind::Tuple))
     return datum;
   std::vector<Datum> items;
-  for (const Datum &item : datum.items())
-    items.push_back(substitute(item, from, to));
-  return datum.is(Kind::List) ? Datum::list(std::move(items)) : Datum::tuple(std::move(items));
+  for (const Datum &item : datum.is(Kind::List) ? datum.items() : datum.parts().vec())
+    items.push_back(substitute(item, from, to, found));
+  return datum.is(Kind::List) ? Datum::list(std::move(items))
+                              : Datum::tuple(std::move(items), datum.fields().vec());
 }
 
 void collectTensors(const Datum &datum, Tensors &tensors) {
   if (datum.is(Kind::Tensor))
     tensors.push_back(datum.tensor());
   else if (datum.is(Kind::List) || datum.is(Kind::Tuple))
-    for (const Datum &item : datum.items())
+    for (const Datum &item : datum.is(Kind::List) ? datum.items() : datum.parts().vec())
       collectTensors(item, tensors);
 }
 
@@ -63,7 +68,10 @@ Tensors pullBackCall(const std::string &callee, const Seeds &seeds, const Tensor
     unsupported("a gradient through `contiguous` under no_grad; detach its argument");
   auto repeat = [&](const Tensors &own) {
     Tensors results;
-    Datum all = substitute(Datum::tuple(arguments), inputs, own);
+    llvm::DenseSet<mlir::Value> found;
+    Datum all = substitute(Datum::tuple(arguments), inputs, own, found);
+    if (found.size() != inputs.size())
+      unsupported("a gradient for a tensor in a dict");
     collectTensors(callForGradient(callee, all.parts()), results);
     eraseBindsAfter(own.back().value().getDefiningOp());
     return results;

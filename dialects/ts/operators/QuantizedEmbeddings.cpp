@@ -86,8 +86,9 @@ Tensor sumBags(const PackedTable &table, const Tensor &indices, const OptionalTe
 } // namespace
 
 void defineQuantizedEmbeddings(OperatorTable &table) {
-  for (auto [width, bits] :
-       {std::pair<std::string, int64_t>{"byte", 8}, {"4bit", 4}, {"2bit", 2}}) {
+  using Width = std::pair<const char *, int64_t>;
+  for (auto [name, bits] : {Width{"byte", 8}, {"4bit", 4}, {"2bit", 2}}) {
+    std::string width = name;
     std::string bag = "quantized::embedding_bag_" + width;
     table.defineDense(bag + "_unpack", [bits](Tensor rows) {
       PackedTable packed(rows, bits);

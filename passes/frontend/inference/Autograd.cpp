@@ -54,9 +54,10 @@ Datum wrapped(CallBuilder &builder, StringRef callee, const Datum &datum) {
   if (!datum.is(Kind::List) && !datum.is(Kind::Tuple))
     return datum;
   std::vector<Datum> items;
-  for (const Datum &item : datum.items())
+  for (const Datum &item : datum.is(Kind::List) ? datum.items() : datum.parts().vec())
     items.push_back(wrapped(builder, callee, item));
-  return datum.is(Kind::List) ? Datum::list(std::move(items)) : Datum::tuple(std::move(items));
+  return datum.is(Kind::List) ? Datum::list(std::move(items))
+                              : Datum::tuple(std::move(items), datum.fields().vec());
 }
 
 bool isContiguousCall(Operation *op) { return calls(op, "aten::contiguous"); }

@@ -69,6 +69,14 @@ Value Arithmetic::applyToFloats(Function function, DType dtype, ValueRange opera
     if (dtype != DType::F64)
       return approximateSigmoid(a);
     return a.like(1) / (number(applyToFloats(Function::Exp, dtype, Value(-a))) + 1);
+  case Function::Log1p: {
+    if (!single)
+      return callLibrary(function, dtype, operands);
+    // The logarithm of the rounded sum, and its slope times what the rounding lost.
+    Number sum = a + 1;
+    Number lost = ((sum > 0) & (sum < INFINITY)).select((a - (sum - 1)) / sum, a.like(0));
+    return sum.equals(1).select(a, number(applyToFloats(Function::Log, dtype, Value(sum))) + lost);
+  }
   case Function::Add:
     return a + b;
   case Function::Sub:
