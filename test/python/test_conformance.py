@@ -42,3 +42,16 @@ def test_a_wrong_result_is_noticed(name):
     assert sample.difference([*others, last + 1])
     assert sample.difference([*others, last.to(torch.float64)])
     assert sample.difference([*others, last[None]])
+
+
+@pytest.mark.parametrize("name", ["linalg.eigh", "linalg.svd", "svd"])
+def test_vectors_are_compared_up_to_their_signs_and_no_further(name):
+    sample = next(s for s in samples_of(name, "f32") if s.inputs[0].shape == (5, 5))
+
+    def changed(change):
+        return [change(x) if x.dim() == 2 else x for x in sample.expected]
+
+    assert sample.difference(changed(torch.neg)) is None
+    assert sample.difference(changed(torch.abs))
+    assert sample.difference(changed(lambda x: x.flip(0, 1)))
+    assert sample.difference(changed(lambda x: x * 1.01))
