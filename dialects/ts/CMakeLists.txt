@@ -14,6 +14,7 @@ kiln_library(KilnTsDialect
 kiln_library(KilnOperators
   SOURCES
     expansion/Arguments.cpp
+    expansion/Complex.cpp
     expansion/Datum.cpp
     expansion/Expansion.cpp
     expansion/Expressions.cpp
@@ -34,6 +35,9 @@ kiln_library(KilnOperators
     operators/Attention.cpp
     operators/Backward.cpp
     operators/Bessel.cpp
+    operators/ComplexArithmetic.cpp
+    operators/ComplexLinearMaps.cpp
+    operators/ComplexTensors.cpp
     operators/Composites.cpp
     operators/Containers.cpp
     operators/Conversions.cpp
@@ -47,7 +51,9 @@ kiln_library(KilnOperators
     operators/Factories.cpp
     operators/Factorizations.cpp
     operators/Families.cpp
+    operators/FastFourier.cpp
     operators/Formatting.cpp
+    operators/Fourier.cpp
     operators/Gathers.cpp
     operators/GridSampling.cpp
     operators/IndefiniteSolvers.cpp

@@ -1,5 +1,6 @@
 #include "lib/Import/ImportOptions.h"
 
+#include "lib/Import/ModuleBuilder.h"
 #include "lib/Support/CommandLine.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -20,6 +21,8 @@ Error inFlag(StringRef flag, StringRef text, Error error) {
 Expected<DType> readDType(StringRef text) {
   if (std::optional<DType> dtype = parseDType(text.trim()))
     return *dtype;
+  if (text.contains("complex") || text.ends_with("cfloat") || text.ends_with("cdouble"))
+    return createStringError("no support for a complex input" + kComplexInputAdvice);
   std::vector<std::string> names;
   for (int i = 0; i <= static_cast<int>(DType::F64); ++i)
     names.push_back(nameOf(static_cast<DType>(i)).str());

@@ -70,6 +70,15 @@ Value TsBuilder::read(ParamOp param) {
                             param.getSymName());
 }
 
+Value TsBuilder::readComplex(ParamOp pairs) {
+  return call("aten::view_as_complex", read(pairs), ts::TensorType::get(getContext()));
+}
+
+Value TsBuilder::complexNumber(double re, double im) {
+  return call("aten::Complex.float_float",
+              {literal(getF64FloatAttr(re)), literal(getF64FloatAttr(im))}, getType<ts::AnyType>());
+}
+
 Value TsBuilder::unsupported(const std::string &what) {
   return call("constant::" + what, {}, getType<ts::AnyType>());
 }

@@ -20,6 +20,10 @@ struct BoundInput {
   llvm::StringRef scalarKind;
 };
 
+/// Ends the message that refuses a complex input.
+inline constexpr llvm::StringLiteral kComplexInputAdvice =
+    "; pass torch.view_as_real of it, and call torch.view_as_complex in the model";
+
 mlir::OwningOpRef<mlir::ModuleOp> makeModule(mlir::Location location);
 
 class TsBuilder : public mlir::ImplicitLocOpBuilder {
@@ -39,6 +43,9 @@ public:
   mlir::Value tuple(mlir::ValueRange items, llvm::ArrayRef<llvm::StringRef> fields = {});
   mlir::Value dict(mlir::ValueRange keysAndValues);
   mlir::Value read(ParamOp param);
+  /// The complex tensor whose `view_as_real` is `pairs`.
+  mlir::Value readComplex(ParamOp pairs);
+  mlir::Value complexNumber(double re, double im);
   /// An operator that nothing defines, so that the value is an error only where it is reached.
   mlir::Value unsupported(const std::string &what);
 

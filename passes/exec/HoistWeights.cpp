@@ -21,9 +21,20 @@ namespace {
 /// A weight may be larger than its sources up to this size.
 constexpr int64_t kSmallBytes = int64_t{64} * 1024;
 
+/// In elements.
+constexpr int64_t kLargestTable = int64_t{1} << 22;
+
+/// Windows and a Fourier transform's factors read no parameter, but each of their elements is a call
+/// of the maths library.
+bool isDearTable(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return map && dtypeOf(map) == DType::F64 &&
+         llvm::is_contained({Function::Sin, Function::Cos}, map.getFunction());
+}
+
 /// What is known of a value that can be computed without the inputs.
 struct Origin {
-  /// The most elements that it takes from one parameter. Zero where it reads none.
+  /// The most elements that it takes from one parameter or table. Zero where it reads none.
   int64_t distinctElements = 0;
   /// Whether it holds those elements several times over.
   bool repeats = false;
@@ -59,6 +70,8 @@ private:
       origin.distinctElements = elements;
       origin.holdsBytes = isByte(dtypeOf(read));
     }
+    if (isDearTable(op) && elements <= kLargestTable)
+      origin.distinctElements = elements;
     for (Value operand : op->getOperands()) {
       auto known = origins.find(operand);
       if (known == origins.end())

@@ -16,6 +16,7 @@ kiln_library(KilnFrontend
     TsToCore.cpp
     UnreadFaults.cpp
     inference/Autograd.cpp
+    inference/ComplexCalls.cpp
     inference/ControlFlow.cpp
     inference/Draws.cpp
     inference/Evaluator.cpp

@@ -62,7 +62,8 @@ def dense(value: Any, label: str, gpu: int | None = None) -> Any:
     if not from_torch and not isinstance(value, np.ndarray | np.generic):
         raise Error(f"{label} must be a torch tensor or a NumPy array, not {type(value).__name__}")
     if dtype_name(value.dtype) is None:
-        raise Error(f"{label} has the unsupported dtype {value.dtype}")
+        advice = "; pass torch.view_as_real of it" if "complex" in str(value.dtype) else ""
+        raise Error(f"{label} has the unsupported dtype {value.dtype}{advice}")
     return _dense_tensor(value, label, gpu) if from_torch else _dense_array(value)
 
 
@@ -75,6 +76,11 @@ def dense_parameter(value: Any, label: str) -> Any:
             value = value.float()
         elif isinstance(value, np.ndarray) and value.dtype.kind == "f":
             value = value.astype(np.float64)
+        # An artifact holds a complex parameter as pairs of reals.
+        elif is_torch(value) and value.is_complex():
+            value = sys.modules["torch"].view_as_real(value.detach().resolve_conj())
+        elif isinstance(value, np.ndarray) and value.dtype.kind == "c":
+            value = np.stack([value.real, value.imag], axis=-1)
     return dense(value, label)
 
 

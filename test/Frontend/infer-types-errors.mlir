@@ -107,8 +107,8 @@ func.func @shape_of_a_parameter() {
 
 func.func @constant_is_an_error_only_where_used() -> !ts.tensor {
   %unused = ts.op "constant::Generator"() : () -> !ts.any
-  %used = ts.op "constant::ComplexFloatTensor"() : () -> !ts.any
-  // expected-error @+1 {{no support for a constant of type ComplexFloatTensor}}
+  %used = ts.op "constant::SparseTensor"() : () -> !ts.any
+  // expected-error @+1 {{no support for a constant of type SparseTensor}}
   %0 = ts.op "aten::abs"(%used) : (!ts.any) -> !ts.tensor
   return %0 : !ts.tensor
 }

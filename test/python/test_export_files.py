@@ -125,7 +125,7 @@ FAULTS = {
     "repeats its elements": editing(
         lambda c: meta(c).update(sizes=[{"as_int": 2**40}], strides=[{"as_int": 0}]), WEIGHTS
     ),
-    "ComplexTensor": editing(lambda c: meta(c).update(dtype=9), WEIGHTS),
+    "Float8OrWideUnsignedTensor": editing(lambda c: meta(c).update(dtype=28), WEIGHTS),
     "it has no tensor for 'bias'": editing(lambda c: c["config"].pop("bias"), WEIGHTS),
     "'nodes' should be an array": editing(lambda m: graph(m).update(nodes=3)),
     "is used before it is defined": editing(lambda m: graph(m)["nodes"].clear()),

@@ -48,7 +48,7 @@ def test_a_shared_compile_names_the_cases_at_fault():
         "traced": Case(torch.add, ONES, ONES),
         "scripted": Case(shifted, ONES, script=True),
         "module": Case(torch.nn.Linear(2, 3), ONES),
-        "refused": Case(lambda x: torch.fft.rfft(x).abs(), ONES),
+        "refused": Case(lambda x: x.to_sparse().to_dense(), ONES),
         "wrong": Case(differs_when_traced, ONES),
     }
     assert set(failures(cases)) == {"refused", "wrong"}

@@ -1,5 +1,7 @@
 #include "dialects/ts/expansion/Arguments.h"
 
+#include "dialects/ts/expansion/Complex.h"
+
 namespace kiln::ts {
 namespace {
 
@@ -104,6 +106,8 @@ void ArgumentReader::convert(const Datum &datum, Ints &to) {
 }
 
 void ArgumentReader::convert(const Datum &datum, Operand &to) {
+  if (isComplex(datum))
+    unsupported(datum.describe());
   if (!plan || operandsRead == plan->operands.size() ||
       !(datum.isNumber() || datum.is(Datum::Kind::Tensor)))
     reject("expected a tensor or a number, but got " + datum.describe());

@@ -1,5 +1,7 @@
 #include "dialects/ts/expansion/Datum.h"
 
+#include "dialects/ts/expansion/Complex.h"
+
 namespace kiln::ts {
 namespace {
 
@@ -70,7 +72,9 @@ llvm::StringRef Datum::describe() const {
   case Kind::Text:
     return "a string";
   case Kind::Tuple:
-    return "a tuple";
+    return isComplexTensor(*this)   ? "a complex tensor"
+           : isComplexNumber(*this) ? "a complex number"
+                                    : "a tuple";
   case Kind::List:
     return "a list";
   case Kind::Dict:
@@ -95,6 +99,8 @@ void Datum::expect(bool holds, llvm::StringRef what) const {
   // Optional values are unwrapped without a check, so None is the program's own fault.
   if (is(Kind::None) || is(Kind::Undefined))
     reject("expected " + what + ", but got " + describe());
+  if (isComplex(*this))
+    unsupported(describe());
   unsupported(describe() + " in place of " + what);
 }
 
@@ -125,7 +131,7 @@ const std::shared_ptr<Cell> &Datum::cell() const {
 std::vector<Datum> Datum::items() const {
   if (isContainer())
     return Expansion::current().resolve(cell()->contents).items();
-  expect(is(Kind::Tuple), "a sequence of known length");
+  expect(is(Kind::Tuple) && !isComplex(*this), "a sequence of known length");
   return payload->parts;
 }
 

@@ -44,6 +44,7 @@ OperatorTable &OperatorTable::get() {
     defineEmbeddings(table);
     defineFactories(table);
     defineFormatting(table);
+    defineFourier(table);
     defineGathers(table);
     defineGridSampling(table);
     defineIndexing(table);
@@ -79,6 +80,8 @@ OperatorTable &OperatorTable::get() {
     defineVision(table);
     // It extends some of the queries.
     defineAttention(table);
+    // It extends all the views.
+    defineComplex(table);
     return table;
   }();
   return shared;

@@ -1,5 +1,6 @@
 // Python's identity and type tests, and what a program reports.
 
+#include "dialects/ts/expansion/Complex.h"
 #include "dialects/ts/operators/Families.h"
 
 namespace kiln::ts {
@@ -13,6 +14,8 @@ Scalar identical(const Datum &a, const Datum &b) {
     return python::eq(a.scalar(), b.scalar());
   if (a.isContainer() && b.isContainer() && (a.cell()->frozen || b.cell()->frozen))
     unsupported("`is` between containers that are chosen at run time");
+  if (isComplex(a) && isComplex(b) && !a.isSameAs(b))
+    unsupported("`is` between complex values");
   return Scalar::boolean(!a.is(Kind::Scalar) && a.isSameAs(b));
 }
 
@@ -39,6 +42,8 @@ bool isInstance(const Datum &given, llvm::StringRef type) {
     return true;
   if (name == "Optional" || name == "Union")
     return llvm::any_of(inner, [&](llvm::StringRef one) { return isInstance(datum, one); });
+  if (isComplex(datum))
+    return isComplexTensor(datum) ? name == "Tensor" : name == "complex" || name == "number";
   switch (datum.kind()) {
   case Kind::None:
     return name == "NoneType";

@@ -18,6 +18,7 @@ using JsonKind = llvm::json::Value::Kind;
 
 /// The file's numbers, in the order of `DType`.
 constexpr std::array<int64_t, 10> kDTypes = {12, 1, 2, 3, 4, 5, 6, 13, 7, 8};
+constexpr std::array<int64_t, 3> kComplexDTypes = {9, 10, 11};
 constexpr int64_t kStrided = 7;
 
 /// TorchScript's number for a dtype is one less, up to `bool`.
@@ -46,6 +47,9 @@ Argument readArgument(StringRef tag, Json value) {
     return Argument::ofInt(value.integer());
   if (tag == "as_float")
     return {.kind = Kind::Float, .real = value.real()};
+  if (tag == "as_complex")
+    return {.kind = Kind::Complex,
+            .items = {readArgument("as_float", value["real"]), readArgument("as_float", value["imag"])}};
   if (tag == "as_string")
     return {Kind::String, value.string().str()};
   if (tag == "as_scalar_type")
@@ -184,7 +188,6 @@ std::optional<int64_t> readExampleSize(Json size) {
 TensorType readTensorType(Json meta) {
   meta = meta.find("meta").value_or(meta);
   TensorType type;
-  constexpr int64_t kFirstComplex = 9, kLastComplex = 11;
   int64_t number = meta["dtype"].integer();
   if (meta["layout"].integer() != kStrided) {
     type.description = "Sparse";
@@ -192,9 +195,10 @@ TensorType readTensorType(Json meta) {
   }
   if (const auto *known = llvm::find(kDTypes, number); known != kDTypes.end())
     type.dtype = static_cast<DType>(known - kDTypes.begin());
-  else
-    type.description =
-        number >= kFirstComplex && number <= kLastComplex ? "Complex" : "Float8OrWideUnsigned";
+  else if (const auto *complex = llvm::find(kComplexDTypes, number); complex != kComplexDTypes.end())
+    type.partDType = std::array{DType::F16, DType::F32, DType::F64}[complex - kComplexDTypes.begin()];
+  if (!type.dtype)
+    type.description = type.partDType ? "Complex" : "Float8OrWideUnsigned";
   for (Json size : meta["sizes"].items()) {
     type.sizes.push_back(readExpression(size));
     type.exampleSizes.push_back(readExampleSize(size).value_or(0));

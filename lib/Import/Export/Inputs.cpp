@@ -93,7 +93,7 @@ private:
     const TensorType &type = program.graph.typeOf(input.value);
     if (!type.dtype)
       throw ImportError("no support for input '" + input.path + "', a " + type.description +
-                        "Tensor");
+                        "Tensor" + (type.partDType ? kComplexInputAdvice.str() : ""));
     bound.dtype = *type.dtype;
     for (const std::string &size : type.sizes)
       sizes.push_back(parseExpression(size));

@@ -205,15 +205,17 @@ StoredTensor tensorOf(const Object &given, llvm::function_ref<StringRef(StringRe
     return {.description = "Pickled"};
   StringRef type = call[0][1].text.split('\n').second;
   type.consume_back("Storage");
+  bool isComplex = type.consume_front("Complex");
   const StringRef *known = llvm::find(kStorages, type);
   if (known == std::end(kStorages))
     return {.description = type.str()};
-  return {static_cast<DType>(known - kStorages),
+  StoredTensor tensor{static_cast<DType>(known - kStorages),
           "",
           storage(call[0][2].text),
           call[1].integer,
           integersIn(call[2]),
           integersIn(call[3])};
+  return isComplex ? asPairs(tensor) : tensor;
 }
 
 } // namespace

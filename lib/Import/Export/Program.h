@@ -23,6 +23,8 @@ struct Argument {
     /// Also a dtype, a layout or a memory format, by the number that TorchScript has for it.
     Int,
     Float,
+    /// `items` are its two parts.
+    Complex,
     String,
     Device,
     List,
@@ -70,6 +72,8 @@ struct TensorType {
   std::vector<int64_t> exampleSizes;
   /// The dimensions as they lay in memory, outermost first, if they filled it from its start.
   std::optional<std::vector<int64_t>> order;
+  /// That of the real and the imaginary parts, if it is complex. It then has no `dtype`.
+  std::optional<DType> partDType;
 };
 
 struct Graph {

@@ -117,8 +117,8 @@ void Translator::bindWeights() {
   for (auto [weight, param] : llvm::zip_equal(program.weights, declareWeights(archive, list))) {
     const StoredTensor &stored = archive->tensors.at(weight.name);
     frame->weights[weight.value] = &stored;
-    frame->values[weight.value] =
-        param ? builder.read(param) : builder.unsupported(stored.description + "Tensor");
+    frame->values[weight.value] = !param ? builder.unsupported(stored.description + "Tensor")
+                                  : stored.isComplex ? builder.readComplex(param) : builder.read(param);
   }
 }
 
@@ -386,6 +386,8 @@ Value Translator::valueOf(const Argument &argument) {
     return builder.literal(builder.getI64IntegerAttr(argument.integer));
   case Kind::Float:
     return builder.literal(builder.getF64FloatAttr(argument.real));
+  case Kind::Complex:
+    return builder.complexNumber(argument.items[0].real, argument.items[1].real);
   case Kind::String:
     return builder.literal(builder.getStringAttr(argument.text));
   case Kind::Device:

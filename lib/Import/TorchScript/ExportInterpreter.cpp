@@ -86,6 +86,8 @@ private:
                    : argument.kind == Kind::String ? IValue(argument.text)
                    : argument.kind == Kind::Device ? IValue(c10::Device(c10::kCPU))
                                                    : IValue();
+    if (argument.kind == Kind::Complex)
+      value = c10::complex<double>(argument.items[0].real, argument.items[1].real);
     if (value.isScalar() && type->kind() == c10::TypeKind::TensorType)
       return at::native::wrapped_scalar_tensor(value.toScalar());
     if (value.isInt() && type->kind() == c10::TypeKind::FloatType)

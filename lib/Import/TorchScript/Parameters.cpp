@@ -11,7 +11,7 @@ std::string join(const std::string &path, const std::string &name) {
 
 bool isSameView(const at::Tensor &a, const at::Tensor &b) {
   return a.scalar_type() == b.scalar_type() && a.storage_offset() == b.storage_offset() &&
-         a.sizes() == b.sizes() && a.strides() == b.strides() && a.is_neg() == b.is_neg();
+         a.sizes() == b.sizes() && a.strides() == b.strides() && a.is_neg() == b.is_neg() && a.is_conj() == b.is_conj();
 }
 
 /// The range of its storage's bytes that a tensor spans.
@@ -31,7 +31,7 @@ std::optional<std::string> whyUnsupported(const at::Tensor &tensor) {
     return "Undefined";
   if (tensor.layout() != c10::kStrided || tensor.is_nested())
     return tensor.is_nested() ? "Nested" : c10::str(tensor.layout());
-  if (!toDType(tensor.scalar_type()))
+  if (!toDType(c10::toRealValueType(tensor.scalar_type())))
     return c10::toString(tensor.scalar_type());
   return std::nullopt;
 }
@@ -100,7 +100,9 @@ DenseResourceElementsAttr Parameters::makeResource(const at::Tensor &tensor, Str
   if (std::cmp_greater(extentOf(tensor).second, tensor.storage().nbytes()))
     throwDamaged("'" + name + "' reaches beyond its storage");
   // Only a strided view is copied.
-  at::Tensor dense = tensor.detach().resolve_neg().contiguous();
+  at::Tensor dense = tensor.detach().resolve_neg().resolve_conj().contiguous();
+  if (dense.is_complex())
+    dense = at::view_as_real(dense);
   ArrayRef<char> bytes(static_cast<const char *>(dense.const_data_ptr()), dense.nbytes());
   // A flatbuffer file's tensors point into memory that its root module owns.
   auto keepAlive = [dense, root = model.root()](void *, size_t, size_t) {};

@@ -9,7 +9,7 @@ namespace kiln {
 /// An attribute of one module of the model.
 using Slot = std::pair<const c10::ivalue::Object *, size_t>;
 
-/// Why Kiln cannot hold a tensor, such as `ComplexFloat`; or nothing.
+/// Why Kiln cannot hold a tensor, such as `Sparse`; or nothing.
 std::optional<std::string> whyUnsupported(const at::Tensor &tensor);
 
 /// The module tree's names, and its tensors.

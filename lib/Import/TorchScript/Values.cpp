@@ -51,6 +51,10 @@ Value ValueBuilder::object(const c10::ClassType &type) {
   return ts::ObjectOp::create(*this, getType<ts::AnyType>(), type.annotation_str());
 }
 
+Value ValueBuilder::readAs(ParamOp param, const at::Tensor &saved) {
+  return saved.is_complex() ? readComplex(param) : read(param);
+}
+
 Value ValueBuilder::tensor(const at::Tensor &tensor, std::optional<Slot> holder) {
   if (!tensor.defined())
     return literal(getUnitAttr());
@@ -65,7 +69,9 @@ Value ValueBuilder::tensor(const at::Tensor &tensor, std::optional<Slot> holder)
   bool isFloat = tensor.scalar_type() == c10::kDouble;
   if (!holder && tensor.dim() == 0 && (isFloat || tensor.scalar_type() == c10::kLong))
     return call("prim::NumToTensor.Scalar", constant(tensor.item()), getType<ts::TensorType>());
-  return read(parameters.unnamed(tensor, holder));
+  if (!holder && tensor.dim() == 0 && tensor.scalar_type() == c10::kComplexDouble)
+    return constant(tensor.item());
+  return readAs(parameters.unnamed(tensor, holder), tensor);
 }
 
 Value ValueBuilder::instance(const c10::ivalue::Object &value, std::optional<Slot> holder) {
@@ -88,6 +94,8 @@ Value ValueBuilder::constant(const IValue &value, std::optional<Slot> holder) {
     return literal(getI64IntegerAttr(value.toInt()));
   if (value.isDouble())
     return literal(getF64FloatAttr(value.toDouble()));
+  if (value.isComplexDouble())
+    return complexNumber(value.toComplexDouble().real(), value.toComplexDouble().imag());
   if (value.isString())
     return literal(getStringAttr(value.toStringRef()));
   // An attribute says where the model ran when it was saved, and not where it will run.
@@ -123,7 +131,7 @@ Value ValueBuilder::constant(const IValue &value, std::optional<Slot> holder) {
 
 Value ValueBuilder::attribute(Slot slot) {
   if (ParamOp param = parameters.find(slot))
-    return read(param);
+    return readAs(param, slot.first->getSlot(slot.second).toTensor());
   // Most published files were saved without a call to `eval()`.
   if (slot.first->type()->getAttributeName(slot.second) == "training")
     return constant(false);
@@ -149,7 +157,7 @@ Value ValueBuilder::argument(const Argument &source, func::FuncOp method) {
   case Argument::Kind::Constant:
     // A default is never a traced number, even if it is a 0-dim tensor.
     if (source.constant.isTensor() && !whyUnsupported(source.constant.toTensor()))
-      return read(parameters.unnamed(source.constant.toTensor(), std::nullopt));
+      return readAs(parameters.unnamed(source.constant.toTensor(), std::nullopt), source.constant.toTensor());
     return constant(source.constant);
   case Argument::Kind::Input:
     break;

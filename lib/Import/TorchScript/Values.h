@@ -25,6 +25,8 @@ public:
   mlir::Value object(const c10::ClassType &type);
 
 private:
+  /// `param` holds the elements of `saved`, or their pairs if it is complex.
+  mlir::Value readAs(ParamOp param, const at::Tensor &saved);
   mlir::Value tensor(const at::Tensor &tensor, std::optional<Slot> holder);
   mlir::Value instance(const c10::ivalue::Object &object, std::optional<Slot> holder);
 

@@ -113,6 +113,11 @@ private:
   /// The result, if this is a normalisation that updates its running statistics.
   std::optional<Datum> callInTraining(llvm::StringRef name, llvm::ArrayRef<Datum> arguments);
 
+  // ComplexCalls.cpp
+  /// Nothing, unless the call is on complex values and its operator has a form for them.
+  std::optional<Datum> callOnComplex(const Callee &callee, llvm::StringRef name,
+                                     llvm::ArrayRef<Datum> given);
+
   // WritingCalls.cpp
   Datum callWriter(const Writer &writer, llvm::ArrayRef<Datum> arguments);
 

@@ -1,6 +1,7 @@
 #include "dialects/kiln/Signature.h"
 #include "dialects/ts/Limits.h"
 #include "dialects/ts/QuantizedTensors.h"
+#include "dialects/ts/expansion/Complex.h"
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
 #include "passes/frontend/inference/Draws.h"
@@ -28,6 +29,8 @@ public:
   /// Appends the leaves of a value, and returns how they nest.
   Attribute add(const Datum &given) {
     Datum datum = evaluator.narrow(given);
+    if (isComplex(datum))
+      unsupported("returning " + datum.describe() + "; return torch.view_as_real of it");
     switch (datum.kind()) {
     case Kind::None:
     case Kind::Unknown:

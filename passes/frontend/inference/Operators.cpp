@@ -152,6 +152,8 @@ Datum Evaluator::call(StringRef name, ArrayRef<Datum> arguments) {
     if (std::optional<Scalar> number = numberIn(arguments[0].tensor().identity()))
       return call(name, Datum::boxed(*number));
   Callee callee = *OperatorTable::get().lookup(name);
+  if (std::optional<Datum> result = callOnComplex(callee, name, arguments))
+    return *result;
   Datum result = attempt([&](Trial &trial) {
     trial.name = name;
     if ((name == "aten::__is__" || name == "aten::__isnot__") && arguments.size() == 2)

@@ -43,6 +43,15 @@ def spectral_invariants(left, values, right):
     return [values, matrix, left.mT @ left, right.mT @ right]
 
 
+def as_reals(results):
+    """A model cannot return a complex tensor, so it returns the pairs."""
+    return tuple(
+        torch.view_as_real(x.resolve_conj()) if torch.is_tensor(x) and x.is_complex() else x
+        for x in tree_leaves(results)
+        if x is not None
+    )
+
+
 class Sample(torch.nn.Module):
     """One call of an operator. Its tensors are the inputs, and its other arguments are fixed."""
 
@@ -62,9 +71,7 @@ class Sample(torch.nn.Module):
 
     def forward(self, *tensors):
         first, others, keywords = self.bind(tensors)
-        return tuple(
-            x for x in tree_leaves(self.entry(first, *others, **keywords)) if x is not None
-        )
+        return as_reals(self.entry(first, *others, **keywords))
 
     def trace(self):
         return torch._C._create_function_from_trace(
@@ -91,9 +98,7 @@ class Sample(torch.nn.Module):
         if keywords.get("dtype") == torch.float16:
             keywords["dtype"] = torch.float32
         with contextlib.suppress(Exception):
-            results = [
-                x for x in tree_leaves(self.entry(first, *others, **keywords)) if x is not None
-            ]
+            results = as_reals(self.entry(first, *others, **keywords))
             if [x.shape for x in results] == [x.shape for x in self.expected]:
                 return [x.to(like.dtype) for x, like in zip(results, self.expected, strict=True)]
         return self.expected
