@@ -61,6 +61,51 @@ Value dropEmptyPieces(ConcatOp op, Graph &graph) {
   return graph.concat(pieces, op.getDim());
 }
 
+/// Whether `op` is a view that leaves its operand's last dimension as it is.
+bool keepsLastDim(Operation *op) {
+  if (!isa_and_present<ReshapeOp, PermuteOp, SliceOp, BroadcastOp>(op))
+    return false;
+  Shape from = shapeOf(op->getOperand(0)), to = shapeOf(op->getResult(0));
+  if (from.empty() || from.back() != to.back())
+    return false;
+  if (auto permute = dyn_cast<PermuteOp>(op))
+    return permute.getOrder().back() + 1 == std::ssize(to);
+  return !isa<SliceOp>(op) || cast<SliceOp>(op).getDim() + 1 != to.size();
+}
+
+/// Does what such a view does, to a tensor without the last dimension.
+Value repeatWithoutLastDim(Operation *view, Value input, Graph &graph) {
+  Shape shape = shapeOf(view->getResult(0));
+  shape.pop_back();
+  if (auto permute = dyn_cast<PermuteOp>(view))
+    return graph.permute(input, permute.getOrder().drop_back());
+  if (auto slice = dyn_cast<SliceOp>(view))
+    return graph.slice(input, static_cast<int64_t>(slice.getDim()), slice.getStart(),
+                       shape[slice.getDim()], slice.getStep());
+  return isa<ReshapeOp>(view) ? graph.reshape(input, shape) : graph.broadcast(input, shape);
+}
+
+/// So the parts of complex tensors are not interleaved between one operator and the next.
+Value unstack(SliceOp op, Graph &graph) {
+  std::optional<int64_t> index = op.getStart().constant();
+  if (!index || std::cmp_not_equal(op.getDim() + 1, rankOf(op)) || shapeOf(op).back() != 1)
+    return nullptr;
+  SmallVector<Operation *> views;
+  Value source = op.getInput();
+  for (; keepsLastDim(source.getDefiningOp()); source = views.back()->getOperand(0))
+    views.push_back(source.getDefiningOp());
+  auto stack = source.getDefiningOp<ConcatOp>();
+  auto isThin = [](Value piece) { return shapeOf(piece).back() == 1; };
+  if (!stack || std::cmp_not_equal(stack.getDim() + 1, rankOf(stack)) ||
+      !llvm::all_of(stack.getInputs(), isThin) || *index < 0 || *index >= stack->getNumOperands())
+    return nullptr;
+  Value piece =
+      graph.reshape(stack.getInputs()[*index], ArrayRef<Size>(shapeOf(stack)).drop_back());
+  for (Operation *view : llvm::reverse(views))
+    piece = repeatWithoutLastDim(view, piece, graph);
+  return graph.reshape(piece, shapeOf(op));
+}
+
 } // namespace
 
 std::vector<Rewrite> viewRewrites() {
@@ -72,6 +117,7 @@ std::vector<Rewrite> viewRewrites() {
       {"merge-broadcasts", "Two broadcasts are one", mergeBroadcasts},
       {"permute-to-reshape", "Moving dimensions of size 1 is a reshape", permuteToReshape},
       {"drop-empty-pieces", "Empty operands add nothing to a concatenation", dropEmptyPieces},
+      {"unstack", "An item of a stack along the last dimension is what was stacked", unstack},
   };
 }
 

@@ -23,7 +23,9 @@ bool isOneOf(StringRef callee, StringRef names) {
 
 /// A factory takes only sizes and a dtype from its tensor.
 bool stopsGradients(StringRef callee) {
-  return isOneOf(callee, "aten::detach aten::detach_copy prim::data") ||
+  return isOneOf(
+             callee,
+             "aten::detach aten::detach_copy prim::data kiln::complex_detach kiln::complex_data") ||
          callee.starts_with("aten::new_") ||
          (callee.starts_with("aten::") && callee.split('.').first.ends_with("_like"));
 }

@@ -75,3 +75,15 @@ func.func @a_constant_stays_below_its_size(%count: tensor<i64>) -> !k {
   %0 = kiln.constant 1.0 : f32 -> !k
   return %0 : !k
 }
+
+// CHECK-LABEL: @unstack
+// CHECK-NOT: kiln.concat
+// CHECK: kiln.reshape %arg1
+// CHECK-NOT: kiln.concat
+// CHECK: return
+func.func @unstack(%a: tensor<3x4x1xf32>, %b: tensor<3x4x1xf32>) -> tensor<4x3x1xf32> {
+  %0 = kiln.concat %a, %b dim 2 : (tensor<3x4x1xf32>, tensor<3x4x1xf32>) -> tensor<3x4x2xf32>
+  %1 = kiln.permute %0 [1, 0, 2] : (tensor<3x4x2xf32>) -> tensor<4x3x2xf32>
+  %2 = kiln.slice %1 dim 2 start <1> step <1> : (tensor<4x3x2xf32>) -> tensor<4x3x1xf32>
+  return %2 : tensor<4x3x1xf32>
+}

@@ -6,7 +6,7 @@ import kiln
 import pytest
 import torch
 import torch.nn.functional as F
-from oracle import Case, as_tests, assert_matches, check, refuses, run_tool
+from oracle import Case, as_tests, assert_matches, check, compile_program, refuses, run_tool
 from torch import nn, view_as_complex, view_as_real
 
 torch.manual_seed(0)
@@ -127,6 +127,33 @@ test_programs = as_tests(
         "python numbers": Case(python_numbers, X, script=True),
     }
 )
+
+
+def spectral_loss_gradient(x):
+    x = x.detach().requires_grad_()
+    z = torch.stft(x, 16, 8, window=torch.hann_window(16), return_complex=True)
+    with torch.no_grad():
+        scale = (z * 2j).real
+    loss = (z.abs() * scale.cos() + z.abs() + (z * z.detach().conj()).imag).sum()
+    return torch.autograd.grad([loss], [x])[0], z.requires_grad, z.detach().requires_grad
+
+
+def test_gradients_pass_through_complex_tensors_and_silence():
+    x = F.pad(torch.randn(40), (0, 40))
+    compiled = compile_program(spectral_loss_gradient, x, script=True)
+    assert_matches(compiled(x), spectral_loss_gradient(x))
+
+
+def test_complex_noise_has_pytorchs_moments():
+    def program(x):
+        z = view_as_complex(x)
+        return view_as_real(torch.randn_like(z)), view_as_real(torch.rand(z.shape, dtype=z.dtype))
+
+    x = pairs(100_000)
+    for ours, theirs in zip(compile_program(program, x, script=True)(x), program(x), strict=True):
+        assert_matches(
+            (ours.mean(0), ours.T.cov()), (theirs.mean(0), theirs.T.cov()), tolerance=0.015
+        )
 
 
 class Rotary(nn.Module):

@@ -164,12 +164,14 @@ def approximations():
     # Every 1021st f32, which meets each exponent, and both infinities.
     x = torch.arange(0, 2**32, 1021).to(torch.int32).view(torch.float32)
     x = torch.cat([x, torch.tensor([torch.inf, -torch.inf, 0.0, -0.0])])
-    names = ["exp", "erf", "tanh"]
+    names = ["exp", "erf", "tanh", "log", "log2", "log10"]
     results = compile_program(lambda x: tuple(getattr(x, name)() for name in names), x)(x)
     return x, dict(zip(names, results, strict=True))
 
 
-@pytest.mark.parametrize(("name", "bound"), [("exp", 2), ("erf", 8), ("tanh", 8)])
+@pytest.mark.parametrize(
+    ("name", "bound"), [("exp", 2), ("erf", 8), ("tanh", 8), ("log", 2), ("log2", 2), ("log10", 2)]
+)
 def test_error_in_units_of_the_last_place(name, bound):
     x, results = approximations()
     exact = getattr(x.double(), name)()
@@ -178,6 +180,13 @@ def test_error_in_units_of_the_last_place(name, bound):
     torch.testing.assert_close(results[name][~finite], rounded[~finite], equal_nan=True)
     unit = torch.nextafter(rounded.abs(), torch.tensor(torch.inf)) - rounded.abs()
     assert ((results[name] - exact).abs() / unit)[finite].max() <= bound
+
+
+def test_logarithms_of_powers_are_whole():
+    twos, tens = torch.arange(-149.0, 128), torch.arange(0.0, 11)
+    inputs = (2 ** twos.double()).float(), (10 ** tens.double()).float()
+    compiled = compile_program(lambda x, y: (x.log2(), y.log10()), *inputs)
+    assert all(map(torch.equal, compiled(*inputs), (twos, tens)))
 
 
 def test_sigmoid_keeps_its_least_results():

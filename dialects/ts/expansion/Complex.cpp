@@ -18,38 +18,10 @@ bool startsWithField(const Datum &datum, StringRef field) {
   return !datum.fields().empty() && datum.fields().front() == field;
 }
 
-/// Reaches through views to the parts that were paired, so that a chain of complex operators never
-/// interleaves them in memory.
-Tensor partOfPairs(const Tensor &pairs, int64_t part) {
-  mlir::Operation *op = pairs.value().getDefiningOp();
-  int64_t last = pairs.rank() - 1;
-  Shape shape = pairs.shape();
-  shape.pop_back();
-  if (auto joined = mlir::dyn_cast_if_present<ConcatOp>(op);
-      joined && std::cmp_equal(joined.getDim(), last) && op->getNumOperands() == 2 &&
-      shapeOf(op->getOperand(0)).back() == 1)
-    return graph().reshape(op->getOperand(part), shape);
-  if (!mlir::isa_and_present<ReshapeOp, PermuteOp, SliceOp, BroadcastOp>(op) ||
-      rankOf(op->getOperand(0)) == 0 || shapeOf(op->getOperand(0)).back() != 2)
-    return pairs.at(last, part);
-
-  auto inner = [&] { return partOfPairs(op->getOperand(0), part); };
-  if (auto permute = mlir::dyn_cast<PermuteOp>(op))
-    return permute.getOrder().back() == last ? inner().permute(permute.getOrder().drop_back())
-                                             : pairs.at(last, part);
-  if (auto slice = mlir::dyn_cast<SliceOp>(op)) {
-    auto dim = static_cast<int64_t>(slice.getDim());
-    return dim == last ? pairs.at(last, part)
-                       : inner().slice(dim, slice.getStart(), shape[dim], slice.getStep());
-  }
-  return mlir::isa<ReshapeOp>(op) ? graph().reshape(inner(), shape)
-                                  : graph().broadcast(inner(), shape);
-}
-
 Datum partOf(const Datum &given, int64_t part) {
   auto datum = as<Datum>(given);
   if (isComplexTensor(datum))
-    return partOfPairs(pairsOf(datum), part);
+    return pairsOf(datum).at(-1, part);
   if (isComplexNumber(datum))
     return datum.parts()[part];
   if (datum.is(Kind::List)) {

@@ -123,7 +123,8 @@ constexpr std::pair<StringRef, Rule> kRules[] = {
      "max_pool3d_with_indices adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d",
      atPooledIndices},
     {"norm linalg_norm linalg_vector_norm linalg_matrix_norm frobenius_norm dist cdist "
-     "_cdist_forward pdist _pdist_forward pairwise_distance std",
+     "_cdist_forward pdist _pdist_forward pairwise_distance std kiln::complex_abs "
+     "kiln::complex_absolute",
      [](const Call &c) -> Datum { return flatAtZero(c.y()); }},
     {"embedding", embedding},
     {"embedding_bag _embedding_bag", embeddingBag},

@@ -24,14 +24,7 @@ Complex realLike(const Complex &z, double value) {
 Tensor isZero(const Complex &z) { return eq(z.re, 0) & eq(z.im, 0); }
 Tensor isInfinite(const Complex &z) { return eq(abs(z.re), INFINITY) | eq(abs(z.im), INFINITY); }
 Tensor angleOf(const Complex &z) { return map(Atan2, z.im, z.re); }
-
-Tensor magnitude(const Complex &z) {
-  if (z.re.dtype() == DType::F64)
-    return map(Hypot, z.re, z.im);
-  // Here the squares cannot overflow, and unlike `hypot` this runs in vectors.
-  auto [re, im] = z.to(DType::F64);
-  return where(isInfinite(z), INFINITY, sqrt(re * re + im * im).to(z.re.dtype()));
-}
+Tensor magnitude(const Complex &z) { return map(Hypot, z.re, z.im); }
 
 /// Smith's method, which squares nothing and so does not overflow.
 Complex operator/(const Complex &a, const Complex &b) {

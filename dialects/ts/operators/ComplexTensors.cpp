@@ -36,6 +36,28 @@ void defineMakers(OperatorTable &table) {
   });
 }
 
+/// Both parts are drawn at once, as pairs. Those of a normal number share its variance.
+void defineNoise(OperatorTable &table) {
+  for (StringRef name : {"rand", "randn", "rand_like", "randn_like"}) {
+    dtypeArguments()[("aten::" + name).str()] = 1;
+    defineComplexForm(table, name, [name](Datum like, Datum dtype, Rest options) -> Datum {
+      bool takesTensor = name.ends_with("_like");
+      auto draw = [&](const Datum &first, const Datum &code) {
+        options.insert(options.begin(), {first, code});
+        return callOperator(name, options).tensor();
+      };
+      if (!dtype.is(Kind::None) && !partDTypeOf(dtype))
+        return draw(realPart(like), dtype);
+      DType part = dtype.is(Kind::None) ? pairsOf(like).dtype() : *partDTypeOf(dtype);
+      Shape shape = takesTensor ? realPart(like).tensor().shape() : as<Shape>(like);
+      shape.push_back(2);
+      Tensor pairs =
+          draw(takesTensor ? Datum(full(shape, 0, part)) : toDatum(shape), toDatum(codeOf(part)));
+      return complexTensor(name.starts_with("randn") ? pairs * std::sqrt(0.5) : pairs);
+    }).dense();
+  }
+}
+
 /// Makes of `pairs` the views that `view` is of `part`, a real tensor of the complex one's shape.
 Tensor viewAlike(const Tensor &view, const Tensor &part, const Tensor &pairs) {
   if (view.value() == part.value())
@@ -166,9 +188,8 @@ void defineCasts(OperatorTable &table) {
 }
 
 void defineProperties(OperatorTable &table) {
-  for (StringRef name :
-       {"size", "size.int", "sym_size", "sym_size.int", "prim::shape", "dim", "numel", "sym_numel",
-        "len.Tensor", "_shape_as_tensor", "prim::is_nested"})
+  for (StringRef name : {"size", "size.int", "sym_size", "sym_size.int", "prim::shape", "dim",
+                         "numel", "sym_numel", "len.Tensor", "_shape_as_tensor", "prim::is_nested"})
     defineComplexForm(table, name, [name](Datum self, Rest arguments) {
       arguments.insert(arguments.begin(), realPart(self));
       return callOperator(name, arguments);
@@ -196,6 +217,7 @@ void defineProperties(OperatorTable &table) {
 void defineComplex(OperatorTable &table) {
   defineViewsOfPairs(table);
   defineMakers(table);
+  defineNoise(table);
   defineParts(table);
   defineConjugates(table);
   defineCasts(table);

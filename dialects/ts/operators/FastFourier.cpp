@@ -118,7 +118,7 @@ Complex stagedTransform(Tensor planes, llvm::ArrayRef<int64_t> radices, const Si
   Size keptFirst = isReal ? halfOf(radices.front()) : radices.front();
   Tensor isMirrored = ge(arange(count) % tensorOf(radices.front()), tensorOf(keptFirst));
   Tensor digits = where(isMirrored, tensorOf(planes.size(2)) - arange(count), arange(count));
-  Tensor places = tensorOf(0);
+  Tensor places = full({count}, 0, DType::I64);
   Size signals = 1;
   for (auto [stage, radix] : llvm::enumerate(radices.drop_back())) {
     Size kept = stage == 0 ? keptFirst : radix;
@@ -180,7 +180,9 @@ Complex chirpTransform(const Tensor &planes, const Size &count) {
   if (!least.isConstant())
     power = Power::atLeast(least);
   Size padded = power ? power->length : smoothLength(least.constantTerm());
-  auto transform = [&](const Complex &z) { return power ? power->transform(z) : forwardTransform(z); };
+  auto transform = [&](const Complex &z) {
+    return power ? power->transform(z) : forwardTransform(z);
+  };
   auto eachPart = [](const Complex &z, auto change) { return Complex{change(z.re), change(z.im)}; };
   auto first = [&](const Complex &z, const Size &wanted) {
     return eachPart(z, [&](const Tensor &x) { return x.slice(-1, 0, wanted); });

@@ -2,6 +2,7 @@
 // where gradients start, and `aten::detach` where they stop.
 
 #include "dialects/ts/gradients/Autograd.h"
+#include "dialects/ts/expansion/Complex.h"
 #include "passes/frontend/Dependence.h"
 #include "passes/frontend/inference/Evaluator.h"
 
@@ -117,6 +118,8 @@ std::optional<Datum> Evaluator::callAutograd(StringRef name, ArrayRef<Datum> arg
 Datum Evaluator::queryRequiresGrad(const Datum &tensor) {
   return inspect([&] {
     auto self = as<Datum>(tensor);
+    if (isComplexTensor(self))
+      self = Datum::itself(pairsOf(self));
     if (!self.is(Kind::Tensor))
       return toDatum(false);
     Value value = self.tensor().identity();
@@ -132,6 +135,8 @@ Datum Evaluator::setRequiresGrad(const Datum &tensor, const Datum &flag) {
   return inspect([&] {
     auto self = as<Datum>(tensor);
     bool isWanted = as<bool>(flag);
+    if (isComplex(self))
+      unsupported("a gradient for " + self.describe());
     if (!self.is(Kind::Tensor))
       unsupported("a gradient for a number that a trace recorded as a tensor");
     if (isWanted && !isFloat(self.tensor().dtype()))

@@ -1,9 +1,13 @@
-// The coefficients are minimax fits for relative error, found by Lawson's iteration.
+// Unless they are a series, the coefficients are minimax fits for relative error, found by Lawson's
+// iteration.
 
 #include "passes/targets/common/Approximations.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 
+#include <cmath>
 #include <numbers>
 
 namespace kiln {
@@ -68,6 +72,27 @@ Number approximateSigmoid(const Number &x) {
   // Halving both sides keeps the power of two finite until the result vanishes, at the upper limit.
   auto [mantissa, exponent] = splitExp((-x).clamp(-80, 89.3));
   return x.like(0.5) / mantissa.mulAdd(twoTo(exponent - 1), x.like(0.5));
+}
+
+Number approximateLog(const Number &x, double base) {
+  // `x = (1 + f) * 2^exponent`, where `1 + f` is between the square roots of 1/2 and 2.
+  Number isSubnormal = x < 0x1p-126;
+  Number bits = isSubnormal.select(x * 0x1p23, x).bits();
+  Number shift = (bits - x.like(std::numbers::sqrt2 / 2).bits()) >> 23;
+  Number f = (bits - (shift << 23)).asFloat32() - 1;
+  Number exponent = isSubnormal.select(shift - 23, shift)
+                        .convert<mlir::arith::SIToFPOp>(mlir::getElementTypeOrSelf(x.type()));
+  // The series of `2 * atanh(s)`, arranged so that its largest term has no rounding error.
+  Number s = f / (f + 2);
+  Number square = s * s;
+  Number rest = s * (square * polynomial(square, {2. / 3, 2. / 5, 2. / 7, 2. / 9}) - f);
+  // The high part of the factor is short enough for its product to be exact.
+  double scale = 1 / std::log(base), ofTwo = std::numbers::ln2 * scale;
+  double high = std::round(ofTwo * 0x1p16) * 0x1p-16;
+  Number small = rest.mulAdd(x.like(scale), exponent * (ofTwo - high));
+  Number result = exponent.mulAdd(x.like(high), f.mulAdd(x.like(scale), small));
+  Number beyond = x.equals(0).select(x.like(-INFINITY), (x < 0).select(x.like(NAN), x));
+  return ((x > 0) & (x < INFINITY)).select(result, beyond);
 }
 
 Number approximateErf(const Number &x) {

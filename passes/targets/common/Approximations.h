@@ -13,6 +13,9 @@ Number approximateExpOfNegative(const Number &x);
 /// 4 units in the last place. Results below 2.1e-39 are 0.
 Number approximateSigmoid(const Number &x);
 
+/// 2 units in the last place, and exact at the powers of a `base` of 2 or 10.
+Number approximateLog(const Number &x, double base);
+
 /// 8 units in the last place, and never beyond ±1.
 Number approximateErf(const Number &x);
 Number approximateTanh(const Number &x);

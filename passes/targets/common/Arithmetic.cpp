@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <cmath>
+#include <numbers>
 
 using namespace mlir;
 using namespace mlir::arith;
@@ -61,6 +62,22 @@ Value Arithmetic::applyToFloats(Function function, DType dtype, ValueRange opera
     return a.apply<math::SqrtOp>();
   case Function::Exp:
     return single ? approximateExp(a) : callLibrary(function, dtype, operands);
+  case Function::Log:
+    return single ? approximateLog(a, std::numbers::e) : callLibrary(function, dtype, operands);
+  case Function::Log2:
+    return single ? approximateLog(a, 2) : callLibrary(function, dtype, operands);
+  case Function::Log10:
+    return single ? approximateLog(a, 10) : callLibrary(function, dtype, operands);
+  case Function::Hypot: {
+    if (!single)
+      return callLibrary(function, dtype, operands);
+    // In `f64` the squares can neither overflow nor vanish.
+    Number x = number(convert(a, DType::F32, DType::F64));
+    Number y = number(convert(b, DType::F32, DType::F64));
+    Value root = convert((x * x + y * y).apply<math::SqrtOp>(), DType::F64, DType::F32);
+    return (a.abs().equals(INFINITY) | b.abs().equals(INFINITY))
+        .select(a.like(INFINITY), number(root));
+  }
   case Function::Erf:
     return single ? approximateErf(a) : callLibrary(function, dtype, operands);
   case Function::Tanh:

@@ -30,6 +30,59 @@ void multiplyByReciprocal(MapOp op) {
   op->setOperand(1, Graph(builder, op.getLoc()).constant(1 / kLimit, shapeOf(op), DType::F32));
 }
 
+/// A power spectrum squares magnitudes, and so needs no roots.
+void squareWithoutRoot(MapOp op) {
+  MapOp root = mapOf(op, Function::Mul) ? mapOf(op.getInputs()[0], Function::Hypot) : nullptr;
+  if (!root || op.getInputs()[1] != root.getResult() || isHalf(dtypeOf(op)) ||
+      !root.getResult().hasNUses(2))
+    return;
+  OpBuilder builder(op);
+  Graph graph(builder, op.getLoc());
+  op.setFunction(Function::Add);
+  for (auto [side, leg] : llvm::enumerate(root.getInputs()))
+    op->setOperand(side, graph.map(Function::Mul, {leg, leg}));
+}
+
+/// Whether it takes one signal through too few filters to fill vectors, as resampling does.
+bool filtersOneSignal(ConvOp op) {
+  constexpr int64_t kMostFilters = 7, kLongestStride = 16;
+  Shape filter = shapeOf(op.getFilter());
+  return rankOf(op) == 3 && op.getGroups() == 1 && filter[1] == 1 && filter[2].isConstant() &&
+         lessOrEqual(filter[0], kMostFilters) == 1 && op.getStrides()[0] <= kLongestStride &&
+         op.getDilations()[0] == 1 && isFloat(dtypeOf(op));
+}
+
+/// Deals the samples out to one row for each step of the stride, so that vectors run along those.
+Value convolvePhases(Graph &graph, ConvOp op, Value input) {
+  Shape result = shapeOf(op);
+  Size batch = result[0], filters = result[1], length = result[2];
+  int64_t taps = shapeOf(op.getFilter())[2].constantTerm(), stride = op.getStrides()[0];
+  int64_t steps = llvm::divideCeilSigned(taps, stride), spare = steps * stride - taps;
+  Size padding = op.getPadding()[0];
+  Value signal = graph.padWithZeros(graph.reshape(input, {batch, 1, shapeOf(input)[1]}),
+                                    {0, 0, padding}, {0, 0, padding + spare});
+  auto phases = llvm::map_to_vector(llvm::seq(stride), [&](int64_t phase) {
+    return graph.slice(signal, 2, phase, length + steps - 1, stride);
+  });
+  Value windows =
+      graph.permute(graph.window(graph.concat(phases, 1), 2, length, steps, 1), {0, 2, 3, 1});
+  Shape terms = {batch, filters, length, steps, stride};
+  windows = graph.broadcast(graph.reshape(windows, {batch, 1, length, steps, stride}), terms);
+  if (spare > 0) {
+    // A NaN beyond the last tap must not meet even a zero.
+    Value isTap = graph.map(Function::Lt,
+                            {graph.iota({steps * stride}, 0), graph.size(taps, {steps * stride})});
+    windows =
+        graph.map(Function::Select, {graph.broadcast(graph.reshape(isTap, {steps, stride}), terms),
+                                     windows, graph.constant(0, terms, dtypeOf(op))});
+  }
+  Value filter =
+      graph.padWithZeros(graph.cast(op.getFilter(), dtypeOf(op)), {0, 0, 0}, {0, 0, spare});
+  filter = graph.broadcast(graph.reshape(filter, {filters, 1, steps, stride}), terms);
+  Value sums = graph.reduce(Combiner::Sum, graph.map(Function::Mul, {windows, filter}), {3, 4});
+  return graph.transpose(graph.reshape(sums, result));
+}
+
 /// Whether each channel is filtered by itself, and they are too few to fill vectors.
 bool hasFewPlanes(ConvOp op) {
   constexpr int64_t kFewestLanes = 4;
@@ -65,6 +118,8 @@ struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
         emitRemark(op.getLoc()) << "applied " << cpu::kWinograd;
       return cpu::convolveByWinograd(graph, op, input, *tile);
     }
+    if (filtersOneSignal(op))
+      return convolvePhases(graph, op, castBeneathViews(graph, input, dtypeOf(op)));
     if (hasFewPlanes(op))
       return convolvePlanes(graph, op,
                             windowsOf(graph, op, castBeneathViews(graph, input, dtypeOf(op))));
@@ -90,6 +145,7 @@ struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
     auto target = cast<cpu::TargetAttr>(exec::targetOf(module));
     for (func::FuncOp function : module.getOps<func::FuncOp>()) {
       function.walk(multiplyByReciprocal);
+      function.walk(squareWithoutRoot);
       function.walk(cpu::layOutForDecoding);
       function.walk(cpu::selectInPlaceOfSorting);
       layOut(function, std::bind_front(&CpuLayoutPass::lowerConv, this, target),
