@@ -164,13 +164,14 @@ def approximations():
     # Every 1021st f32, which meets each exponent, and both infinities.
     x = torch.arange(0, 2**32, 1021).to(torch.int32).view(torch.float32)
     x = torch.cat([x, torch.tensor([torch.inf, -torch.inf, 0.0, -0.0])])
-    names = ["exp", "erf", "tanh", "log", "log2", "log10"]
+    names = ["exp", "erf", "tanh", "log", "log2", "log10", "log1p"]
     results = compile_program(lambda x: tuple(getattr(x, name)() for name in names), x)(x)
     return x, dict(zip(names, results, strict=True))
 
 
 @pytest.mark.parametrize(
-    ("name", "bound"), [("exp", 2), ("erf", 8), ("tanh", 8), ("log", 2), ("log2", 2), ("log10", 2)]
+    ("name", "bound"),
+    [("exp", 2), ("erf", 8), ("tanh", 8), ("log", 2), ("log2", 2), ("log10", 2), ("log1p", 2)],
 )
 def test_error_in_units_of_the_last_place(name, bound):
     x, results = approximations()

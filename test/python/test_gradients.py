@@ -92,6 +92,7 @@ test_derivatives = as_tests(
         for name in ("sum", "prod", "mean", "amax")
     }
     | {
+        "complex": of(lambda a, b: torch.fft.fft(torch.complex(a, b).exp()).abs(), A, B),
         "acosh": of(torch.acosh, A + 1),
         "replace": of(lambda a, b: a.index_copy(0, PLACES[0, :2], b[:2]), A, B),
         "half": of(lambda a, b: a @ b.t(), A.half(), B.half(), tolerance=1e-2),
@@ -276,6 +277,29 @@ def mode_at_run_time(x):
     return gradient(x * x, x)
 
 
+def perhaps_copied(x):
+    x.requires_grad_()
+    with torch.no_grad():
+        y = x.contiguous()
+    return gradient(x * y, x)
+
+
+def flag_at_run_time(x):
+    y = x.requires_grad_() * 2 if len(x) > 2 else x.detach()
+    return gradient(y, x) if y.requires_grad else x
+
+
+def cleared_in_branch(x):
+    x.requires_grad_()
+    if len(x) > 2:
+        x.requires_grad_(False)
+    return gradient(x * x, x)
+
+
+def through_looping_operator(x):
+    return gradient(x.requires_grad_().logcumsumexp(0), x)
+
+
 @pytest.mark.parametrize(
     ("program", "pattern"),
     [
@@ -288,6 +312,10 @@ def mode_at_run_time(x):
         (other_name, "may have given another name"),
         (flagged_in_branch, "set in a run-time branch"),
         (mode_at_run_time, "turning gradients on or off"),
+        (perhaps_copied, "through `contiguous` under no_grad"),
+        (flag_at_run_time, "asking for requires_grad where control flow"),
+        (cleared_in_branch, "changing requires_grad under control flow"),
+        (through_looping_operator, "an operator that is computed by a loop"),
     ],
 )
 def test_what_cannot_be_followed_is_refused(program, pattern):
