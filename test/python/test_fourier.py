@@ -45,8 +45,8 @@ test_fixed_lengths = as_tests(FIXED)
 
 
 def named(program, *shape):
-    """At lengths on both sides of where the number of stages changes, and at a prime."""
-    inputs = [(noise(2, n, *shape),) for n in (30, 2, 8, 9, 128, 129, 1009, 5000)]
+    """At lengths that take one matrix, and at ones that take from two to four stages."""
+    inputs = [(noise(2, n, *shape),) for n in (30, 2, 9, 40, 128, 129, 1009, 2048, 5003)]
     sizes = ",".join(map(str, ("rows", "n", *shape)))
     return Case(program, *inputs[0], shapes=[sizes], also=inputs[1:])
 
@@ -128,3 +128,11 @@ def test_a_signal_shorter_than_a_frame_is_rejected():
         return torch.stft(x, 16, center=False, return_complex=True).abs()
 
     refuses("n_fft is 16, but the signal has only 9 samples", program, noise(9), script=True)
+
+
+def test_a_chirp_that_needs_64_bits_is_not_narrowed():
+    refuses("does not fit in i32", spectrum(fft.rfft), noise(50_021), flags=["--narrow-64bit"])
+
+
+def test_a_long_named_length_takes_no_square_of_memory():
+    check(spectrum(fft.rfft), noise(1, 9), shapes=["rows,n"], also=[(noise(1, 300_007),)])

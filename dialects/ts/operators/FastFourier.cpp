@@ -51,7 +51,7 @@ public:
 
 private:
   /// Of moving a complex element between two matmuls.
-  static constexpr double kPassCost = 100;
+  static constexpr double kPassCost = 50;
 
   static double inVectors(int64_t columns) {
     return static_cast<double>(llvm::alignTo(columns, 16));
@@ -76,7 +76,11 @@ Tensor productsBelow(const Size &rows, const Size &columns) {
 
 /// Takes the planes of one signal, as a vector, to those of its first `count` bins.
 Tensor transformMatrix(const Size &parts, const Size &length, const Size &count, DType dtype) {
-  auto [re, im] = rootsOfUnity(productsBelow(length, count) % tensorOf(length), length, dtype);
+  Tensor exponents = productsBelow(length, count) % tensorOf(length);
+  // A matrix that each call makes looks its roots up.
+  auto [re, im] = rootsOfUnity(length.isConstant() ? exponents : arange(length), length, dtype);
+  if (!length.isConstant())
+    std::tie(re, im) = std::pair(re.take(0, exponents), im.take(0, exponents));
   Tensor ofReal = concat({re, im}, 1);
   return parts == 1 ? ofReal : concat({ofReal, concat({-im, re}, 1)}, 0);
 }
@@ -84,10 +88,10 @@ Tensor transformMatrix(const Size &parts, const Size &length, const Size &count,
 Tensor planesOf(const Complex &rows) { return stack({rows.re, rows.im}, 1); }
 Complex rowsOf(const Tensor &planes) { return {planes.at(1, 0), planes.at(1, 1)}; }
 
-/// Multiplies by complex `factors`, where the dimension `parts` has the two parts of `x`.
-Tensor rotate(const Tensor &x, int64_t parts, const Complex &factors) {
-  return x.slice(parts, 0, 1) * stack({factors.re, factors.im}, parts) +
-         x.slice(parts, 1, 1) * stack({-factors.im, factors.re}, parts);
+/// Multiplies planes by complex `factors`.
+Tensor rotate(const Tensor &planes, const Complex &factors) {
+  return planes.slice(-2, 0, 1) * stack({factors.re, factors.im}, -2) +
+         planes.slice(-2, 1, 1) * stack({-factors.im, factors.re}, -2);
 }
 
 Tensor directTransform(const Tensor &planes, const Size &count) {
@@ -95,18 +99,30 @@ Tensor directTransform(const Tensor &planes, const Size &count) {
   return matmul(planes.flatten(1), matrix).reshape({planes.size(0), 2, count});
 }
 
-/// Splits each signal into `kept` shorter ones. The transform of number `k` has the bins `k`,
+/// Takes `radix` rows of each plane to the two planes of each of `kept` signals.
+Tensor stageMatrix(const Size &parts, const Size &radix, const Size &kept, DType dtype) {
+  return transformMatrix(parts, radix, kept, dtype)
+      .reshape({parts * radix, 2, kept})
+      .permute({2, 1, 0})
+      .flatten(0, 1);
+}
+
+/// Splits each signal into `kept` of `rest` elements. The transform of number `k` has the bins `k`,
 /// `k + radix`, and so on.
-Tensor decimate(const Tensor &planes, int64_t radix, const Size &kept) {
-  Size rows = planes.size(0), parts = planes.size(1), length = planes.size(2);
-  Size rest = floorDiv(length, radix);
-  Tensor matrix = transformMatrix(parts, radix, kept, planes.dtype())
-                      .reshape({parts * radix, 2, kept})
-                      .permute({2, 1, 0})
-                      .flatten(0, 1);
-  Tensor sums = matmul(matrix, planes.reshape({rows, parts * radix, rest}));
-  Complex twiddles = rootsOfUnity(productsBelow(kept, rest), length, planes.dtype());
-  return rotate(sums.reshape({rows, kept, 2, rest}), -2, twiddles).flatten(0, 1);
+Tensor decimate(const Tensor &planes, const Size &radix, const Size &kept, const Size &rest) {
+  Size rows = planes.size(0), parts = planes.size(1);
+  Tensor sums = matmul(stageMatrix(parts, radix, kept, planes.dtype()),
+                       planes.reshape({rows, parts * radix, rest}));
+  Complex twiddles = rootsOfUnity(productsBelow(kept, rest), radix * rest, planes.dtype());
+  return rotate(sums.reshape({rows, kept, 2, rest}), twiddles).flatten(0, 1);
+}
+
+/// The inverse of that, times `radix`, for complex signals in `groups` of [rows, radix, 2, rest].
+Tensor undecimate(const Tensor &groups) {
+  Size radix = groups.size(1), rest = groups.size(3);
+  Complex twiddles = rootsOfUnity(productsBelow(radix, rest), radix * rest, groups.dtype());
+  return matmul(stageMatrix(2, radix, radix, groups.dtype()).transpose(),
+                rotate(groups, conjugate(twiddles)).flatten(1, 2));
 }
 
 Complex stagedTransform(Tensor planes, llvm::ArrayRef<int64_t> radices, const Size &count) {
@@ -122,7 +138,7 @@ Complex stagedTransform(Tensor planes, llvm::ArrayRef<int64_t> radices, const Si
   Size signals = 1;
   for (auto [stage, radix] : llvm::enumerate(radices.drop_back())) {
     Size kept = stage == 0 ? keptFirst : radix;
-    planes = decimate(planes, radix, kept);
+    planes = decimate(planes, radix, kept, floorDiv(planes.size(2), radix));
     places = places * tensorOf(kept) + digits % tensorOf(radix);
     digits = digits / tensorOf(radix);
     signals *= kept;
@@ -144,21 +160,38 @@ struct Power {
     return {bindCount(radix), stages, bindCount(map(Function::Pow, radix, tensorOf(stages)))};
   }
 
-  /// Stockham's form, whose stages are alike and leave the bins in order.
-  Complex transform(const Complex &rows) const {
-    Size count = rows.re.size(0);
-    DType dtype = rows.re.dtype();
-    Tensor matrix = transformMatrix(2, radix, radix, dtype).transpose();
-    Size rest = bindCount(tensorOf(length) / tensorOf(radix));
-    auto stage = [&](const Size &index, const Tensors &planes) -> Tensors {
-      Size done = bindCount(map(Function::Pow, tensorOf(radix), tensorOf(index)));
-      Size left = bindCount(tensorOf(floorDiv(rest, done)));
-      Tensor sums = matmul(matrix, planes[0].reshape({count, 2 * radix, rest}));
-      Complex twiddles = rootsOfUnity(productsBelow(radix, left).unsqueeze(2), radix * left, dtype);
-      Complex turned = rowsOf(sums.reshape({count, 2, radix, left, done})) * twiddles;
-      return {planesOf(turned).transpose(2, 3).reshape({count, 2, length})};
-    };
-    return rowsOf(iterate(stages, {planesOf(rows)}, stage)[0]);
+  /// A cyclic convolution, times `length`. It needs the bins in no particular order, so no stage
+  /// transposes anything.
+  Complex convolve(const Complex &rows, const Complex &filter) const {
+    Size count = rows.re.size(0), shortest = raised(stages - 1);
+    Tensor both = concat({planesOf(rows), planesOf(filter)}, 0);
+    Tensor bins = inStages(both, [&](const Tensor &planes, const Size &stage) {
+      Size rest = raised(stages - 1 - stage);
+      return decimate(planes.reshape({(count + 1) * raised(stage), 2, radix * rest}), radix, radix,
+                      rest);
+    });
+    Tensor matrix = transformMatrix(2, radix, radix, both.dtype());
+    bins = matmul(bins.reshape({(count + 1) * shortest, 2 * radix}), matrix)
+               .reshape({count + 1, shortest, 2, radix});
+    Tensor products = rotate(bins.slice(0, 0, count), rowsOf(bins.at(0, count)));
+    products = matmul(products.reshape({count * shortest, 2 * radix}), matrix.transpose());
+    return rowsOf(inStages(
+        products.reshape({count, 2, length}), [&](const Tensor &planes, const Size &stage) {
+          return undecimate(
+              planes.reshape({count * raised(stages - 2 - stage), radix, 2, raised(stage + 1)}));
+        }));
+  }
+
+  Size raised(const Size &exponent) const {
+    return bindCount(map(Function::Pow, tensorOf(radix), tensorOf(exponent)));
+  }
+
+  /// All but the stage on the shortest signals, which is a plain matmul.
+  Tensor inStages(const Tensor &planes,
+                  llvm::function_ref<Tensor(const Tensor &, const Size &)> step) const {
+    return iterate(stages - 1, {planes}, [&](const Size &stage, const Tensors &carried) {
+      return Tensors{step(carried[0], stage).reshape(planes.shape())};
+    })[0];
   }
 
   Size radix, stages, length;
@@ -180,9 +213,6 @@ Complex chirpTransform(const Tensor &planes, const Size &count) {
   if (!least.isConstant())
     power = Power::atLeast(least);
   Size padded = power ? power->length : smoothLength(least.constantTerm());
-  auto transform = [&](const Complex &z) {
-    return power ? power->transform(z) : forwardTransform(z);
-  };
   auto eachPart = [](const Complex &z, auto change) { return Complex{change(z.re), change(z.im)}; };
   auto first = [&](const Complex &z, const Size &wanted) {
     return eachPart(z, [&](const Tensor &x) { return x.slice(-1, 0, wanted); });
@@ -192,7 +222,9 @@ Complex chirpTransform(const Tensor &planes, const Size &count) {
   };
 
   Tensor places = arange(length).unsqueeze(0);
-  Complex chirp = rootsOfUnity(places * places % tensorOf(2 * length), 2 * length, dtype);
+  // The bound changes nothing, but `--narrow-64bit` refuses it where the squares would wrap.
+  Tensor squares = minimum(places * places, tensorOf(length * length));
+  Complex chirp = rootsOfUnity(squares % tensorOf(2 * length), 2 * length, dtype);
   Complex filter = eachPart(conjugate(chirp), [&](const Tensor &x) {
     return insertAlong(withPadding(x.slice(1, 0, count)), 1, x.slice(1, length - 1, length - 1, -1),
                        padded - length + 1) /
@@ -201,8 +233,40 @@ Complex chirpTransform(const Tensor &planes, const Size &count) {
   Complex signal = planes.size(1) == 1
                        ? eachPart(chirp, [&](const Tensor &x) { return x * planes.squeeze(1); })
                        : rowsOf(planes) * chirp;
-  Complex product = transform(eachPart(signal, withPadding)) * transform(filter);
-  return conjugate(first(transform(conjugate(product)), count)) * first(chirp, count);
+  signal = eachPart(signal, withPadding);
+  Complex sums = power ? power->convolve(signal, filter)
+                       : inverseTransform(forwardTransform(signal) * forwardTransform(filter));
+  return first(sums, count) * first(chirp, count);
+}
+
+Complex plannedTransform(const Tensor &planes, const Size &count) {
+  Plan plan = Planner().plan(planes.size(2).constantTerm(), planes.size(1) == 1);
+  return plan.radices.empty() ? chirpTransform(planes, count)
+                              : stagedTransform(planes, plan.radices, count);
+}
+
+/// For a named length. Many short signals repay the making of one whole matrix.
+Complex cheaperTransform(const Tensor &planes, const Size &count) {
+  // Times, in multiplications: of making an element of the matrix, and of a point by convolution.
+  constexpr int64_t kElementCost = 120, kChirpCost = 1000;
+  Size rows = planes.size(0);
+  Size isShort = less(count * (kElementCost + rows * planes.size(1)), kChirpCost * (rows + 2));
+  auto byOneMatrix = [&] {
+    // With sizes of its own, the matrix gets its memory only where it is used.
+    Shape shape = shapeWith(planes, 2, {bindCount(tensorOf(planes.size(2)))});
+    return rowsOf(directTransform(planes.reshape(shape), bindCount(tensorOf(count))));
+  };
+  mlir::OpBuilder &builder = graph().builder;
+  llvm::SmallVector<mlir::Type> types(2, graph().type({rows, count}, planes.dtype()));
+  auto choice = IfOp::create(builder, graph().location, types, isShort, builder.getArrayAttr({}));
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  for (mlir::Region &region : choice->getRegions()) {
+    builder.createBlock(&region);
+    auto [re, im] = region.getRegionNumber() == 0 ? byOneMatrix() : chirpTransform(planes, count);
+    YieldOp::create(builder, graph().location, Shape(),
+                    mlir::ValueRange{re.reshape({rows, count}), im.reshape({rows, count})});
+  }
+  return {choice.getResult(0), choice.getResult(1)};
 }
 
 /// `parts` are one or two tensors of one shape.
@@ -210,11 +274,8 @@ Complex transformParts(llvm::ArrayRef<Tensor> parts, const Size &count) {
   Shape shape = parts.front().shape();
   Size length = shape.pop_back_val();
   Tensor planes = stack(parts, -2).reshape({product(shape), parts.size(), length});
-  Plan plan = length.isConstant() && count.isConstant()
-                  ? Planner().plan(length.constantTerm(), parts.size() == 1)
-                  : Plan();
-  auto [re, im] = plan.radices.empty() ? chirpTransform(planes, count)
-                                       : stagedTransform(planes, plan.radices, count);
+  auto [re, im] =
+      length.isConstant() ? plannedTransform(planes, count) : cheaperTransform(planes, count);
   shape.push_back(count);
   return {re.reshape(shape), im.reshape(shape)};
 }
