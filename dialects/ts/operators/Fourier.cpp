@@ -4,8 +4,6 @@
 #include "dialects/ts/operators/Families.h"
 #include "dialects/ts/operators/FastFourier.h"
 
-using llvm::StringRef;
-
 namespace kiln::ts {
 namespace {
 
@@ -26,7 +24,9 @@ Tensor divided(const Tensor &x, Divisor divisor, const Size &length) {
 Tensor resized(const Tensor &x, int64_t dim, const Size &length) {
   Size kept = minHere(x.size(dim), length);
   Tensor start = x.slice(dim, 0, kept);
-  return kept == length ? start : insertAlong(full(shapeWith(x, dim, {length}), 0, x.dtype()), dim, start, 0);
+  return kept == length
+             ? start
+             : insertAlong(full(shapeWith(x, dim, {length}), 0, x.dtype()), dim, start, 0);
 }
 
 /// Which side of a transform is real. The other then has only the first half of its last dimension.
@@ -57,7 +57,7 @@ struct Transform {
     if (realSide == RealSide::Output) {
       for (auto [dim, length] : llvm::zip(llvm::drop_end(dims), lengths))
         z = restored(inverseTransform(prepared(z, dim, length)), dim);
-      Size length = lengths.back();
+      const Size &length = lengths.back();
       Tensor x = inverseTransform(prepared(z, dims.back(), floorDiv(length, 2) + 1), length);
       return divided(x.moveDim(-1, dims.back()), divisor, total).to(dtype);
     }
@@ -94,7 +94,8 @@ struct Transform {
 
 private:
   static Complex prepared(const Complex &z, int64_t dim, const Size &length) {
-    return {resized(z.re, dim, length).moveDim(dim, -1), resized(z.im, dim, length).moveDim(dim, -1)};
+    return {resized(z.re, dim, length).moveDim(dim, -1),
+            resized(z.im, dim, length).moveDim(dim, -1)};
   }
 
   static Complex restored(const Complex &z, int64_t dim) {
@@ -112,20 +113,23 @@ private:
 
 void defineTransforms(OperatorTable &table) {
   using enum RealSide;
-  for (auto [name, transform] : {std::pair<std::string, Transform>{"fft_fft", {Neither, true}},
-                                 {"fft_ifft", {Neither, false}},
-                                 {"fft_rfft", {Input, true}},
-                                 {"fft_irfft", {Output, false}},
-                                 {"fft_hfft", {Output, true}},
-                                 {"fft_ihfft", {Input, false}}}) {
+  for (const auto &[name, transform] :
+       {std::pair<std::string, Transform>{"fft_fft", {Neither, true}},
+        {"fft_ifft", {Neither, false}},
+        {"fft_rfft", {Input, true}},
+        {"fft_irfft", {Output, false}},
+        {"fft_hfft", {Output, true}},
+        {"fft_ihfft", {Input, false}}}) {
     table.define(name, [transform](Datum input, Length length, int64_t dim, Norm norm) {
       if (length == -1)
         reject("cannot transform -1 points");
       return transform.of(input, length ? std::optional(Shape{*length}) : std::nullopt, Ints{dim},
                           norm);
     });
-    table.define(name + "{2,n}", [transform](Datum input, std::optional<Shape> lengths, Dims dims,
-                                             Norm norm) { return transform.of(input, lengths, dims, norm); });
+    table.define(name + "{2,n}",
+                 [transform](Datum input, std::optional<Shape> lengths, Dims dims, Norm norm) {
+                   return transform.of(input, lengths, dims, norm);
+                 });
   }
 
   auto core = [](RealSide side, bool isForward, const Datum &input, const Ints &dims,
@@ -182,10 +186,12 @@ struct Framing {
 
   /// The window in the middle of a frame. None is a window of ones.
   Tensor centred(const Datum &window, DType dtype) const {
-    Tensor given = window.is(Datum::Kind::None) ? full({width}, 1, dtype)
-                                                : withShape(window.to(dtype), {width}, "the window");
-    return width == length ? given
-                           : insertAlong(full({length}, 0, dtype), 0, given, floorDiv(length - width, 2));
+    Tensor given = window.is(Datum::Kind::None)
+                       ? full({width}, 1, dtype)
+                       : withShape(window.to(dtype), {width}, "the window");
+    return width == length
+               ? given
+               : insertAlong(full({length}, 0, dtype), 0, given, floorDiv(length - width, 2));
   }
 
   Tensor cut(const Tensor &signal, const Size &count) const {
@@ -206,7 +212,9 @@ struct Framing {
     pieces = pieces.slice(-2, hops - 1, pieces.size(-2) - hops + 1);
     Tensor diagonals = graph().window(pieces, pieces.rank() - 2, spanned, hops, hops,
                                       std::max<int64_t>(hops - 1, 1));
-    return diagonals.sum({-1}, /*keepDims=*/false).flatten(-2).slice(-1, 0, length + hop * (count - 1));
+    return diagonals.sum({-1}, /*keepDims=*/false)
+        .flatten(-2)
+        .slice(-1, 0, length + hop * (count - 1));
   }
 
   Size length;
@@ -253,9 +261,10 @@ Datum shortTime(const Datum &input, const Size &length, std::optional<int64_t> h
   Tensor taper = framing.centred(realPart(window), widened(dtype));
   Datum tapered = frames * taper;
   if (!isReal)
-    tapered = Complex{frames, framesOf(imaginaryPart(input).tensor())} *
-              Complex{taper, isComplex(window) ? framing.centred(imaginaryPart(window), taper.dtype())
-                                               : full({}, 0, taper.dtype())};
+    tapered =
+        Complex{frames, framesOf(imaginaryPart(input).tensor())} *
+        Complex{taper, isComplex(window) ? framing.centred(imaginaryPart(window), taper.dtype())
+                                         : full({}, 0, taper.dtype())};
   Transform transform{oneSided.value_or(isReal) ? RealSide::Input : RealSide::Neither, true,
                       normalizes ? Divisor::RootOfLength : Divisor::One};
   auto [re, im] = Complex::of(transform.of(tapered, {-1}, {length}), dtype);
