@@ -37,20 +37,28 @@ bool isPadding(Operation *op) {
 }
 
 bool narrows(Operation *op) {
-  return isa<CastOp, QuantizeOp>(op) && isFloat(dtypeOf(op->getOperand(0))) &&
+  return isa<CastOp, QuantizeOp>(op) &&
+         (isFloat(dtypeOf(op->getOperand(0))) || isByte(dtypeOf(op->getResult(0)))) &&
          byteWidth(dtypeOf(op->getResult(0))) < byteWidth(dtypeOf(op->getOperand(0)));
 }
 
-/// Whether it repeats whole rows of a transposition, which are then better gathered only once.
-bool repeatsTransposed(BroadcastOp op) {
+/// Whether the rows of `value` are long, and run across memory.
+bool hasTransposedRows(Value value) {
   constexpr int64_t kShortestRow = 16;
-  auto permute = exec::skipReshapes(op.getInput()).getDefiningOp<PermuteOp>();
-  if (!permute || less(shapeOf(op.getInput()).back(), kShortestRow) == 1 ||
-      !llvm::none_of(op->getUsers(), llvm::IsaPred<exec::RowMatmulOp>))
+  auto permute = exec::skipReshapes(value).getDefiningOp<PermuteOp>();
+  if (!permute || less(shapeOf(value).back(), kShortestRow) == 1)
     return false;
   Shape source = shapeOf(permute.getInput());
   return shapeOf(permute).back() != 1 &&
          product(ArrayRef(source).drop_front(permute.getOrder().back() + 1)) != 1;
+}
+
+/// Whether `op` repeats whole rows of its first operand. Transposed ones are better gathered once.
+bool repeatsRows(Operation *op) {
+  if (auto gather = dyn_cast<GatherOp>(op))
+    return gather.rereads(gather.getSourceMutable()) && !gather.getDims().empty() &&
+           gather.getDims().back() == rankOf(gather) - 1;
+  return isa<BroadcastOp>(op) && llvm::none_of(op->getUsers(), llvm::IsaPred<exec::RowMatmulOp>);
 }
 
 bool isFusable(Operation *op) {
@@ -69,8 +77,8 @@ public:
     for (Operation *op : inPlace)
       store(op->getOpOperand(0));
     function->walk([&](Operation *op) {
-      if (auto broadcast = dyn_cast<BroadcastOp>(op); broadcast && repeatsTransposed(broadcast))
-        store(broadcast.getInputMutable());
+      if (repeatsRows(op) && hasTransposedRows(op->getOperand(0)))
+        store(op->getOpOperand(0));
       if (op->hasTrait<trait::TakesEpilogue>())
         epilogues[op] = op;
       if (op->hasTrait<trait::Elementwise>())
@@ -242,8 +250,8 @@ private:
 
 bool isFree(Operation *op) {
   // Reading bytes again costs less than storing floats.
-  if (auto dequantize = dyn_cast<DequantizeOp>(op))
-    return isByte(dtypeOf(dequantize.getInput()));
+  if (isa<DequantizeOp>(op) || (isa<CastOp>(op) && isFloat(dtypeOf(op->getResult(0)))))
+    return isByte(dtypeOf(op->getOperand(0)));
   return isa<ViewOpInterface>(op) || (isa<InlinableOpInterface>(op) && op->getNumOperands() == 0);
 }
 

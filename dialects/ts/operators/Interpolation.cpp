@@ -73,18 +73,22 @@ Tensor interpolateCubically(const Tensor &x, const Axis &axis) {
   return term(-1) + term(0) + term(1) + term(2);
 }
 
-/// Stretches the filter over all the elements that an output spans, which avoids aliasing.
-Tensor interpolateSmoothly(const Tensor &x, const Axis &axis, Mode mode) {
-  if (decide(equal(axis.to, axis.from)))
-    return x;
+/// For each output element, the input elements that it is made of: `[output, tap]`.
+struct Filter {
+  Tensor positions, weights, counts;
+};
+
+/// Stretches over all the elements that an output spans, which avoids aliasing.
+Filter smoothFilter(const Axis &axis, Mode mode) {
   int64_t radius = mode == Mode::SmoothLinear ? 1 : mode == Mode::SmoothCubic ? 2 : 3;
-  Size widest = ceilDiv(axis.from, max(axis.to - (axis.alignsCorners ? 1 : 0), 1));
+  Size width = max(ceilDiv(2 * radius * axis.from, max(axis.to - (axis.alignsCorners ? 1 : 0), 1)),
+                   2 * radius);
   if (axis.factor > 0 && !axis.alignsCorners)
-    widest = static_cast<int64_t>(std::ceil(1 / *axis.factor));
+    width = static_cast<int64_t>(std::ceil(2 * radius * std::max(1 / *axis.factor, 1.0)));
   Tensor stretch = maximum(axis.scale(), 1);
   Tensor center = (axis.scale() * (axis.indices() + 0.5)).unsqueeze(1);
-  Tensor positions = maximum(floor(center - stretch * radius + 0.5), 0) +
-                     arange(2 * radius * widest + 1).to(axis.dtype);
+  Tensor positions =
+      maximum(floor(center - stretch * radius + 0.5), 0) + arange(width + 1).to(axis.dtype);
   Tensor distance = abs(positions - center + 0.5) / stretch;
   Tensor weights = mode == Mode::SmoothLinear ? 1 - distance
                    : mode == Mode::SmoothCubic
@@ -93,12 +97,61 @@ Tensor interpolateSmoothly(const Tensor &x, const Axis &axis, Mode mode) {
   Tensor counts = lt(distance, radius) & lt(positions, tensorOf(axis.from, axis.dtype));
   weights = where(counts, weights, 0);
   Tensor total = weights.sum({1});
-  weights = weights / where(eq(total, 0), 1, total);
-  Shape aligned = weights.shape();
-  aligned.append(x.rank() - axis.dim - 1, 1);
-  Tensor terms =
-      where(counts.reshape(aligned), axis.read(x, positions) * weights.reshape(aligned), 0);
-  return terms.sum({axis.dim + 1}, false);
+  return {positions, weights / where(eq(total, 0), 1, total), counts};
+}
+
+/// The weights of the taps beyond an edge add up on the last of those that read the edge.
+Filter plainFilter(const Axis &axis, Mode mode) {
+  int64_t radius = mode == Mode::Linear ? 1 : 2;
+  Tensor last = tensorOf(axis.from - 1, axis.dtype);
+  Tensor place = mode == Mode::Linear ? maximum(axis.coordinates(), 0) : axis.coordinates();
+  Tensor left = minimum(floor(place), last), share = minimum(place - left, 1);
+  Tensors positions, sums, counts;
+  for (int64_t offset = 1 - radius; offset <= radius; ++offset) {
+    Tensor position = clamp(left + offset, 0, last), distance = abs(share - offset);
+    Tensor sum = mode == Mode::Linear ? 1 - distance : cubicWeight(distance);
+    if (!positions.empty()) {
+      counts.back() = ne(position, positions.back());
+      sum = sum + where(counts.back(), 0, sums.back());
+    }
+    positions.push_back(position);
+    sums.push_back(sum);
+    counts.push_back(full({axis.to}, 1, DType::Bool));
+  }
+  return {stack(positions, 1), stack(sums, 1), stack(counts, 1)};
+}
+
+/// Sums the taps in the dtype of the weights. Whole rows are read at a time, for which the last
+/// dimension trades places with the one before it.
+Tensor applyFilter(const Tensor &x, Axis axis, const Filter &filter,
+                   llvm::function_ref<Tensor(const Tensor &)> finish) {
+  if (axis.dim == x.rank() - 1) {
+    --axis.dim;
+    return applyFilter(x.transpose(), axis, filter, finish).transpose();
+  }
+  Tensor taps = axis.read(x, filter.positions).to(filter.weights.dtype());
+  Tensor weights = where(filter.counts, filter.weights, 0).unsqueeze(2);
+  Tensor terms = taps * weights;
+  if (isFloat(x.dtype()))
+    terms = where(filter.counts.unsqueeze(2), terms, 0);
+  return finish(terms.sum({axis.dim + 1})).squeeze(axis.dim + 1);
+}
+
+/// PyTorch scales the weights until they fill 16 bits, and rounds to bytes after each dimension.
+Tensor resizeBytes(const Tensor &x, const Axis &axis, Filter filter) {
+  constexpr int kMostBits = 22, kLimit = 1 << 15;
+  Tensor units = call("exp2", arange(kMostBits + 1).to(DType::F64));
+  Tensor greatest = filter.weights.reduce(Combiner::Max, {0, 1}, /*keepDims=*/false);
+  Tensor unit = where(lt(floor(0.5 + greatest * units), kLimit), units, 1)
+                    .reduce(Combiner::Max, {0}, /*keepDims=*/false);
+  Tensor scaled = filter.weights * unit;
+  filter.weights =
+      (scaled + map(Function::Copysign, full({}, 0.5, DType::F64), scaled)).to(DType::I32);
+  Tensor bits = map(Function::Round, call("log2", unit)).to(DType::I32);
+  return applyFilter(x, axis, filter, [&](const Tensor &sums) {
+    Tensor whole = map(Function::Shr, sums + (unit / 2).to(DType::I32), bits);
+    return clamp(whole, 0, UINT8_MAX).to(DType::U8);
+  });
 }
 
 Tensor resize(Mode mode, const Tensor &input, const Shape &sizes,
@@ -106,25 +159,32 @@ Tensor resize(Mode mode, const Tensor &input, const Shape &sizes,
   constexpr int64_t kLargestSmallImage = 128;
   requireRank(input, std::ssize(sizes) + 2, "the input");
   bool copies = mode == Mode::Nearest || mode == Mode::NearestExact;
-  if (input.dtype() == DType::U8 && !copies)
-    unsupported("interpolating u8 tensors");
-  if (input.dtype() != DType::U8)
+  bool isBytes = input.dtype() == DType::U8;
+  if (!isBytes || (!copies && sizes.size() != 2))
     requireFloat(input);
   Size isSmallImage = sizes.size() == 2 ? lessOrEqual(sizes[0] + sizes[1], kLargestSmallImage) : 0;
   Tensor x = copies ? input : input.widen();
-  for (int64_t i : llvm::reverse(llvm::seq(std::ssize(sizes)))) {
+  bool isExact = x.dtype() == DType::F64 || (isBytes && !copies);
+  Ints order = dimRange(0, std::ssize(sizes));
+  // Smoothing mostly shrinks, and the pass along rows, which is dearer, then has fewer.
+  if (mode < Mode::SmoothLinear || isBytes)
+    std::ranges::reverse(order);
+  for (int64_t i : order) {
     Axis axis{i + 2,      input.size(i + 2), sizes[i],
-              factors[i], alignsCorners,     x.dtype() == DType::F64 ? DType::F64 : DType::F32};
+              factors[i], alignsCorners,     isExact ? DType::F64 : DType::F32};
     require(both(less(0, axis.from), less(0, axis.to)), "cannot resize {0} elements to {1}",
             {axis.from, axis.to});
-    if (mode == Mode::Nearest)
+    if (mode == Mode::Nearest) {
       x = nearest(x, axis, isSmallImage);
-    else if (mode == Mode::NearestExact)
+    } else if (mode == Mode::NearestExact) {
       x = axis.read(x, maximum(axis.coordinates(), 0) + 0.5);
-    else if (mode == Mode::Linear)
-      x = interpolateLinearly(x, axis);
-    else
-      x = mode == Mode::Cubic ? interpolateCubically(x, axis) : interpolateSmoothly(x, axis, mode);
+    } else if (!isBytes && mode < Mode::SmoothLinear) {
+      x = mode == Mode::Linear ? interpolateLinearly(x, axis) : interpolateCubically(x, axis);
+    } else if (!decide(equal(axis.to, axis.from))) {
+      Filter filter =
+          mode < Mode::SmoothLinear ? plainFilter(axis, mode) : smoothFilter(axis, mode);
+      x = isBytes ? resizeBytes(x, axis, filter) : applyFilter(x, axis, filter, std::identity());
+    }
   }
   return x.to(input.dtype());
 }

@@ -8,10 +8,10 @@
 namespace kiln::ts {
 namespace {
 
-/// Clears the flags of `count` candidates in turn. `survivors` gives those that are left once the
-/// one at an index is kept, and only such indices are visited.
-Tensor sieve(const Size &count,
-             llvm::function_ref<Tensor(const Size &, const Tensor &)> survivors) {
+/// Which of `count` candidates are kept, when each that is kept rules out the later ones that clash
+/// with it. Only those that are kept cost a step.
+Tensor sieve(const Size &count, llvm::function_ref<Tensor(const Size &)> clashesWith) {
+  require(lessOrEqual(count, INT32_MAX), "there are too many boxes");
   mlir::OpBuilder &builder = graph().builder;
   mlir::Value all = full({count}, 1, DType::Bool);
   std::string symbol = Expansion::current().freshSymbol(/*nonNegative=*/true);
@@ -20,11 +20,12 @@ Tensor sieve(const Size &count,
                               builder.getStrArrayAttr({symbol}), Shape{0}, all);
   mlir::OpBuilder::InsertionGuard guard(builder);
   mlir::Block *body = builder.createBlock(&loop.getBody(), {}, all.getType(), graph().location);
-  Tensor flags = survivors(index, Tensor(body->getArgument(0)));
-  Tensor places = arange(count);
-  Tensor later = where(flags & gt(places, tensorOf(index)), places, tensorOf(count));
-  Size next = bindCount(later.reduce(Combiner::Min, {0}, /*keepDims=*/false));
-  kiln::YieldOp::create(builder, graph().location, Shape{next}, flags.value());
+  Tensor places = arange(count).to(DType::I32), isLater = gt(places, tensorOf(index, DType::I32));
+  Tensor flags = Tensor(body->getArgument(0)) & ~(clashesWith(index) & isLater);
+  Tensor next = where(flags & isLater, places, tensorOf(count, DType::I32))
+                    .reduce(Combiner::Min, {0}, /*keepDims=*/false);
+  kiln::YieldOp::create(builder, graph().location, Shape{bindCount(next.to(DType::I64))},
+                        flags.value());
   return Tensor(loop->getResult(0));
 }
 
@@ -34,25 +35,24 @@ Tensor suppress(const Tensor &boxes, const Tensor &scores, const Scalar &thresho
   requireRank(scores, 1, "the scores");
   Size count = scores.size(0);
   Tensor order = argsort(scores, 0, /*descending=*/true);
-  Tensor ranked = withShape(boxes, {count, 4}, "the boxes").widen().take(0, order);
+  Tensor ranked = withShape(boxes, {count, 4}, "the boxes").widen().transpose().take(1, order);
   Tensors sides;
   for (int64_t side : llvm::seq(4))
-    sides.push_back(ranked.at(1, side));
+    sides.push_back(ranked.at(0, side));
   Tensor areas = (sides[2] - sides[0]) * (sides[3] - sides[1]);
   // The greatest overlap of this dtype that is not above the threshold.
   Tensor exact = threshold.to(DType::F64), limit = exact.to(areas.dtype());
   limit = where(gt(limit.to(DType::F64), exact), call("nextafter", limit, lowest(limit.dtype())),
                 limit);
 
-  Tensor kept = sieve(count, [&](const Size &best, const Tensor &flags) {
+  Tensor kept = sieve(count, [&](const Size &best) {
     auto shared = [&](int low, int high) {
       return maximum(minimum(sides[high], sides[high].at(0, best)) -
                          maximum(sides[low], sides[low].at(0, best)),
                      0);
     };
     Tensor both = shared(0, 2) * shared(1, 3);
-    Tensor overlap = both / (areas.at(0, best) + areas - both);
-    return flags & ~(gt(overlap, limit) & gt(arange(count), tensorOf(best)));
+    return gt(both / (areas.at(0, best) + areas - both), limit);
   });
   return order.take(0, positionsOf(kept));
 }

@@ -13,6 +13,7 @@ namespace {
 /// Windows up to this size are written out without loops.
 constexpr int64_t kLargestUnrolledWindow = 25;
 constexpr int64_t kWidestSlidingWindow = 11;
+constexpr int64_t kVectorsPerLookup = 4;
 
 Size termsOf(ReduceOp op) {
   Shape input = shapeOf(op.getInput());
@@ -43,6 +44,15 @@ bool windowsOverlap(ReduceOp op) {
   return llvm::any_of(op->getBlock()->getOps<WindowOp>(), [](WindowOp window) {
     return less(window.getStride() + 1, shapeOf(window).back()) == 1;
   });
+}
+
+/// Whether each term looks up a long row along `dim`. Several vectors can then share the lookup.
+bool looksUpRows(ReduceOp op, int64_t dim) {
+  constexpr int64_t kShortestRow = 64;
+  return dim == rankOf(op) - 1 && shapeOf(op)[dim].estimate() >= kShortestRow &&
+         llvm::any_of(op->getBlock()->getOps<GatherOp>(), [&](GatherOp gather) {
+           return shapeOf(gather) == shapeOf(op.getInput()) && gather.getDims().back() == dim;
+         });
 }
 
 /// The length of strips of results beside vectors along `dim`, or 0 if there can be none.
@@ -77,6 +87,8 @@ Candidates listSchedules(const Kernel &kernel, TargetAttr target) {
     add(*dim, lanes, 0, false, time, 1.2);
     if (int64_t strip = isReduced ? 0 : stripLength(op, *dim, target))
       add(*dim, lanes, strip, false, time, windowsOverlap(op) ? 0.9 : 1.1);
+    if (!isReduced && lanes > 1 && !kernel.isTied() && looksUpRows(op, *dim))
+      add(*dim, kVectorsPerLookup * lanes, 0, false, time, 0.8);
   }
   add(-1, 1, 0, canUnroll, priceOf(INFINITY), 1);
   return candidates;
@@ -95,7 +107,7 @@ public:
     if (schedule.getStrip() > 0)
       return emitStrips(*lastWideDim(op, dim, /*isReduced=*/false), dim);
     if (dim >= 0 && !llvm::is_contained(op.getDims(), dim))
-      return emitAcross(dim);
+      return width > task.target.lanes(DType::F32) ? emitWide(dim) : emitAcross(dim);
     task.forEach(result, terms, [&](const Index &index) {
       finish(index, dim >= 0 ? sumAlong(dim, index) : sumAll(index, {}), {});
     });
@@ -113,6 +125,28 @@ private:
       emitter.vectorLoop(span, width, [&](const Size &position, const Lanes &lanes) {
         index[dim] = position;
         finish(index, sumAll(index, lanes), lanes);
+      });
+    });
+  }
+
+  /// As `emitAcross`, with several vectors at a time. The last step overlaps the one before, as so
+  /// wide a mask is slow.
+  void emitWide(int64_t dim) {
+    const Size &extent = result[dim];
+    Shape lines = result;
+    lines[dim] = 1;
+    task.forEach(lines, ceilDiv(extent, 4) * terms, [&](Index index) {
+      auto emitStep = [&](const Size &position, const Lanes &lanes) {
+        index[dim] = position;
+        finish(index, sumAll(index, lanes), lanes);
+      };
+      emitter.when(less(extent, width),
+                   [&] { emitter.vectorLoop(extent, width / kVectorsPerLookup, emitStep); });
+      emitter.when(lessOrEqual(width, extent), [&] {
+        emitter.loop(ceilDiv(extent, width), [&](const Size &step) {
+          Size first = emitter.name(min(step * width, extent - width), extent - width + 1);
+          emitter.vectorLoop(Emitter::Span(extent, first, width), width, emitStep);
+        });
       });
     });
   }

@@ -22,6 +22,11 @@ Candidates transposingSchedules(const Kernel &kernel, TargetAttr target) {
   for (int64_t dim : llvm::seq<int64_t>(shape.size())) {
     int64_t lanes = std::min(lanesFor(shape[dim], target),
                              lanesFor(product(ArrayRef(shape).drop_front(dim + 1)), target));
+    // Bytes are shuffled 16 at a time.
+    constexpr int64_t kBytes = 16;
+    if (isByte(dtypeOf(kernel.results[0].value)) &&
+        min(shape[dim], product(ArrayRef(shape).drop_front(dim + 1))).estimate() >= kBytes)
+      lanes = kBytes;
     if (lanes > 1)
       candidates.push_back({TransposeAttr::get(target.getContext(), dim, lanes), [=, &kernel] {
                               Index index = symbolicIndex("#", shape);
