@@ -23,6 +23,7 @@ Kind kindOf(Attribute attribute) {
       .Case("tuple", Kind::Tuple)
       .Case("list", Kind::List)
       .Case("dict", Kind::Dict)
+      .Case("padded_list", Kind::PaddedList)
       .Default(Kind::Tensor);
 }
 

@@ -20,6 +20,7 @@ add_library(KilnRuntimeCore STATIC
   Artifact/ArtifactReader.cpp
   Artifact/ArtifactWriter.cpp
   Artifact/Describe.cpp
+  Artifact/Leaves.cpp
   Artifact/SizeExpression.cpp
   Artifact/Validation.cpp
   Base/Affinity.cpp

@@ -2,6 +2,7 @@
 
 #include "dialects/ts/Ops.h"
 #include "lib/Import/LibTorch.h"
+#include "lib/Runtime/Artifact/Leaves.h"
 #include "lib/Runtime/Artifact/States.h"
 
 using namespace mlir;
@@ -20,6 +21,12 @@ HostTensor magnitudesOf(HostTensor tensor) {
   for (size_t index : llvm::seq(tensor.size()))
     tensor.set(index, std::abs(tensor[index]));
   return tensor;
+}
+
+SmallVector<runtime::TensorView> viewsOf(const Tensors &tensors) {
+  return llvm::map_to_vector(tensors, [](const HostTensor &tensor) {
+    return runtime::TensorView{tensor.dtype, tensor.shape, tensor.bytes.data()};
+  });
 }
 
 template <typename Model>
@@ -67,11 +74,8 @@ bool leavesSignsOpen(ModuleOp module) {
 }
 
 Tensors resultsOf(Reference &reference, const Call &call) {
-  auto views = llvm::map_to_vector(call.inputs, [](const HostTensor &input) {
-    return runtime::TensorView{input.dtype, input.shape, input.bytes.data()};
-  });
   Tensors results;
-  reference.run(call.method, views, [&](const runtime::TensorView &result) {
+  reference.run(call.method, viewsOf(call.inputs), [&](const runtime::TensorView &result) {
     results.push_back(HostTensor::copyOf(result));
   });
   return results;
@@ -79,17 +83,20 @@ Tensors resultsOf(Reference &reference, const Call &call) {
 
 Tensors resultsOf(LoadedArtifact &artifact, const Call &call) {
   const manifest::MethodT &method = *artifact.manifest().methods[call.method];
-  Tensors results = artifact.run(call.method, call.inputs);
-  for (auto [index, input] : llvm::enumerate(call.inputs))
-    if (!method.inputs[index]->written)
-      results.insert(std::next(results.begin(), method.outputs.size() + index), input);
+  Tensors given = artifact.run(call.method, call.inputs);
+  ArrayRef<HostTensor> written = ArrayRef(given).drop_front(method.outputs.size());
+  runtime::Leaves leaves(method, viewsOf(given));
+  Tensors results;
+  llvm::transform(leaves.tensors, std::back_inserter(results), HostTensor::copyOf);
+  for (auto [input, spec] : llvm::zip_equal(call.inputs, method.inputs))
+    results.push_back(spec->written ? written.consume_front() : input);
   return results;
 }
 
-std::string nameOfResult(const manifest::MethodT &method, size_t result) {
-  size_t outputs = method.outputs.size();
+std::string nameOfResult(const manifest::MethodT &method, size_t result, size_t count) {
+  size_t outputs = count - method.inputs.size();
   return (result < outputs
-              ? method.outputs[result]->name
+              ? "output" + std::to_string(result)
               : "what is written to input '" + method.inputs[result - outputs]->name + "'") +
          " of '" + method.name + "'";
 }

@@ -39,8 +39,8 @@ struct Call {
 /// A call's *results* are its outputs, and then each of its inputs as it left them.
 Tensors resultsOf(Reference &reference, const Call &call);
 Tensors resultsOf(LoadedArtifact &artifact, const Call &call);
-/// Such as `output0 of 'forward'`.
-std::string nameOfResult(const manifest::MethodT &method, size_t result);
+/// Such as `output0 of 'forward'`, for one of `count` results.
+std::string nameOfResult(const manifest::MethodT &method, size_t result, size_t count);
 /// These follow such a name.
 std::string describeTypes(const HostTensor &actual, const HostTensor &expected);
 std::string describeError(double error, double bound);

@@ -164,8 +164,11 @@ private:
     } catch (const runtime::Error &error) {
       return {Verdict::Doubtful, std::string("LibTorch runs, but Kiln fails: ") + error.what()};
     }
+    if (actual.size() != expected.size())
+      return {Verdict::Doubtful, "a list in the result has another length in LibTorch"};
     subject.random.excuse(*artifact.manifest().methods[method], actual, expected);
     drift.reset();
+    resultCount = actual.size();
     Outcome worst{Verdict::Agrees};
     for (auto [result, ours, theirs] : llvm::enumerate(actual, expected)) {
       Outcome outcome = judge(result, ours, theirs, variation, series);
@@ -182,7 +185,9 @@ private:
     // A traced scalar that LibTorch reloads as a tensor, which the examples have warned of.
     if (ours.shape == theirs.shape && ours.dtype != theirs.dtype && !subject.narrows(theirs))
       return {Verdict::Agrees};
-    double usual = baseline.magnitudes[method][result] * std::min(1.0, variation.scale);
+    const std::vector<double> &magnitudes = baseline.magnitudes[method];
+    double usual = (magnitudes.size() == resultCount ? magnitudes[result] : 0) *
+                   std::min(1.0, variation.scale);
     bool isNoScale = theirs.size() < kFewElements || theirs.magnitude() < usual * kVanishing;
     double error = subject.errorOf(ours, theirs, isNoScale ? usual : 0);
     double bound = subject.boundFor(theirs);
@@ -207,7 +212,7 @@ private:
     bool mayBeChance =
         breaksTies || (isMixed && (isDecision || (isNoScale && std::isfinite(error))));
     bool isFault = error > bound * kGross && mayFail(series) && !mayBeChance;
-    std::string name = nameOfResult(*artifact.manifest().methods[method], result);
+    std::string name = nameOfResult(*artifact.manifest().methods[method], result, resultCount);
     return {isFault ? Verdict::Wrong : Verdict::Doubtful,
             name + (ours.shape == theirs.shape ? describeError(error, bound)
                                                : describeTypes(ours, theirs))};
@@ -233,6 +238,8 @@ private:
   bool hasAdvised = false;
   /// The last call, after those that made its state.
   std::vector<Call> calls;
+  /// Of the last of them.
+  size_t resultCount = 0;
   std::optional<std::vector<double>> drift;
 };
 

@@ -41,10 +41,12 @@ public:
 private:
   void warnOfRandomResults(const LoadedArtifact &artifact) {
     std::vector<std::string> names;
-    for (const auto &method : artifact.manifest().methods)
-      for (size_t result : llvm::seq(method->outputs.size() + method->inputs.size()))
+    for (const auto &method : artifact.manifest().methods) {
+      size_t count = method->outputs.size() + method->inputs.size();
+      for (size_t result : llvm::seq(count))
         if (subject.random.has(*method, result))
-          names.push_back(nameOfResult(*method, result));
+          names.push_back(nameOfResult(*method, result, count));
+    }
     if (!names.empty())
       emitWarning(place)
           << "--verify: Kiln's random numbers cannot equal PyTorch's, so only dtypes "
@@ -102,11 +104,11 @@ private:
   LogicalResult compare(const manifest::MethodT &method, const Tensors &actual,
                         const Tensors &expected) {
     if (actual.size() != expected.size())
-      return emitError(place) << "--verify: '" << method.name << "' has " << method.outputs.size()
-                              << " outputs, but " << expected.size() - method.inputs.size()
-                              << " in LibTorch";
+      return emitError(place) << "--verify: '" << method.name << "' has "
+                              << actual.size() - method.inputs.size() << " outputs, but "
+                              << expected.size() - method.inputs.size() << " in LibTorch";
     for (auto [result, ours, theirs] : llvm::enumerate(actual, expected)) {
-      std::string name = nameOfResult(method, result);
+      std::string name = nameOfResult(method, result, actual.size());
       bool typesDiffer =
           ours.shape != theirs.shape || (ours.dtype != theirs.dtype && !subject.narrows(theirs));
       if (typesDiffer && ours.shape == theirs.shape &&
@@ -115,7 +117,7 @@ private:
                            << theirs.type() << " in LibTorch, which reloads scalars as tensors";
         continue;
       }
-      if (result < method.outputs.size() && isAllNan(theirs))
+      if (result + method.inputs.size() < actual.size() && isAllNan(theirs))
         emitWarning(place) << "--verify: " << name << " is all NaN in LibTorch, which proves "
                            << "little; give --example-inputs that the model is meant for";
       double error = subject.errorOf(ours, theirs);

@@ -38,8 +38,36 @@ std::optional<bool> isView(Aliasing aliasing, const Strided &self, const Shape &
   return std::nullopt;
 }
 
+/// Whether PyTorch lays a call's result out as its operands are. `expansion` has its core ops.
+bool keepsLayout(OperatorOp op, Block &expansion) {
+  const Operator &definition = *calleeOf(op).functional;
+  bool isPlainCopy =
+      definition.name() == "aten::clone" && datumOf(op.getOperand(1)).is(Datum::Kind::None);
+  bool promotes = definition.isOperand(0) || definition.isOperand(1);
+  auto repeatsNumber = [](Operation &core) {
+    return isa<ReshapeOp, BroadcastOp>(core) && product(shapeOf(core.getOperand(0))) == 1;
+  };
+  // `masked_fill` makes a contiguous copy.
+  return (isPlainCopy || (promotes && !definition.name().contains("fill"))) &&
+         llvm::all_of(expansion, [&](Operation &core) {
+           return core.getNumOperands() == 0 ? !isa<IotaOp>(core)
+                                             : isa<MapOp, CastOp>(core) || repeatsNumber(core);
+         });
+}
+
+/// Those of all the operands but the 0-dim ones, if they agree, and leave no gaps.
+std::optional<Shape> sharedStrides(const Shape &shape, ArrayRef<Strided> all) {
+  auto operands = llvm::filter_to_vector<2>(all, [](const Strided &x) { return !x.shape.empty(); });
+  auto agrees = [&](const Strided &operand) {
+    return operand.shape == shape && operand.strides == operands.front().strides;
+  };
+  bool isDense = !operands.empty() && operands.front().denseOrder();
+  return isDense && llvm::all_of(operands, agrees) ? operands.front().strides : std::nullopt;
+}
+
 bool isInside(Operation *op, Value value) {
-  return op->isAncestor(value.getParentRegion()->getParentOp());
+  Operation *parent = value.getParentBlock()->getParentOp();
+  return parent && op->isAncestor(parent);
 }
 
 /// Whether a view that is taken inside `branch` needs nothing from there but its parent.
@@ -75,7 +103,37 @@ bool dependsOnAliasing(func::FuncOp method) {
   return depends;
 }
 
+LogicalResult Aliases::analyzeUpTo(Value value, Block &entry, ModuleOp parent) {
+  module = parent;
+  DenseSet<Operation *> entered;
+  // Each op comes up twice: to list what it uses, and then to be visited.
+  SmallVector<std::pair<Operation *, bool>> pending;
+  auto need = [&](Value used) {
+    if (used.getDefiningOp())
+      pending.emplace_back(used.getDefiningOp(), false);
+    else if (isa<TensorType>(used.getType()))
+      addRoot(used, /*isContiguous=*/used.getParentBlock() == &entry);
+  };
+  for (need(value); !pending.empty();) {
+    auto [op, isReady] = pending.pop_back_val();
+    if (isReady && failed(visit(*op)))
+      return failure();
+    if (isReady || seen.contains(op) || !entered.insert(op).second)
+      continue;
+    if (op->getBlock() == &entry)
+      seen.insert(op);
+    pending.emplace_back(op, true);
+    op->walk([&, outer = op](Operation *user) {
+      for (Value used : user->getOperands())
+        if (!isInside(outer, used))
+          need(used);
+    });
+  }
+  return success();
+}
+
 LogicalResult Aliases::analyze(func::FuncOp method) {
+  module = method->getParentOfType<ModuleOp>();
   for (Value input : method.getArguments())
     addRoot(input, /*isContiguous=*/true);
   if (failed(visit(method.front())))
@@ -150,26 +208,25 @@ bool Aliases::mayShare(Value a, Value b) const {
 }
 
 LogicalResult Aliases::visit(Block &block) {
-  for (Operation &op : block) {
-    if (isLiteral(&op))
-      continue;
-    if (auto call = dyn_cast<OperatorOp>(op)) {
-      if (failed(reportingRefusals(call, [&] { visitCall(call); })))
+  return success(llvm::all_of(block, [&](Operation &op) { return succeeded(visit(op)); }));
+}
+
+LogicalResult Aliases::visit(Operation &op) {
+  if (isLiteral(&op))
+    return success();
+  if (auto call = dyn_cast<OperatorOp>(op))
+    return reportingRefusals(call, [&] { visitCall(call); });
+  if (auto loop = dyn_cast<WhileOp>(op))
+    return visitLoop(loop);
+  if (auto branch = dyn_cast<BranchOp>(op)) {
+    for (Region &region : op.getRegions())
+      if (failed(visit(region.front())))
         return failure();
-    } else if (auto loop = dyn_cast<WhileOp>(op)) {
-      if (failed(visitLoop(loop)))
-        return failure();
-    } else if (auto branch = dyn_cast<BranchOp>(op)) {
-      for (Region &region : op.getRegions())
-        if (failed(visit(region.front())))
-          return failure();
-      visitBranch(branch);
-    } else if (auto read = dyn_cast<ReadOp>(op)) {
-      addRoot(read,
-              !symbols.lookupNearestSymbolFrom(read, read.getSymbolAttr())->hasAttr(kStrided));
-    } else if (op.getNumResults() == 1 && isa<TensorType>(op.getResult(0).getType())) {
-      addRoot(op.getResult(0), isa<UninitializedOp>(op));
-    }
+    visitBranch(branch);
+  } else if (auto read = dyn_cast<ReadOp>(op)) {
+    addRoot(read, !symbols.lookupSymbolIn(module, read.getSymbolAttr())->hasAttr(kStrided));
+  } else if (op.getNumResults() == 1 && isa<TensorType>(op.getResult(0).getType())) {
+    addRoot(op.getResult(0), isa<UninitializedOp>(op));
   }
   return success();
 }
@@ -218,7 +275,13 @@ void Aliases::visitCall(OperatorOp op) {
     bool isContiguous = replay.aliasing == Aliasing::None
                             ? isDense
                             : views == false || replay.aliasing == Aliasing::IfContiguous;
-    addRoot(result, isContiguous).origins.insert_range(shared);
+    Node &node = addRoot(result, isContiguous);
+    node.origins.insert_range(shared);
+    if (!isContiguous && replay.aliasing == Aliasing::None && replay.dense &&
+        keepsLayout(op, scratch.block))
+      node.layout.strides = sharedStrides(
+          shapeOf(core),
+          llvm::map_to_vector<2>(arguments, [&](Value x) { return nodeOf(x).layout; }));
   }
 }
 

@@ -26,6 +26,16 @@ public:
   /// The method must read each parameter once.
   mlir::LogicalResult analyze(mlir::func::FuncOp method);
 
+  /// For a method that is still being built: analyses what `value` is made from, in `module`.
+  mlir::LogicalResult analyzeUpTo(mlir::Value value, mlir::Block &entry, mlir::ModuleOp module);
+
+  const Strided &layoutOf(mlir::Value value) const { return nodeOf(value).layout; }
+  /// Whether a root is new memory, whatever path the program takes.
+  bool ownsItsStorage(mlir::Value root) const {
+    return nodeOf(root).origins.size() == 1 && linksOf(root).empty();
+  }
+  /// Whether `value` is contiguous, and all of its storage.
+  bool spansItsStorage(mlir::Value value) const;
   /// The tensor that `value` is a view of; null for a root.
   mlir::Value parentOf(mlir::Value value) const { return nodeOf(value).parent; }
   /// Whether each element of a view is a different element of its parent.
@@ -57,16 +67,19 @@ private:
   const Node &nodeOf(mlir::Value value) const;
   Node &addRoot(mlir::Value value, bool isContiguous);
   Origins originsOf(mlir::Value value) const;
-  bool spansItsStorage(mlir::Value value) const;
 
   mlir::LogicalResult visit(mlir::Block &block);
+  mlir::LogicalResult visit(mlir::Operation &op);
   void visitCall(OperatorOp op);
   void visitBranch(BranchOp op);
   mlir::LogicalResult visitLoop(WhileOp op);
 
   llvm::DenseMap<mlir::Value, Node> nodes;
   llvm::DenseMap<Origin, llvm::SmallVector<mlir::Value>> holders;
+  mlir::ModuleOp module;
   mlir::SymbolTableCollection symbols;
+  /// The ops of the entry block that `analyzeUpTo` has seen. Others may yet be thrown away.
+  llvm::DenseSet<mlir::Operation *> seen;
 };
 
 } // namespace kiln::ts

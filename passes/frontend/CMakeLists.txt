@@ -24,6 +24,7 @@ kiln_library(KilnFrontend
     inference/Folding.cpp
     inference/Form.cpp
     inference/InferTypes.cpp
+    inference/Layouts.cpp
     inference/Operators.cpp
     inference/Ranges.cpp
     inference/Report.cpp

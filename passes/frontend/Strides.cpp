@@ -28,7 +28,7 @@ std::optional<Shape> viewStrides(const Strided &source, const Shape &target) {
     for (; dim >= 0 && (source.shape[dim] == 1 || (*source.strides)[dim] == run * step); --dim)
       run *= source.shape[dim];
     Size covered = 1;
-    for (; next >= 0 && covered != run; --next) {
+    for (; next >= 0 && (covered != run || target[next] == 1); --next) {
       strides[next] = covered * step;
       covered *= target[next];
     }
@@ -54,6 +54,21 @@ bool Strided::isContiguous() const {
   return strides && llvm::all_of(llvm::seq(shape.size()), [&](size_t dim) {
            return shape[dim] == 1 || (*strides)[dim] == dense[dim];
          });
+}
+
+std::optional<SmallVector<int64_t>> Strided::denseOrder() const {
+  SmallVector<int64_t> order;
+  auto rest = llvm::to_vector(llvm::reverse(llvm::seq<int64_t>(shape.size())));
+  for (Size filled = 1; !rest.empty(); filled *= shape[order.front()]) {
+    const int64_t *next = llvm::find_if(rest, [&](int64_t dim) {
+      return strides && (shape[dim] == 1 || (*strides)[dim] == filled);
+    });
+    if (next == rest.end())
+      return std::nullopt;
+    order.insert(order.begin(), *next);
+    rest.erase(next);
+  }
+  return order;
 }
 
 bool Strided::isRowMajor() const {
@@ -89,9 +104,9 @@ std::optional<bool> Strided::canBeViewedAs(const Shape &target) const {
 }
 
 Strided Strided::through(Operation *view) const {
-  Strided result{shapeOf(view->getResult(0)), strides};
+  Strided result{shapeOf(view->getResult(0)), strides, offset};
   if (isa<ReshapeOp>(view))
-    return {result.shape, viewStrides(*this, result.shape)};
+    return {result.shape, viewStrides(*this, result.shape), offset};
   if (!strides)
     return result;
   Shape &steps = *result.strides;
@@ -99,6 +114,7 @@ Strided Strided::through(Operation *view) const {
     for (auto [step, from] : llvm::zip_equal(steps, permute.getOrder()))
       step = (*strides)[from];
   } else if (auto slice = dyn_cast<SliceOp>(view)) {
+    result.offset += steps[slice.getDim()] * slice.getStart();
     steps[slice.getDim()] *= slice.getStep();
   } else if (isa<BroadcastOp>(view)) {
     for (auto [step, from, to] : llvm::zip_equal(steps, shape, result.shape))

@@ -11,6 +11,8 @@ struct Strided {
 
   /// Whether it is provably contiguous.
   bool isContiguous() const;
+  /// The dimensions from the outermost in memory, if it provably fills a range of that.
+  std::optional<llvm::SmallVector<int64_t>> denseOrder() const;
   /// Whether the dimensions provably lie in memory in their own order, perhaps with gaps.
   bool isRowMajor() const;
   /// Whether `contiguous` returns it as it is, and `reshape` a view of it, if that can be told.
@@ -22,6 +24,8 @@ struct Strided {
 
   Shape shape;
   std::optional<Shape> strides;
+  /// From the start of its storage. It means nothing without the strides.
+  Size offset;
 };
 
 } // namespace kiln::ts

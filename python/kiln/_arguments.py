@@ -2,6 +2,8 @@
 
 import ast
 import difflib
+import enum
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +51,19 @@ def map_leaves(function: Callable[[Any], Any], value: Any, *, keep_fields: bool 
     return list(mapped.values()) if isinstance(value, list) else tuple(mapped.values())
 
 
+def without_objects(value: Any) -> Any:
+    """With a dict of its attributes in place of each instance of a scripted class."""
+
+    def convert(leaf: Any) -> Any:
+        jit = sys.modules.get("torch.jit._state")
+        is_scripted = jit is not None and jit._get_script_class(type(leaf)) is not None
+        return (
+            without_objects(vars(leaf)) if is_scripted and not isinstance(leaf, enum.Enum) else leaf
+        )
+
+    return map_leaves(convert, value)
+
+
 def _fills(value: Any, spec: Spec) -> bool:
     """Whether `value` is nested lists of one input's elements, and not a list of several inputs."""
     depth, rank = list_depth(value), len(spec["shape"])
@@ -81,12 +96,15 @@ class Signature:
         self._method = method["name"]
         self._inputs: Sequence[Spec] = method["inputs"]
         self._names = [spec["name"] for spec in self._inputs]
+        self._has_items = any("." in spec["argument"] for spec in self._inputs)
         by_argument = {spec["argument"]: i for i, spec in enumerate(self._inputs)}
         self._indices = by_argument | {name: i for i, name in enumerate(self._names)}
 
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         """One value per input. None stands for no input at all."""
         values: list[Any] = []
+        if self._has_items:
+            args, kwargs = without_objects(args), without_objects(kwargs)
         for argument in args:
             if is_container(argument) and not self._is_tensor(argument, len(values)):
                 values += self._unpack(argument, start=len(values))

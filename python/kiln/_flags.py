@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kiln import _arrays
-from kiln._arguments import holds_arrays, leaves
+from kiln._arguments import holds_arrays, leaves, without_objects
 from kiln._runtime import Error
 
 # With these, kiln-compile leaves no artifact to load.
@@ -81,7 +81,7 @@ def _given_types(options: Mapping[str, Sequence[str]]) -> dict[str, str]:
 
 def _example_leaves(examples: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, example in examples.items():
-        yield from leaves(example, name)
+        yield from leaves(without_objects(example), name)
 
 
 def _type_of(value: Any, path: str, given: str | None) -> str:

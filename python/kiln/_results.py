@@ -17,9 +17,18 @@ def result_builder(result: Spec) -> Callable[[Iterator[Any]], Any]:
         return lambda outputs: None
     if kind in ("int", "float", "bool"):
         return lambda outputs: next(outputs).item()
+    if kind == "padded_list":
+        return (
+            _padded_tensors if len(result["items"]) > 1 else lambda outputs: next(outputs).tolist()
+        )
     builders = [result_builder(item) for item in result["items"]]
     collect = _collector(kind, result.get("keys"))
     return lambda outputs: collect([build(outputs) for build in builders])
+
+
+def _padded_tensors(outputs: Iterator[Any]) -> list[Any]:
+    rows, sizes = next(outputs), next(outputs).tolist()
+    return [rows[(index, *map(slice, own), ...)] for index, own in enumerate(sizes)]
 
 
 def _collector(kind: str, keys: Any) -> Callable[[list[Any]], Any]:

@@ -106,12 +106,13 @@ func.func @reset() {
 
 // -----
 
-!m = !ts.tensor<[2, 3], f32>
-func.func @memory_behind_a_view(%x: !m) -> !ts.tensor {
+!m = !ts.tensor<[2, 2], f32>
+func.func @memory_of_a_product(%x: !m) -> !ts.tensor {
   %one = ts.constant int 1
   %none = ts.constant none
   %ones = ts.list [%one] : !ts.int
-  %t = ts.op "aten::t"(%x) : (!m) -> !ts.tensor
+  %turned = ts.op "aten::t"(%x) : (!m) -> !ts.tensor
+  %t = ts.op "aten::mul.Tensor"(%turned, %x) : (!ts.tensor, !m) -> !ts.tensor
   // expected-error @+1 {{may not be contiguous from the start of its storage}}
   %0 = ts.op "aten::as_strided"(%t, %ones, %ones, %none)
       : (!ts.tensor, !ts.list, !ts.list, !ts.none) -> !ts.tensor

@@ -52,12 +52,12 @@ func.func @rank_of_a_result(%x: !x) -> !ts.tensor {
 
 // -----
 
-!x = !ts.tensor<["n"], f32>
-func.func @length_of_a_result(%x: !x) -> !ts.list {
-  %zero = ts.constant int 0
-  %0 = ts.op "aten::unbind.int"(%x, %zero) : (!x, !ts.int) -> !ts.list
-  // expected-error @+1 {{returning a list whose length is known only at run time}}
-  return %0 : !ts.list
+func.func @layout_of_a_sum(%x: !ts.tensor<[2, 2], f32>) -> !ts.list {
+  %t = ts.op "aten::t"(%x) : (!ts.tensor<[2, 2], f32>) -> !ts.tensor
+  %0 = ts.op "aten::mul.Tensor"(%x, %t) : (!ts.tensor<[2, 2], f32>, !ts.tensor) -> !ts.tensor
+  // expected-error @+1 {{the strides of a tensor whose layout Kiln cannot tell}}
+  %1 = ts.op "aten::stride"(%0) : (!ts.tensor) -> !ts.list
+  return %1 : !ts.list
 }
 
 // -----

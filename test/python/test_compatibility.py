@@ -73,6 +73,12 @@ def test_format_3_writes_in_place():
     assert [each.tolist() for each in model([2], [0, 1, 2, 3])] == [[0, 0, 1, 0], [0, 2]]
 
 
+def test_format_4_returns_padded_lists():
+    """It has `lengths = counts.tolist(); x.split(lengths), lengths`, with named sizes."""
+    parts, lengths = kiln.load(SAVED.with_name("v4") / "lists.kiln")([1.0, 2, 3], [1, 0, 2])
+    assert ([part.tolist() for part in parts], lengths) == ([[1], [], [2, 3]], [1, 0, 2])
+
+
 @pytest.mark.parametrize(("name", "last"), [("ts", "ts.write_back"), ("kiln", "kiln.attention")])
 def test_the_saved_ops_are_still_valid(name, last):
     assert last in run_tool("kiln-opt", SAVED / f"ops.{name}.mlirbc").stdout

@@ -51,8 +51,8 @@ WRONG_FILES = {
     "git lfs pull": lambda path: path.write_text("version https://git-lfs.github.com/spec/v1\n"),
     "a web page": lambda path: path.write_text("<!DOCTYPE html>"),
     "no format that Kiln knows": lambda path: path.write_bytes(bytes(range(64))),
-    "calls mine::nms, a custom": lambda path: rewrite(
-        path, lambda _, data: data.replace(b"torch.linear(", b"ops.mine.nms(")
+    "cannot load": lambda path: rewrite(
+        path, lambda _, data: data.replace(b"torch.linear(", b"nothing.here(")
     ),
 }
 

@@ -202,7 +202,7 @@ def test_transformer_encoder(script, options):
     ("pattern", "program"),
     [
         ("dropout in training mode", F.dropout),
-        ("contiguous", lambda x: x.t().as_strided((2,), (1,))),
+        ("contiguous", lambda x: (x.t()[::2] * 2).as_strided((2,), (1,))),
     ],
 )
 def test_refusals(pattern, program):

@@ -1,6 +1,7 @@
 #include "tools/kiln-run/Execute.h"
 
 #include "lib/Runtime/Artifact/Describe.h"
+#include "lib/Runtime/Artifact/Leaves.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
 #include "tools/kiln-run/Checkpoint.h"
@@ -33,10 +34,17 @@ InputSet gatherInputs(const manifest::MethodT &method, const Options &options) {
   return zeros;
 }
 
-std::vector<NamedTensor> nameOutputs(std::span<const kiln_tensor> outputs) {
-  std::vector<NamedTensor> named;
+Leaves leavesOf(const manifest::MethodT &method, std::span<const kiln_tensor> outputs) {
+  std::vector<TensorView> views;
   for (const kiln_tensor &output : outputs)
-    named.push_back({concat("output", named.size()), viewOf(output)});
+    views.push_back(viewOf(output));
+  return {method, views};
+}
+
+std::vector<NamedTensor> nameOutputs(const Leaves &leaves) {
+  std::vector<NamedTensor> named;
+  for (const TensorView &leaf : leaves.tensors)
+    named.push_back({concat("output", named.size()), leaf});
   return named;
 }
 
@@ -57,7 +65,9 @@ void runMethod(const Artifact &artifact, size_t method, const Options &options) 
   std::FILE *report = stdoutIsTaken ? stderr : stdout;
 
   // This run also warms up the timed ones.
-  std::vector<NamedTensor> outputs = nameOutputs(context.run(method, inputs.tensors()));
+  Leaves leaves =
+      leavesOf(*artifact.manifest->methods[method], context.run(method, inputs.tensors()));
+  std::vector<NamedTensor> outputs = nameOutputs(leaves);
   if (options.outputs)
     writeOutputs(*options.outputs, outputs);
   else if (!isTiming(options))

@@ -28,11 +28,17 @@ struct Axis {
   bool alignsCorners;
   DType dtype;
 
+  /// Whether PyTorch leaves it alone if its size stays, whatever the factor is.
+  bool isLazy;
+
+  Tensor isLeftAlone() const { return tensorOf(isLazy ? equal(from, to) : 0, DType::Bool); }
   /// How many input elements one output element spans.
   Tensor scale() const {
+    Tensor span =
+        factor > 0 ? full({}, 1 / *factor, dtype) : tensorOf(from, dtype) / tensorOf(to, dtype);
     if (alignsCorners)
-      return tensorOf(select(less(1, to), from - 1, 0), dtype) / tensorOf(max(to - 1, 1), dtype);
-    return factor > 0 ? full({}, 1 / *factor, dtype) : tensorOf(from, dtype) / tensorOf(to, dtype);
+      span = tensorOf(select(less(1, to), from - 1, 0), dtype) / tensorOf(max(to - 1, 1), dtype);
+    return isLazy ? where(isLeftAlone(), 1, span) : span;
   }
   Tensor indices() const { return arange(to).to(dtype); }
   /// Where each output element lies among the input's.
@@ -94,7 +100,8 @@ Filter smoothFilter(const Axis &axis, Mode mode) {
                    : mode == Mode::SmoothCubic
                        ? cubicWeight(distance, -0.5)
                        : call("sinc", distance) * call("sinc", distance / 3);
-  Tensor counts = lt(distance, radius) & lt(positions, tensorOf(axis.from, axis.dtype));
+  Tensor reach = where(axis.isLeftAlone(), 0.5, full({}, radius, axis.dtype));
+  Tensor counts = lt(distance, reach) & lt(positions, tensorOf(axis.from, axis.dtype));
   weights = where(counts, weights, 0);
   Tensor total = weights.sum({1});
   return {positions, weights / where(eq(total, 0), 1, total), counts};
@@ -170,8 +177,13 @@ Tensor resize(Mode mode, const Tensor &input, const Shape &sizes,
   if (mode < Mode::SmoothLinear || isBytes)
     std::ranges::reverse(order);
   for (int64_t i : order) {
-    Axis axis{i + 2,      input.size(i + 2), sizes[i],
-              factors[i], alignsCorners,     isExact ? DType::F64 : DType::F32};
+    Axis axis{i + 2,
+              input.size(i + 2),
+              sizes[i],
+              factors[i],
+              alignsCorners,
+              isExact ? DType::F64 : DType::F32,
+              isBytes ? !copies : mode >= Mode::SmoothLinear};
     require(both(less(0, axis.from), less(0, axis.to)), "cannot resize {0} elements to {1}",
             {axis.from, axis.to});
     if (mode == Mode::Nearest) {
@@ -180,7 +192,7 @@ Tensor resize(Mode mode, const Tensor &input, const Shape &sizes,
       x = axis.read(x, maximum(axis.coordinates(), 0) + 0.5);
     } else if (!isBytes && mode < Mode::SmoothLinear) {
       x = mode == Mode::Linear ? interpolateLinearly(x, axis) : interpolateCubically(x, axis);
-    } else if (!decide(equal(axis.to, axis.from))) {
+    } else if (axis.to != axis.from) {
       Filter filter =
           mode < Mode::SmoothLinear ? plainFilter(axis, mode) : smoothFilter(axis, mode);
       x = isBytes ? resizeBytes(x, axis, filter) : applyFilter(x, axis, filter, std::identity());

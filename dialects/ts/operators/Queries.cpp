@@ -40,9 +40,44 @@ void defineDevices(OperatorTable &table) {
   });
 }
 
+Scalar isContiguous(const Shape &shape, const Shape &strides, Ignored, const Rest &options) {
+  auto format = options.empty() ? MemoryFormat::Contiguous : as<MemoryFormat>(options.front());
+  Ints order = dimRange(0, std::ssize(shape));
+  if (format >= MemoryFormat::ChannelsLast) {
+    if (order.size() != (format == MemoryFormat::ChannelsLast ? 4 : 5))
+      return Scalar::boolean(0);
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  }
+  Size holds = 1, filled = 1;
+  for (int64_t dim : llvm::reverse(order)) {
+    holds = both(holds, either(equal(shape[dim], 1), equal(strides[dim], filled)));
+    filled *= shape[dim];
+  }
+  return Scalar::boolean(format >= MemoryFormat::ChannelsLast ? holds
+                                                              : either(holds, equal(filled, 0)));
+}
+
+/// Where type inference knows a tensor's sizes, strides and offset, it passes those in its place.
+void defineLayouts(OperatorTable &table) {
+  table.define(
+      "{,sym_}{stride,stride.int,storage_offset,is_contiguous} is_contiguous.memory_format",
+      [](Rest) {
+        unsupported("the strides of a tensor whose layout Kiln cannot tell; make it "
+                    "contiguous first");
+      });
+  table.define("kiln::stride", [](Ignored, Shape strides, Ignored, Rest dim) {
+    return dim.empty()
+               ? toDatum(strides)
+               : toDatum(strides[wrapIndex(as<int64_t>(dim[0]), strides.size()).constantTerm()]);
+  });
+  table.define("kiln::storage_offset", [](Ignored, Ignored, Size offset) { return offset; });
+  table.define("kiln::is_contiguous", isContiguous);
+}
+
 } // namespace
 
 void defineQueries(OperatorTable &table) {
+  defineLayouts(table);
   defineDevices(table);
   table.define("size sym_size prim::shape", shapeOfDatum);
   table.define("{,sym_}size.int", [](Tensor self, int64_t dim) { return self.size(dim); });

@@ -78,6 +78,66 @@ Tensor catRows(const Tensor &rows, const Extents &extents, int64_t dim) {
   return padded.take(dim, positionsOf(isReal.flatten()));
 }
 
+/// The parts of `self` along `dim` that have these starts and lengths, which are in range.
+Datum partsOf(const Tensor &self, int64_t dim, const Tensor &starts, const Tensor &lengths) {
+  dim = self.dim(dim);
+  Tensor places = starts.unsqueeze(1) + arange(greatestOf(lengths));
+  Tensor rows = self.take(dim, minimum(places, tensorOf(self.size(dim) - 1))).moveDim(dim, 0);
+  Tensors extents;
+  for (const Size &size : self.shape())
+    extents.push_back(tensorOf(size).expand(lengths.shape()));
+  extents[dim] = lengths;
+  return Datum::container(Datum::Kind::List,
+                          Datum::rows(rows.value(), std::nullopt, {stack(extents, 1)}));
+}
+
+Datum splitByLengths(const Tensor &self, const Tensor &lengths, int64_t dim) {
+  requireAll(ge(lengths, 0), "a part cannot have a negative size");
+  Size total = bindInteger(lengths.sum({0}, /*keepDims=*/false));
+  require(equal(total, self.size(dim)), "the parts add up to {0}, not {1}",
+          {total, self.size(dim)});
+  return partsOf(self, dim, scan(Combiner::Sum, lengths, 0) - lengths, lengths);
+}
+
+/// The indices are as in a slice.
+Datum splitAtIndices(const Tensor &self, const Tensor &indices, int64_t dim) {
+  requireIndexDType(indices);
+  requireRank(indices, 1, "the indices");
+  Tensor extent = tensorOf(self.size(dim)), given = indices.to(DType::I64);
+  Tensor cuts = clamp(where(lt(given, 0), given + extent, given), 0, extent);
+  Tensor starts = padAlong(cuts, 0, 1, 0, tensorOf(0));
+  return partsOf(self, dim, starts, maximum(padAlong(cuts, 0, 0, 1, extent) - starts, 0));
+}
+
+Datum splitInto(const Tensor &self, const Size &count, int64_t dim) {
+  require(less(0, count), "the number of sections must be positive");
+  Size sections = max(count, 1);
+  Tensor width = tensorOf(floorDiv(self.size(dim), sections)), part = arange(sections);
+  Tensor spare = tensorOf(mod(self.size(dim), sections));
+  return partsOf(self, dim, width * part + minimum(part, spare),
+                 width + lt(part, spare).to(DType::I64));
+}
+
+Tensor padRows(const Tensor &rows, const Extents &extents, bool batchFirst, double value,
+               const std::string &side) {
+  if (side != "left" && side != "right")
+    reject("the side must be 'left' or 'right'");
+  requireLeastRank(rows, 2);
+  Tensor padded = alikeRows(rows, extents, 0);
+  if (extents) {
+    Tensor lengths = extents->slice(1, 0, 1);
+    Size longest = greatestOf(lengths);
+    Tensor steps = arange(longest) - (side == "left" ? tensorOf(longest) - lengths : tensorOf(0));
+    Shape aligned = {rows.size(0), longest};
+    aligned.resize(rows.rank(), 1);
+    steps = steps.expand({rows.size(0), longest});
+    Tensor isReal = (ge(steps, 0) & lt(steps, lengths)).reshape(aligned);
+    Tensor places = maximum(steps, 0).reshape(aligned).expand(shapeWith(padded, 1, {longest}));
+    padded = where(isReal, takeAlong(padded, 1, places), value);
+  }
+  return batchFirst ? padded : padded.transpose(0, 1);
+}
+
 } // namespace
 
 void defineRows(OperatorTable &table) {
@@ -91,6 +151,10 @@ void defineRows(OperatorTable &table) {
     return alikeRows(rows, extents).moveDim(0, dim);
   });
   table.define("kiln::cat_rows", catRows);
+  table.defineDense("kiln::pad_rows", padRows);
+  table.define("kiln::split_by_lengths", splitByLengths).aliases(Aliasing::Unknown);
+  table.define("kiln::split_at_indices", splitAtIndices).aliases(Aliasing::Unknown);
+  table.define("kiln::split_into", splitInto).aliases(Aliasing::Unknown);
 }
 
 } // namespace kiln::ts

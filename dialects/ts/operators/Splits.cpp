@@ -90,18 +90,29 @@ Tensors splitInto(const Tensor &self, int64_t count, int64_t dim) {
   return parts;
 }
 
+/// A list whose length is known only at run time holds copies, where PyTorch's has views.
+Datum copiedParts(llvm::StringRef how, const Tensor &self, const Datum &places, int64_t dim) {
+  Expansion::current().aliasing = Aliasing::Unknown;
+  return call<Datum>(how, self, places, dim);
+}
+
 /// `places` is a number of sections, or the indices to split at.
-Tensors tensorSplit(const Tensor &self, const Datum &places, int64_t dim) {
-  if (!places.is(Datum::Kind::Tensor))
-    return places.isNumber() ? splitInto(self, listLength(as<Size>(places)), dim)
-                             : splitAt(self, as<Shape>(places), dim);
+Datum tensorSplit(const Tensor &self, const Datum &places, int64_t dim) {
+  bool isTensor = places.is(Datum::Kind::Tensor);
+  if (places.isNumber() || (isTensor && places.tensor().rank() == 0)) {
+    auto count = as<Size>(places);
+    return count.isConstant() ? toDatum(splitInto(self, listLength(count), dim))
+                              : copiedParts("kiln::split_into", self, toDatum(count), dim);
+  }
+  if (!isTensor)
+    return toDatum(splitAt(self, as<Shape>(places), dim));
   Tensor given = places.tensor();
-  if (given.rank() == 0)
-    unsupported("a number of parts that is known only at run time");
+  if (!given.size(0).isConstant())
+    return copiedParts("kiln::split_at_indices", self, places, dim);
   Shape indices;
   for (int64_t i : llvm::seq(listLength(given.size(0))))
     indices.push_back(as<Size>(given.at(0, i)));
-  return splitAt(self, indices, dim);
+  return toDatum(splitAt(self, indices, dim));
 }
 
 Datum unbind(const Tensor &self, int64_t dim) {

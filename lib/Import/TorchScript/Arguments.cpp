@@ -56,7 +56,7 @@ private:
   Argument bindArgument(const c10::Argument &parameter);
   Argument bind(const TypePtr &declared, const std::string &path);
   Argument bindLeaf(const TypePtr &type, const std::string &path);
-  Argument bindTuple(const c10::TupleTypePtr &type, const std::string &path);
+  std::vector<Argument> bindFields(const TypePtr &type, const std::string &path);
   Argument bindList(const TypePtr &type, const std::string &path);
   Argument bindDict(const TypePtr &type, const std::string &path);
   DType tensorDType(const InputSpec &input, const std::string &path);
@@ -159,9 +159,9 @@ size_t Binder::inputsNeeded(const TypePtr &declared, const std::string &path) co
   size_t count = 0;
   if (options.constants.contains(path))
     return 0;
-  if (auto tuple = type->cast<c10::TupleType>()) {
-    for (auto [i, item] : llvm::enumerate(tuple->elements()))
-      count += inputsNeeded(item, path + "." + itemName(*tuple, i));
+  if (auto fields = fieldsOf(type)) {
+    for (const auto &[name, field] : *fields)
+      count += inputsNeeded(field, path + "." + name);
   } else if (!isAddressed(path)) {
     count = llvm::count_if(recorded, [&](auto &spec) { return isWithin(spec.path, path); });
     count = std::max<size_t>(count, 1);
@@ -265,8 +265,11 @@ Argument Binder::bind(const TypePtr &declared, const std::string &path) {
     return bindLeaf(type, path);
   if (type->kind() == TypeKind::NoneType)
     return {.kind = Argument::Kind::Constant};
-  if (auto tuple = type->cast<c10::TupleType>())
-    return bindTuple(tuple, path);
+  if (fieldsOf(type))
+    return {.kind = type->cast<c10::ClassType>() ? Argument::Kind::Object : Argument::Kind::Tuple,
+            .items = bindFields(type, path),
+            .tupleType = type->cast<c10::TupleType>(),
+            .classType = type->cast<c10::ClassType>()};
   if (type->kind() == TypeKind::DictType)
     return bindDict(type, path);
   if (type->kind() == TypeKind::ListType && type->containedType(0)->kind() != TypeKind::StringType)
@@ -277,17 +280,17 @@ Argument Binder::bind(const TypePtr &declared, const std::string &path) {
        (hasLiteral ? "; fix its value with --const " + path + "=VALUE" : ""));
 }
 
-Argument Binder::bindTuple(const c10::TupleTypePtr &type, const std::string &path) {
-  Argument result{.kind = Argument::Kind::Tuple, .tupleType = type};
-  auto pathOf = [&](size_t index) { return path + "." + itemName(*type, index); };
+std::vector<Argument> Binder::bindFields(const TypePtr &type, const std::string &path) {
+  Fields fields = *fieldsOf(type);
   std::vector<size_t> needs;
-  for (auto [i, item] : llvm::enumerate(type->elements()))
-    reserved += needs.emplace_back(inputsNeeded(item, pathOf(i)));
-  for (auto [i, item] : llvm::enumerate(type->elements())) {
-    reserved -= needs[i];
-    result.items.push_back(bind(item, pathOf(i)));
+  for (const auto &[name, field] : fields)
+    reserved += needs.emplace_back(inputsNeeded(field, path + "." + name));
+  std::vector<Argument> items;
+  for (auto [field, need] : llvm::zip_equal(fields, needs)) {
+    reserved -= need;
+    items.push_back(bind(field.second, path + "." + field.first));
   }
-  return result;
+  return items;
 }
 
 Argument Binder::bindList(const TypePtr &type, const std::string &path) {

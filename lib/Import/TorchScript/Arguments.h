@@ -9,7 +9,7 @@ namespace kiln {
 
 /// How to make an argument, or an item of one.
 struct Argument {
-  enum class Kind : uint8_t { Input, Constant, Tuple, List, Dict, Unknown };
+  enum class Kind : uint8_t { Input, Constant, Tuple, List, Dict, Object, Unknown };
 
   Kind kind;
   /// An index into the method's inputs.
@@ -19,6 +19,8 @@ struct Argument {
   /// A dict's keys.
   std::vector<c10::IValue> keys;
   c10::TupleTypePtr tupleType;
+  /// An object has an item for each attribute.
+  c10::ClassTypePtr classType;
 };
 
 struct BoundMethod {

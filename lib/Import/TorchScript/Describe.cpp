@@ -31,8 +31,9 @@ void suggestFlags(const c10::TypePtr &type, const std::string &path, raw_ostream
   case TypeKind::DictType:
     return suggestFlags(type->containedType(1), path + ".KEY", out);
   case TypeKind::TupleType:
-    for (auto [i, item] : llvm::enumerate(type->containedTypes()))
-      suggestFlags(item, path + "." + itemName(type->expectRef<c10::TupleType>(), i), out);
+  case TypeKind::ClassType:
+    for (const auto &[name, field] : fieldsOf(type).value_or(Fields()))
+      suggestFlags(field, path + "." + name, out);
     return;
   case TypeKind::ListType:
     if (StringRef(type->str()).contains("Tensor"))

@@ -45,6 +45,9 @@ void flatten(const c10::IValue &value, std::vector<at::Tensor> &leaves) {
   else if (value.isList())
     for (const c10::IValue &item : value.toListRef())
       flatten(item, leaves);
+  else if (value.isObject())
+    for (const c10::IValue &item : value.toObjectRef().slots())
+      flatten(item, leaves);
   else if (value.isGenericDict())
     for (const auto &entry : value.toGenericDict())
       flatten(entry.value(), leaves);

@@ -58,6 +58,17 @@ std::string signatureOf(const torch::jit::Function &method) {
   return method.name() + "(" + llvm::join(words, ", ") + ")";
 }
 
+std::optional<Fields> fieldsOf(const TypePtr &type) {
+  auto tuple = type->cast<c10::TupleType>();
+  auto object = type->cast<c10::ClassType>();
+  if (!tuple && (!object || object->is_module() || object->hasAttribute("capsule")))
+    return std::nullopt;
+  Fields fields;
+  for (auto [index, field] : llvm::enumerate(type->containedTypes()))
+    fields.emplace_back(tuple ? itemName(*tuple, index) : object->getAttributeName(index), field);
+  return fields;
+}
+
 std::string itemName(const c10::TupleType &tuple, size_t index) {
   return tuple.schema() ? tuple.schema()->arguments()[index].name() : std::to_string(index);
 }

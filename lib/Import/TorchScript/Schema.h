@@ -15,6 +15,10 @@ llvm::ArrayRef<c10::Argument> parametersOf(const torch::jit::Function &method);
 /// Such as `forward(x: Tensor, scale: float = 1.)`.
 std::string signatureOf(const torch::jit::Function &method);
 
+using Fields = std::vector<std::pair<std::string, c10::TypePtr>>;
+/// The items of a tuple, or the attributes of a scripted class, by their names in a path.
+std::optional<Fields> fieldsOf(const c10::TypePtr &type);
+
 /// What the item at `index` is called in a path: its field name, else its index.
 std::string itemName(const c10::TupleType &tuple, size_t index);
 

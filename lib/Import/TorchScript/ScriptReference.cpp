@@ -53,11 +53,17 @@ c10::IValue assemble(const Argument &argument, c10::TypePtr type,
     type = optional->getElementType();
   std::vector<c10::IValue> items;
   for (auto [index, item] : llvm::enumerate(argument.items)) {
-    size_t slot = argument.kind == Argument::Kind::Tuple ? index : type->containedTypeSize() - 1;
+    size_t slot = fieldsOf(type) ? index : type->containedTypeSize() - 1;
     items.push_back(assemble(item, type->containedType(slot), inputs));
   }
   if (argument.kind == Argument::Kind::Tuple)
     return c10::ivalue::Tuple::createNamed(items, type->expect<c10::TupleType>());
+  if (argument.kind == Argument::Kind::Object) {
+    auto object = c10::ivalue::Object::create(argument.classType, items.size());
+    for (auto [index, item] : llvm::enumerate(items))
+      object->setSlot(index, item);
+    return object;
+  }
   if (argument.kind == Argument::Kind::List) {
     c10::impl::GenericList list(type->containedType(0));
     for (const c10::IValue &item : items)

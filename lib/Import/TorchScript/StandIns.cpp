@@ -27,7 +27,7 @@ constexpr const char *kResults[] = {"Tensor",
                                     "bool",
                                     "str",
                                     "int[]",
-                                    "(Tensor, Tensor)[]",
+                                    "((Tensor, Tensor)[])",
                                     "Tensor?",
                                     "float[]",
                                     "str[]",
@@ -44,10 +44,9 @@ std::function<void(jit::Stack &)> refusing(std::string name) {
   };
 }
 
-void declare(const c10::FunctionSchema &schema) {
+void declare(const c10::FunctionSchema &schema, c10::AliasAnalysisKind effects) {
   jit::registerOperator({schema.name(), schema.overload_name(), schema.arguments(),
-                         schema.returns(), refusing(schema.name()),
-                         c10::AliasAnalysisKind::FROM_SCHEMA});
+                         schema.returns(), refusing(schema.name()), effects});
 }
 
 /// Those of torchvision's operators that have stand-ins.
@@ -98,8 +97,9 @@ private:
       jit::deregisterOperator(*schema);
     schema.emplace(name, "", arguments,
                    jit::parseSchema(std::string("f() -> ") + kResults[result]).returns());
+    // It may write to its arguments, so LibTorch must keep a call whose result is not used.
     if (!owner)
-      return declare(*schema);
+      return declare(*schema, c10::AliasAnalysisKind::CONSERVATIVE);
     auto method = std::make_unique<jit::BuiltinOpFunction>(c10::QualifiedName(*owner->name(), name),
                                                            *schema, refusing(name));
     owner->addMethod(method.get());
@@ -205,7 +205,7 @@ jit::Module loadWithStandIns(llvm::function_ref<jit::Module()> load) {
   for (const char *text : kVisionSchemas)
     if (c10::FunctionSchema schema = jit::parseSchema(text);
         !jit::findOperatorFor(schema.operator_name()))
-      declare(visionStandIns().emplace_back(schema));
+      declare(visionStandIns().emplace_back(schema), c10::AliasAnalysisKind::FROM_SCHEMA);
   return Loader(load).run();
 }
 

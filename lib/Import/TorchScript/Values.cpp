@@ -152,6 +152,12 @@ Value ValueBuilder::argument(const Argument &source, func::FuncOp method) {
     return list(items);
   case Argument::Kind::Dict:
     return dict(items);
+  case Argument::Kind::Object: {
+    Value result = object(*source.classType);
+    for (auto [i, item] : llvm::enumerate(items))
+      ts::SetAttrOp::create(*this, result, source.classType->getAttributeName(i), item);
+    return result;
+  }
   case Argument::Kind::Unknown:
     return ts::UninitializedOp::create(*this, getType<ts::AnyType>());
   case Argument::Kind::Constant:

@@ -12,8 +12,14 @@ static constexpr size_t kPageAlignment = 4096;
 /// Smaller blobs are packed closely, which keeps the padding under 1% of the file.
 static constexpr size_t kLargeBlob = 128 * kPageAlignment;
 
+static bool hasPaddedList(const std::unique_ptr<manifest::NestingT> &nesting) {
+  return nesting->kind == manifest::Kind::PaddedList ||
+         std::ranges::any_of(nesting->items, hasPaddedList);
+}
+
 static uint64_t versionNeededBy(const manifest::ManifestT &manifest) {
-  if (drawsRandomNumbers(manifest))
+  if (drawsRandomNumbers(manifest) ||
+      std::ranges::any_of(manifest.methods, hasPaddedList, &manifest::MethodT::result))
     return 4;
   if (manifest.edits_in_place ||
       (manifest.gpu && std::ranges::any_of(manifest.gpu->kernels, &manifest::GpuKernelT::counts)))

@@ -9,8 +9,8 @@ using namespace manifest;
 using Json = nlohmann::ordered_json;
 
 static const char *kindName(Kind kind) {
-  static constexpr const char *kNames[] = {"tensor", "int",   "float", "bool",
-                                           "none",   "tuple", "list",  "dict"};
+  static constexpr const char *kNames[] = {"tensor", "int",  "float", "bool",       "none",
+                                           "tuple",  "list", "dict",  "padded_list"};
   static_assert(std::size(kNames) == size_t(Kind::MAX) + 1);
   return kNames[size_t(kind)];
 }

@@ -51,6 +51,11 @@ size_t countOutputs(const NestingT &nesting) {
   require(nesting.keys.size() == nesting.items.size() ||
               (nesting.keys.empty() && nesting.kind != Kind::Dict),
           "a result's keys do not match its items");
+  auto isTensor = [](const auto &item) { return item->kind == Kind::Tensor; };
+  require(nesting.kind != Kind::PaddedList ||
+              (!nesting.items.empty() && nesting.items.size() <= 2 &&
+               std::ranges::all_of(nesting.items, isTensor)),
+          "a padded list is not one or two tensors");
   size_t count = 0;
   for (const auto &item : nesting.items)
     count += countOutputs(*item);

@@ -37,6 +37,8 @@ struct Setting {
   Report report;
 };
 
+class Layouts;
+
 class Evaluator {
 public:
   using Datums = std::vector<Datum>;
@@ -141,6 +143,8 @@ private:
 
   Setting &setting;
   Knowledge knowledge;
+  /// Made when an operator first needs it.
+  std::shared_ptr<Layouts> layouts;
   llvm::DenseMap<mlir::Value, Datum> environment;
   llvm::SmallVector<mlir::Block *> openBlocks;
   llvm::DenseMap<mlir::Attribute, mlir::Value> reads;

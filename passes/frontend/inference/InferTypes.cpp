@@ -5,6 +5,7 @@
 #include "passes/frontend/Passes.h"
 #include "passes/frontend/Stages.h"
 #include "passes/frontend/inference/Draws.h"
+#include "passes/frontend/inference/RowLists.h"
 #include "passes/frontend/inference/State.h"
 
 using namespace mlir;
@@ -47,8 +48,10 @@ public:
                   llvm::map_to_vector(datum.fields(), [&](const std::string &field) -> Attribute {
                     return builder.getStringAttr(field);
                   }));
+    case Kind::Object:
+      return add(datum.cell()->contents);
     case Kind::List:
-      return node("list", itemsOf(datum), {});
+      return addList(evaluator.narrow(datum.cell()->contents));
     case Kind::Dict:
       return addDict(itemsOf(datum));
     case Kind::Choice:
@@ -62,12 +65,23 @@ public:
   SmallVector<Value> values;
 
 private:
-  std::vector<Datum> itemsOf(const Datum &container) {
-    Datum contents = evaluator.narrow(container.cell()->contents);
+  std::vector<Datum> itemsOf(const Datum &dict) {
+    Datum contents = evaluator.narrow(dict.cell()->contents);
     if (!contents.is(Kind::Tuple) && !contents.is(Kind::Unknown))
-      unsupported("returning " + container.describe() + " whose length is known only at run time" +
-                  (container.is(Kind::List) ? "; return torch.stack or torch.cat of it" : ""));
+      unsupported("returning a dict whose length is known only at run time");
     return contents.parts();
+  }
+
+  Attribute addList(const Datum &contents) {
+    if (contents.is(Kind::Tuple) || contents.is(Kind::Unknown))
+      return node("list", contents.parts(), {});
+    if (!contents.is(Kind::Rows))
+      unsupported("returning a list whose length is known only at run time, unless its items are "
+                  "numbers, or tensors of one rank and dtype");
+    std::vector<Datum> parts = {Datum::itself(contents.tensor())};
+    if (!contents.itemKind())
+      parts.push_back(extentsOf(evaluator, contents));
+    return node("padded_list", parts, {});
   }
 
   Attribute addDict(ArrayRef<Datum> entries) {

@@ -3,6 +3,7 @@
 #include "dialects/ts/Limits.h"
 #include "passes/frontend/inference/Evaluator.h"
 #include "passes/frontend/inference/Folding.h"
+#include "passes/frontend/inference/Layouts.h"
 #include "passes/frontend/inference/RowLists.h"
 
 using namespace mlir;
@@ -148,6 +149,13 @@ Datum Evaluator::call(StringRef name, ArrayRef<Datum> arguments) {
   if (std::optional<Datum> result =
           callOnRows(*this, name, arguments, [&](auto &cell, auto &rows) { write(cell, rows); }))
     return *result;
+  if (Layouts::answers(name)) {
+    if (!layouts)
+      layouts = std::make_shared<Layouts>(*this, *openBlocks.front(),
+                                          current->getParentOfType<ModuleOp>());
+    if (std::optional<Datum> result = layouts->call(name, arguments))
+      return *result;
+  }
   if (readsNumber(name) && arguments.size() == 1 && arguments[0].is(Kind::Tensor))
     if (std::optional<Scalar> number = numberIn(arguments[0].tensor().identity()))
       return call(name, Datum::boxed(*number));

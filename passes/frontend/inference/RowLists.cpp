@@ -159,6 +159,14 @@ std::optional<Datum> callOnRows(Evaluator &evaluator, StringRef callee, ArrayRef
     return listOf(lists.join(contentsOf(arguments[0]), contentsOf(arguments[1])));
   if (is({"extend.t", "add_.t"}, 2))
     return change(lists.join(contentsOf(arguments[0]), contentsOf(arguments[1])));
+  if (arguments.size() == 3 && found == given.begin() + 1 && rows.itemKind() == Scalar::Kind::Int) {
+    std::vector<Datum> split = {arguments[0], tensorOfRows(rows), arguments[2]};
+    if (llvm::is_contained({"split", "split.sizes", "split_with_sizes", "unsafe_split_with_sizes"},
+                           callee))
+      return evaluator.call("kiln::split_by_lengths", split);
+    if (callee == "tensor_split.indices")
+      return evaluator.call("kiln::split_at_indices", split);
+  }
   if (found != given.begin())
     return std::nullopt;
   Datum one = Scalar::integer(1);
@@ -197,6 +205,9 @@ std::optional<Datum> callOnRows(Evaluator &evaluator, StringRef callee, ArrayRef
     return evaluator.call("kiln::stack_rows", {tensorOfRows(rows), paddingOf(rows), arguments[1]});
   if (is({"cat", "concat", "concatenate"}, 2))
     return evaluator.call("kiln::cat_rows", {tensorOfRows(rows), paddingOf(rows), arguments[1]});
+  if (is({"pad_sequence"}, 4))
+    return evaluator.call("kiln::pad_rows", {tensorOfRows(rows), paddingOf(rows), arguments[1],
+                                             arguments[2], arguments[3]});
   if (is({"sum.int", "sum.float"}, 1))
     return evaluator.call("aten::item", evaluator.call("aten::sum", {tensorOfRows(rows), Datum()}));
   if (rows.itemKind() && (is({"tensor"}, 4) || is({"as_tensor.list"}, 3))) {

@@ -1,0 +1,61 @@
+#include "passes/frontend/inference/Layouts.h"
+
+using namespace mlir;
+
+namespace kiln::ts {
+namespace {
+
+StringRef baseOf(StringRef callee) {
+  callee = callee.split('.').first;
+  return callee.consume_front("aten::sym_") || callee.consume_front("aten::") ? callee : "";
+}
+
+} // namespace
+
+bool Layouts::answers(StringRef callee) {
+  return llvm::is_contained(
+      {"stride", "storage_offset", "is_contiguous", "as_strided", "as_strided_copy"},
+      baseOf(callee));
+}
+
+std::optional<Datum> Layouts::call(StringRef callee, ArrayRef<Datum> arguments) {
+  Datum self = arguments.empty() ? Datum() : evaluator.narrow(arguments.front());
+  if (!self.is(Datum::Kind::Tensor))
+    return std::nullopt;
+  Value tensor = self.tensor().identity();
+  if (failed(aliases.analyzeUpTo(tensor, entry, module)))
+    return std::nullopt;
+  if (baseOf(callee).starts_with("as_strided"))
+    return viewOfStorage(callee, tensor, arguments);
+  Strided layout = aliases.layoutOf(tensor);
+  Value root = tensor;
+  while (Value parent = aliases.parentOf(root))
+    root = parent;
+  if (!layout.strides || (baseOf(callee) == "storage_offset" && !aliases.ownsItsStorage(root)))
+    return std::nullopt;
+  std::vector<Datum> known = {toDatum(layout.shape), toDatum(*layout.strides),
+                              toDatum(layout.offset)};
+  llvm::append_range(known, arguments.drop_front());
+  return evaluator.call(("kiln::" + baseOf(callee)).str(), known);
+}
+
+// It counts from the start of the storage, which some tensor before it fills.
+std::optional<Datum> Layouts::viewOfStorage(StringRef callee, Value tensor,
+                                            std::vector<Datum> arguments) {
+  Strided own = aliases.layoutOf(tensor);
+  if (aliases.spansItsStorage(tensor) || arguments.size() != 4)
+    return std::nullopt;
+  Value root = tensor;
+  while (Value parent = aliases.parentOf(root))
+    root = parent;
+  std::optional<SmallVector<int64_t>> order = aliases.layoutOf(root).denseOrder();
+  bool hasOffset = !evaluator.narrow(arguments[3]).is(Datum::Kind::None);
+  if (!order || !aliases.ownsItsStorage(root) || (!hasOffset && !own.strides))
+    return std::nullopt;
+  if (!hasOffset)
+    arguments[3] = toDatum(own.offset);
+  arguments[0] = evaluator.call("aten::permute", {Datum::itself(root), toDatum(*order)});
+  return evaluator.call(callee, arguments);
+}
+
+} // namespace kiln::ts
