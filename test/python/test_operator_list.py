@@ -5,6 +5,8 @@ import textwrap
 from pathlib import Path
 
 import torch
+import torch.ao.quantization.fx._decomposed  # Registers quantized_decomposed::.
+import torchvision  # noqa: F401 (registers torchvision::)
 from oracle import run_tool
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"

@@ -17,7 +17,7 @@ for schema in [
     "many(Tensor x) -> Tensor[]",
     "count(Tensor x) -> int",
     "label() -> str",
-    "check(Tensor x) -> ()",
+    "check(Tensor(a!) x) -> ()",
 ]:
     library.define(schema)
 
