@@ -202,6 +202,15 @@ def test_a_write_to_overlapping_buffers_is_refused():
 
 
 @both_forms
+def test_as_strided_of_a_transposed_result(core):
+    def blocks(x):
+        return (x * 2).transpose(0, 1).as_strided((3, 4, 5), (5, 15, 1)).sum(1)
+
+    x = torch.randn(4, 3, 5)
+    assert_matches(compile_file(export(blocks, x, core=core))(x), blocks(x))
+
+
+@both_forms
 def test_as_strided_sees_the_recorded_layout(core):
     def blocks(x):
         return (x * 2).as_strided((3, 4), (5, 1)) + 0

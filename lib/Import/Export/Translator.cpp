@@ -251,7 +251,8 @@ Value Translator::inRecordedOrder(const Argument &tensor) {
   const std::optional<std::vector<int64_t>> &order = frame->graph.typeOf(tensor).order;
   if (order && !writesInPlace) {
     Value dims = builder.list(llvm::map_to_vector(*order, [&](auto dim) { return integer(dim); }));
-    return tensorCall("aten::permute_copy", {valueOf(tensor), dims});
+    Value permuted = tensorCall("aten::permute_copy", {valueOf(tensor), dims});
+    return tensorCall("aten::contiguous", {permuted, integer(0)});
   }
   auto isRowMajor = [&](const Input &input) {
     if (input.value.kind != Kind::Tensor)
