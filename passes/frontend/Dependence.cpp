@@ -21,12 +21,19 @@ bool isOneOf(StringRef callee, StringRef names) {
   return llvm::is_contained(llvm::split(names, ' '), callee);
 }
 
+/// PyTorch's autograd takes the results of these for constants.
+bool lacksDerivative(StringRef callee) {
+  return callee == "aten::histc" ||
+         (callee.starts_with("aten::special_") &&
+          (callee.contains("bessel_") || callee.contains("_polynomial_")));
+}
+
 /// A factory takes only sizes and a dtype from its tensor.
 bool stopsGradients(StringRef callee) {
   return isOneOf(
              callee,
              "aten::detach aten::detach_copy prim::data kiln::complex_detach kiln::complex_data") ||
-         callee.starts_with("aten::new_") ||
+         lacksDerivative(callee) || callee.starts_with("aten::new_") ||
          (callee.starts_with("aten::") && callee.split('.').first.ends_with("_like"));
 }
 

@@ -138,6 +138,91 @@ def test_kinks_and_ties_get_pytorchs_gradient():
     check(kinks, (x,))
 
 
+def at_special_points(function, *inputs, order=1):
+    """As `of`, but a result that is not finite leaves the gradients as they are."""
+    scripted_gradient = torch.jit.script(gradient)
+
+    def program(*inputs):
+        with torch.enable_grad():
+            leaves = [leaf(x) for x in inputs]
+            y = function(*leaves)
+            if y.is_complex():
+                y = y.real + 3 * y.imag
+            if order == 2:
+                y = scripted_gradient(y, leaves[0], True)
+            return [scripted_gradient(y, x, False) for x in leaves]
+
+    return Case(program, *inputs)
+
+
+POINTS = torch.tensor([-1, 0, 1, 0.5])
+PLANE = torch.cartesian_prod(POINTS, POINTS).t().contiguous()
+AROUND_ZERO = PLANE[:, PLANE.any(0)]
+SPECIAL = "i0 i0e i1 i1e entr logit digamma sinc erfcx log_ndtr"
+HOLOMORPHIC = "sqrt rsqrt exp log sigmoid tanh reciprocal"
+
+test_special_points = as_tests(
+    {name: at_special_points(getattr(torch.special, name), POINTS) for name in SPECIAL.split()}
+    | {
+        f"complex {name}": at_special_points(
+            lambda a, b, name=name: getattr(torch.complex(a, b), name)(), *AROUND_ZERO
+        )
+        for name in HOLOMORPHIC.split()
+    }
+    | {
+        "xlogy": at_special_points(torch.xlogy, *AROUND_ZERO),
+        "xlogy of numbers": at_special_points(lambda x: x.xlogy(2) + x.clone().xlogy_(0), POINTS),
+        "xlog1py": at_special_points(lambda x, y: torch.special.xlog1py(x, y - 1), *AROUND_ZERO),
+        "logit with a margin": at_special_points(lambda x: x.logit(0.1), POINTS),
+        "polygamma": at_special_points(lambda x: x.polygamma(2), POINTS),
+        "zeta": at_special_points(lambda x: torch.special.zeta(3, x), POINTS),
+        "polar": at_special_points(torch.polar, *PLANE),
+        "complex sgn": at_special_points(lambda a, b: torch.complex(a, b).sgn(), *PLANE),
+        "complex base": at_special_points(lambda a, b: torch.complex(a, b) ** 1.5, *AROUND_ZERO),
+        "complex exponent": at_special_points(lambda a, b: 2 ** torch.complex(a, b), *PLANE),
+        "bessel": at_special_points(lambda x: x * torch.special.bessel_j0(x), POINTS),
+        "polynomial": at_special_points(
+            lambda x: x * torch.special.hermite_polynomial_h(x, 2), POINTS
+        ),
+        "histc": at_special_points(lambda x: x * x.histc(4), POINTS),
+    }
+)
+
+test_second_derivatives_at_special_points = as_tests(
+    {
+        "i0": at_special_points(torch.i0, POINTS, order=2),
+        "logsigmoid": at_special_points(F.logsigmoid, POINTS, order=2),
+        "logaddexp": at_special_points(torch.logaddexp, *PLANE, order=2),
+        "logaddexp2": at_special_points(torch.logaddexp2, *PLANE, order=2),
+        "huber": at_special_points(lambda a, b: F.huber_loss(a, b, delta=3), *PLANE, order=2),
+    }
+)
+
+
+def sampled(x):
+    x.requires_grad_()
+    samples = [
+        torch.normal(x, 1.0),
+        torch.normal(1.0, x),
+        torch.normal(x, x),
+        torch.bernoulli(x),
+        torch.poisson(x),
+        x.clone().bernoulli_(x),
+        x.clone().normal_(),
+        x.clone().uniform_(),
+        x.clone().exponential_(),
+        x.clone().log_normal_(),
+        x.clone().cauchy_(),
+        x.clone().geometric_(0.5),
+        x.clone().random_(3),
+    ]
+    return [gradient(sample + x * x, x) for sample in samples]
+
+
+def test_no_gradient_passes_through_a_sample():
+    check(sampled, (A,))
+
+
 class Layers(nn.Module):
     def __init__(self):
         super().__init__()
@@ -300,6 +385,10 @@ def through_looping_operator(x):
     return gradient(x.requires_grad_().logcumsumexp(0), x)
 
 
+def through_gamma_sample(x):
+    return gradient(torch._standard_gamma(x.requires_grad_()), x)
+
+
 @pytest.mark.parametrize(
     ("program", "pattern"),
     [
@@ -316,6 +405,7 @@ def through_looping_operator(x):
         (flag_at_run_time, "asking for requires_grad where control flow"),
         (cleared_in_branch, "changing requires_grad under control flow"),
         (through_looping_operator, "an operator that is computed by a loop"),
+        (through_gamma_sample, "the gradient of a gamma or Dirichlet sample"),
     ],
 )
 def test_what_cannot_be_followed_is_refused(program, pattern):

@@ -4,11 +4,14 @@
 #include "dialects/ts/gradients/Subgradients.h"
 
 #include "dialects/ts/expansion/Operator.h"
+#include "dialects/ts/gradients/Derivatives.h"
 #include "dialects/ts/gradients/MatrixGradients.h"
 #include "dialects/ts/operators/Composites.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SaveAndRestore.h"
+
+#include <numbers>
 
 using llvm::StringRef;
 
@@ -103,6 +106,55 @@ Datum fakeQuantized(const Call &call) {
   return where(eq(call.y(), callOperator(call.name, unlimited).tensor()), call.operand(0), 0);
 }
 
+/// A zero factor has the logarithm as its gradient, wherever there is one.
+template <Function Logarithm>
+Datum timesLogarithm(const Call &call) {
+  Tensor x = call.operand(0).widen(), y = call.operand(1).widen();
+  return where(eq(x, 0) & le(y, Logarithm == Function::Log ? 0 : -1), 0, x * map(Logarithm, y));
+}
+
+Datum entropy(const Call &call) {
+  Tensor x = call.operand(0).widen();
+  return where(eq(x, 0), x * INFINITY, -x * log(x));
+}
+
+Datum logit(const Call &call) {
+  Tensor x = call.operand(0).widen();
+  double margin = as<std::optional<double>>(call.arguments[1]).value_or(-1);
+  double least = std::max(margin, 0.0);
+  return where(lt(x, least) | gt(x, 1 - least), x * (margin < 0 ? NAN : 0),
+               log(x) - map(Function::Log1p, -x));
+}
+
+/// The definition has kinks at a tie that cancel in the first derivative, but not in the second.
+Datum softMaximum(const Call &call) {
+  double rate = call.name.contains("logaddexp2") ? std::numbers::ln2 : 1;
+  Tensor a = call.operand(0), b = call.operand(1);
+  return where(eq(a - b, 0), b + map(Function::Log1p, exp((a - b) * rate)) / rate, call.y());
+}
+
+/// The result of a relative of the gamma function, whose definition is constant at its poles.
+Tensor steepAtPoles(const Call &call, const Tensor &x, const Tensor &slope) {
+  return where(le(x, 0) & eq(x, floor(x)), x * detached(slope), call.y());
+}
+
+Datum polygamma(const Call &call) {
+  Tensor x = call.operand(call.arguments.size() - 1);
+  int64_t order = call.arguments.size() > 1 ? as<int64_t>(call.arguments[0]) : 0;
+  return steepAtPoles(call, x, ts::call("polygamma", order + 1, x));
+}
+
+Datum zeta(const Call &call) {
+  return steepAtPoles(call, call.operand(1), full({}, -INFINITY, call.y().dtype()));
+}
+
+/// PyTorch takes the length for the result's magnitude, so its slope is the length's sign.
+Datum polar(const Call &call) {
+  Tensor length = call.arguments[0].tensor();
+  return callOperator(call.name,
+                      {abs(length) + detached(2 * minimum(length, 0)), call.arguments[1]});
+}
+
 using Rule = Datum (*)(const Call &);
 
 /// By the operators' names, without their overloads.
@@ -126,6 +178,18 @@ constexpr std::pair<StringRef, Rule> kRules[] = {
      "_cdist_forward pdist _pdist_forward pairwise_distance std kiln::complex_abs "
      "kiln::complex_absolute",
      [](const Call &c) -> Datum { return flatAtZero(c.y()); }},
+    {"xlogy special_xlogy", timesLogarithm<Function::Log>},
+    {"special_xlog1py", timesLogarithm<Function::Log1p>},
+    {"special_entr", entropy},
+    {"special_i0e", [](const Call &c) -> Datum { return where(eq(c.operand(0), 0), 0, c.y()); }},
+    {"logit special_logit", logit},
+    {"logaddexp logaddexp2", softMaximum},
+    {"digamma special_digamma special_psi polygamma special_polygamma", polygamma},
+    {"special_zeta", zeta},
+    {"polar", polar},
+    {"normal poisson", [](const Call &c) -> Datum { return detached(c.y()); }},
+    {"_standard_gamma _sample_dirichlet",
+     [](const Call &) -> Datum { unsupported("the gradient of a gamma or Dirichlet sample"); }},
     {"embedding", embedding},
     {"embedding_bag _embedding_bag", embeddingBag},
     {"fake_quantize_per_tensor_affine fake_quantize_per_channel_affine", fakeQuantized},

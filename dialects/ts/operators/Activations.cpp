@@ -99,6 +99,12 @@ Tensor mish(const Operand &x) {
   return x * (numerator / (numerator + 2));
 }
 
+/// Without `abs` and `minimum`, whose kinks would spoil the second derivative at 0.
+Tensor logSigmoid(const Operand &x) {
+  Tensor isNegative = lt(x, 0);
+  return where(isNegative, x, 0) - map(Function::Log1p, exp(where(isNegative, x, -x)));
+}
+
 Tensor gatedLinear(const Operand &x, int64_t dim) {
   require(equal(mod(x.size(dim), 2), 0), "cannot halve a size of {0}", {x.size(dim)});
   Size half = floorDiv(x.size(dim), 2);
@@ -125,8 +131,7 @@ void defineSmooth(OperatorTable &table) {
                [](Operand x, Coefficient beta, Coefficient limit) {
                  return where(gt(x * beta, limit), x, map(Function::Log1p, exp(x * beta)) / beta);
                });
-  table.define("log_sigmoid", Promotion::Arithmetic,
-               [](Operand x) { return minimum(x, 0) - map(Function::Log1p, exp(-abs(x))); });
+  table.define("log_sigmoid", Promotion::Arithmetic, logSigmoid);
 }
 
 Tensor logSoftmax(const Tensor &x, int64_t dim) {

@@ -38,6 +38,9 @@ Tensor hankelSeries(int order, const Tensor &x, int first, double sign) {
   return first == 0 ? sum : sum / x;
 }
 
+/// `|x|`, with the slope 1 at 0, so that the gradients there are those of the positive side.
+Tensor folded(const Tensor &x) { return where(lt(x, 0), -x, x); }
+
 Tensor withParity(int order, const Tensor &value, const Tensor &x) {
   return order == 0 ? value : where(lt(x, 0), -value, value);
 }
@@ -76,7 +79,7 @@ Tensor besselY(const Tensor &x) {
 /// `I(x) * exp(-|x|)`.
 template <int Order>
 Tensor scaledBesselI(const Tensor &x) {
-  Tensor a = abs(x);
+  Tensor a = folded(x);
   Tensor near = poissonIntegral(Order, a, [&](Tensor c) { return exp(a.unsqueeze(-1) * (c - 1)); });
   Tensor far = hankelSeries(Order, a, 0, 1) - hankelSeries(Order, a, 1, 1);
   return withParity(Order, where(lt(a, kAsymptoticFrom), near, far / sqrt(2 * pi * a)), x);
@@ -100,7 +103,7 @@ void defineOrder(OperatorTable &table) {
   defineInDouble(table, "special_bessel_y" + n, besselY<Order>);
   defineInDouble(table, "special_i" + n + "e", scaledBesselI<Order>);
   defineInDouble(table, "special_{,modified_bessel_}i" + n + (Order == 0 ? " i0" : ""),
-                 [](const Tensor &x) { return scaledBesselI<Order>(x) * exp(abs(x)); });
+                 [](const Tensor &x) { return scaledBesselI<Order>(x) * exp(folded(x)); });
   defineInDouble(table, "special_scaled_modified_bessel_k" + n, scaledBesselK<Order>);
   defineInDouble(table, "special_modified_bessel_k" + n,
                  [](const Tensor &x) { return scaledBesselK<Order>(x) * exp(-x); });

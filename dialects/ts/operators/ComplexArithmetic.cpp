@@ -42,18 +42,21 @@ Complex reciprocal(const Complex &z) { return realLike(z, 1) / z; }
 
 Complex exponential(const Complex &z) {
   auto [re, im] = phasor(z.im);
-  return {exp(z.re) * re, where(eq(z.im, 0), z.im, exp(z.re) * im)};
+  Tensor length = exp(z.re);
+  return {length * re, where(eq(z.im, 0) & ~isFinite(length), z.im, length * im)};
 }
 
 Complex logarithm(const Complex &z, double base = std::numbers::e) {
   return {log(magnitude(z)) / std::log(base), angleOf(z) / std::log(base)};
 }
 
+/// Each half of the plane has a formula without `abs`, so that the gradient is right on the axes.
 Complex squareRoot(const Complex &z) {
-  Tensor greater = sqrt(magnitude(z) * 0.5 + abs(z.re) * 0.5);
-  Tensor lesser = where(isZero(z), 0, abs(z.im) / (2 * greater));
-  auto [re, im] = choose(ge(z.re, 0), {greater, lesser}, {lesser, greater});
-  return {re, map(Copysign, im, z.im)};
+  Tensor isRight = ge(z.re, 0);
+  Tensor greater = sqrt(magnitude(z) * 0.5 + where(isRight, z.re, -z.re) * 0.5);
+  Tensor lesser = where(isZero(z), z.im, z.im / (2 * greater));
+  Tensor side = map(Copysign, 1, z.im);
+  return choose(isRight, {greater, lesser}, {side * lesser, side * greater});
 }
 
 Complex timesI(const Complex &z) { return {-z.im, z.re}; }
@@ -84,9 +87,10 @@ Complex power(const Complex &base, const Complex &exponent) {
     return known == 0.5 ? squareRoot(base) : reciprocal(squareRoot(base));
   if (known == -1 || known == -2)
     return reciprocal(known == -1 ? base : base * base);
-  return choose(isZero(exponent), realLike(base, 1),
-                choose(isZero(base) & gt(exponent.re, 0), realLike(base, 0),
-                       exponential(exponent * logarithm(base))));
+  Complex rate = logarithm(base);
+  return choose(
+      isZero(exponent) & ~isFinite(rate.re), realLike(base, 1),
+      choose(isZero(base) & gt(exponent.re, 0), realLike(base, 0), exponential(exponent * rate)));
 }
 
 /// Complex dtypes are promoted as the dtypes of their parts are.
@@ -147,8 +151,8 @@ void defineFunctions(OperatorTable &table) {
   defineUnary(table, "abs absolute", magnitude);
   defineUnary(table, "angle", angleOf);
   defineUnary(table, "sgn", [](Z z) {
-    Tensor length = where(isZero(z), 1, magnitude(z));
-    return Complex{z.re / length, z.im / length};
+    Tensor length = magnitude(z);
+    return choose(isZero(z), realLike(z, 0), {z.re / length, z.im / length});
   });
   defineUnary(table, "reciprocal", reciprocal);
   defineUnary(table, "square", [](Z z) { return z * z; });

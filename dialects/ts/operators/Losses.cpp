@@ -30,7 +30,7 @@ Tensor weighted(const Tensor &losses, const OptionalTensor &weight) {
 /// Quadratic up to `delta`, and from there linear with the slope `delta`.
 Tensor huber(const Tensor &difference, double delta) {
   Tensor error = abs(difference);
-  return where(lt(error, delta), 0.5 * error * error, delta * (error - 0.5 * delta));
+  return where(lt(error, delta), 0.5 * difference * difference, delta * (error - 0.5 * delta));
 }
 
 Tensor poisson(const Operand &x, const Operand &target, bool isLogarithm, bool stirling,
