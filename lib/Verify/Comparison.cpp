@@ -81,7 +81,7 @@ Tensors resultsOf(Reference &reference, const Call &call) {
   return results;
 }
 
-Tensors resultsOf(LoadedArtifact &artifact, const Call &call) {
+Tensors resultsOf(LoadedArtifact &artifact, const Call &call, std::vector<size_t> *sources) {
   const manifest::MethodT &method = *artifact.manifest().methods[call.method];
   Tensors given = artifact.run(call.method, call.inputs);
   ArrayRef<HostTensor> written = ArrayRef(given).drop_front(method.outputs.size());
@@ -90,6 +90,11 @@ Tensors resultsOf(LoadedArtifact &artifact, const Call &call) {
   llvm::transform(leaves.tensors, std::back_inserter(results), HostTensor::copyOf);
   for (auto [input, spec] : llvm::zip_equal(call.inputs, method.inputs))
     results.push_back(spec->written ? written.consume_front() : input);
+  if (sources) {
+    *sources = leaves.sources;
+    for (size_t input : llvm::seq(method.inputs.size()))
+      sources->push_back(method.outputs.size() + input);
+  }
   return results;
 }
 

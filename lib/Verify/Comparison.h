@@ -38,7 +38,10 @@ struct Call {
 
 /// A call's *results* are its outputs, and then each of its inputs as it left them.
 Tensors resultsOf(Reference &reference, const Call &call);
-Tensors resultsOf(LoadedArtifact &artifact, const Call &call);
+/// A list of run-time length is a result for each item. `sources` gets the output or the input that
+/// each result comes from, counted as `RandomResults` counts them.
+Tensors resultsOf(LoadedArtifact &artifact, const Call &call,
+                  std::vector<size_t> *sources = nullptr);
 /// Such as `output0 of 'forward'`, for one of `count` results.
 std::string nameOfResult(const manifest::MethodT &method, size_t result, size_t count);
 /// These follow such a name.

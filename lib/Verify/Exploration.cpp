@@ -159,14 +159,15 @@ private:
     } catch (const std::exception &error) {
       return {Verdict::Skipped, std::string("LibTorch rejects that: ") + error.what()};
     }
+    std::vector<size_t> sources;
     try {
-      actual = resultsOf(artifact, calls.back());
+      actual = resultsOf(artifact, calls.back(), &sources);
     } catch (const runtime::Error &error) {
       return {Verdict::Doubtful, std::string("LibTorch runs, but Kiln fails: ") + error.what()};
     }
     if (actual.size() != expected.size())
       return {Verdict::Doubtful, "a list in the result has another length in LibTorch"};
-    subject.random.excuse(*artifact.manifest().methods[method], actual, expected);
+    subject.random.excuse(*artifact.manifest().methods[method], sources, actual, expected);
     drift.reset();
     resultCount = actual.size();
     Outcome worst{Verdict::Agrees};

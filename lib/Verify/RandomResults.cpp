@@ -106,11 +106,11 @@ bool RandomResults::has(const manifest::MethodT &method, size_t result) const {
   return results.contains(method.name) && results.at(method.name).contains(result);
 }
 
-void RandomResults::excuse(const manifest::MethodT &method, Tensors &actual,
-                           Tensors &expected) const {
+void RandomResults::excuse(const manifest::MethodT &method, ArrayRef<size_t> sources,
+                           Tensors &actual, Tensors &expected) const {
   if (actual.size() != expected.size())
     return;
-  for (auto [result, ours, theirs] : llvm::enumerate(actual, expected)) {
+  for (auto [result, ours, theirs] : llvm::zip_equal(sources, actual, expected)) {
     if (!has(method, result))
       continue;
     bool hasRandomShape = results.at(method.name).at(result);

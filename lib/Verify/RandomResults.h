@@ -16,7 +16,8 @@ public:
   /// `result` counts the outputs, and then the inputs.
   bool has(const manifest::MethodT &method, size_t result) const;
   /// Leaves only the dtype of each random result whose shapes agree, as far as they can.
-  void excuse(const manifest::MethodT &method, Tensors &actual, Tensors &expected) const;
+  void excuse(const manifest::MethodT &method, llvm::ArrayRef<size_t> sources, Tensors &actual,
+              Tensors &expected) const;
 
 private:
   /// For each method and each of its random results, whether its shape is random too.

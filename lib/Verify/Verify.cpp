@@ -60,11 +60,12 @@ private:
       reportStep("comparing " + method->name + " with LibTorch");
       Tensors expected = runOnAnExample(index, *method);
       auto start = std::chrono::steady_clock::now();
-      Tensors actual = resultsOf(artifact, calls.back());
+      std::vector<size_t> sources;
+      Tensors actual = resultsOf(artifact, calls.back(), &sources);
       // LibTorch's first call is mostly its start-up, so it is taken to be as quick as Kiln.
       baseline.seconds +=
           2 * std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-      subject.random.excuse(*method, actual, expected);
+      subject.random.excuse(*method, sources, actual, expected);
       if (failed(compare(*method, actual, expected)))
         return failure();
       llvm::transform(expected, std::back_inserter(baseline.magnitudes.emplace_back()),

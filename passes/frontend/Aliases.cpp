@@ -38,6 +38,25 @@ std::optional<bool> isView(Aliasing aliasing, const Strided &self, const Shape &
   return std::nullopt;
 }
 
+/// The elementwise operators whose results PyTorch does not lay out as their operands are.
+bool ignoresLayout(OperatorOp op) {
+  StringRef name = op.getCallee();
+  name.consume_front("aten::");
+  return name.contains("fill") || name.starts_with("log_sigmoid") ||
+         name.ends_with("loss_backward") ||
+         llvm::is_contained({"pow.Scalar", "float_power.Scalar", "rrelu"}, name);
+}
+
+/// These copy the whole storage behind their first argument, and keep its place in that.
+bool copiesStorage(OperatorOp op) {
+  return llvm::is_contained(
+      {"aten::slice_scatter", "aten::select_scatter", "aten::diagonal_scatter"}, op.getCallee());
+}
+
+bool gathersRows(OperatorOp op) {
+  return op.getCallee() == "kiln::rows" || op.getCallee() == "kiln::join_rows";
+}
+
 /// Whether PyTorch lays a call's result out as its operands are. `expansion` has its core ops.
 bool keepsLayout(OperatorOp op, Block &expansion) {
   const Operator &definition = *calleeOf(op).functional;
@@ -47,8 +66,7 @@ bool keepsLayout(OperatorOp op, Block &expansion) {
   auto repeatsNumber = [](Operation &core) {
     return isa<ReshapeOp, BroadcastOp>(core) && product(shapeOf(core.getOperand(0))) == 1;
   };
-  // `masked_fill` makes a contiguous copy.
-  return (isPlainCopy || (promotes && !definition.name().contains("fill"))) &&
+  return (isPlainCopy || (promotes && !ignoresLayout(op))) &&
          llvm::all_of(expansion, [&](Operation &core) {
            return core.getNumOperands() == 0 ? !isa<IotaOp>(core)
                                              : isa<MapOp, CastOp>(core) || repeatsNumber(core);
@@ -198,7 +216,9 @@ SmallVector<Value> Aliases::overlapping(Value root) const {
   SmallVector<Value> others;
   for (const Origin &origin : nodeOf(root).origins)
     others.append(holders.lookup(origin));
-  llvm::erase(others, root);
+  if (llvm::none_of(nodeOf(root).origins,
+                    [&](const Origin &origin) { return repeating.contains(origin.first); }))
+    llvm::erase(others, root);
   return others;
 }
 
@@ -238,10 +258,9 @@ void Aliases::visitCall(OperatorOp op) {
   if (made.size() != op.getNumResults())
     rejectAlteredCall();
   SmallVector<Value> arguments = tensorsIn(op.getArguments());
-  bool isDense = replay.dense && llvm::all_of(arguments, [&](Value argument) {
-                   return nodeOf(argument).layout.isRowMajor();
-                 });
   Value self = op.getNumOperands() > 0 ? op.getOperand(0) : nullptr;
+  bool isDense = replay.dense && (!copiesStorage(op) || spansItsStorage(self)) &&
+                 llvm::all_of(arguments, [&](Value x) { return nodeOf(x).layout.isRowMajor(); });
   if (isWrite(op) && (!nodes.contains(self) || replay.aliasing == Aliasing::View))
     rejectAlteredCall();
   if (replay.aliasing == Aliasing::OfStorage && !spansItsStorage(self))
@@ -271,7 +290,9 @@ void Aliases::visitCall(OperatorOp op) {
     Origins shared;
     if (views != false)
       for (Value argument : arguments)
-        shared.insert_range(originsOf(argument));
+        for (const Origin &origin : originsOf(argument))
+          if (!shared.insert(origin) && gathersRows(op))
+            repeating.insert(result);
     bool isContiguous = replay.aliasing == Aliasing::None
                             ? isDense
                             : views == false || replay.aliasing == Aliasing::IfContiguous;

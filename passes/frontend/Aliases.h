@@ -46,7 +46,8 @@ public:
   /// The roots that `op` and the ops inside it change.
   llvm::SmallVector<mlir::Value> writtenIn(mlir::Operation *op) const;
 
-  /// The other roots that may hold some of the memory of `root`, in ways that are not followed.
+  /// The roots that may hold some of the memory of `root`, in ways that are not followed. It is
+  /// among them if it stands for a list that may hold one tensor twice.
   llvm::SmallVector<mlir::Value> overlapping(mlir::Value root) const;
   /// Whether two tensors may share memory in any way.
   bool mayShare(mlir::Value a, mlir::Value b) const;
@@ -76,6 +77,8 @@ private:
 
   llvm::DenseMap<mlir::Value, Node> nodes;
   llvm::DenseMap<Origin, llvm::SmallVector<mlir::Value>> holders;
+  /// The lists of run-time length that were made of parts which may share memory.
+  llvm::DenseSet<mlir::Value> repeating;
   mlir::ModuleOp module;
   mlir::SymbolTableCollection symbols;
   /// The ops of the entry block that `analyzeUpTo` has seen. Others may yet be thrown away.

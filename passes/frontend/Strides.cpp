@@ -38,6 +38,15 @@ std::optional<Shape> viewStrides(const Strided &source, const Shape &target) {
   return strides;
 }
 
+/// PyTorch tells that from the strides even where a size is 1, so a contiguous tensor may.
+bool looksChannelsLast(const Strided &layout) {
+  if (!layout.strides || layout.shape.size() < 4 || layout.shape.size() > 5 ||
+      layout.strides == Strided::contiguous(layout.shape).strides)
+    return false;
+  const Size &channel = (*layout.strides)[1];
+  return channel != 0 && provablyNonNegative(layout.strides->back() - channel);
+}
+
 } // namespace
 
 Strided Strided::contiguous(const Shape &shape) {
@@ -72,6 +81,8 @@ std::optional<SmallVector<int64_t>> Strided::denseOrder() const {
 }
 
 bool Strided::isRowMajor() const {
+  if (looksChannelsLast(*this))
+    return false;
   if (isContiguous() || shape.size() == 1)
     return true;
   if (!strides)

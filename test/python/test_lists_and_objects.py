@@ -163,3 +163,63 @@ def test_contiguity_at_named_sizes():
 
     also = [(torch.randn(3, 1, 1, 4),)]
     check(program, torch.randn(2, 3, 2, 4), script=True, shapes=["n,h,w,4"], also=also)
+
+
+def test_as_strided_after_a_change_of_shape_in_place():
+    def program(x):
+        y, z = x.clone(), x.clone()
+        y.t_()
+        z.unsqueeze_(0).transpose_(1, 2)
+        return y.as_strided([3], [2]) * 1, z.as_strided([2, 2], [1, 3], 1) * 1
+
+    check(program, torch.randn(2, 3), script=True)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "torch._C._nn.log_sigmoid(x.t())",
+        "torch.pow(2, x.t())",
+        "torch.rrelu(x.t())",
+        "x.quantile(torch.tensor([0.2, 0.5]), 0)",
+        "torch.select_scatter(x[1], x[0, 0], 0, 0)",
+        "torch.conv2d(x.view(1, 2, 3, 1).permute(0, 3, 1, 2), torch.ones(2, 1, 1, 1))",
+        "torch.conv2d(x.view(1, 2, 3, 1).permute(0, 3, 1, 2) * 2, torch.ones(2, 1, 1, 1))",
+    ],
+)
+def test_an_unexpected_layout_is_not_guessed(expression):
+    program = torch.jit.CompilationUnit(f"def f(x):\n    return {expression}.stride()\n").f
+    refuses("layout Kiln cannot tell", program, torch.rand(2, 3), script=True)
+
+
+def test_a_write_to_an_item_that_a_list_may_hold_twice_is_refused():
+    def program(x, count):
+        items = [x * 1]
+        for _ in range(int(count)):
+            last = items[-1]
+            last += 1
+            items.append(last)
+        return items
+
+    refuses("also changes another tensor", program, torch.ones(2), torch.tensor(3), script=True)
+
+
+def test_items_are_updated_in_place():
+    def program(x, count):
+        items: List[torch.Tensor] = []
+        for i in range(int(count)):
+            items.append(x * i)
+        for i in range(int(count)):
+            items[i] += 1
+        return items
+
+    check(program, torch.ones(2), torch.tensor(3), script=True)
+
+
+def test_verify_tells_a_lists_items_from_random_results(tmp_path):
+    def program(x):
+        return x.unbind(0), torch.rand(3), (x + torch.randn_like(x)).unbind(0), x + 1
+
+    torch.jit.script(program).save(path := str(tmp_path / "model.pt"))
+    flags = ["--input=x:n,3", "--verify", "-o", tmp_path / "model.kiln"]
+    assert "verified against LibTorch" in run_tool("kiln-compile", path, *flags).stderr

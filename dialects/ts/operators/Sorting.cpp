@@ -212,7 +212,7 @@ void defineSorting(OperatorTable &table) {
         return full({}, NAN, self.dtype());
       return median(skipsNan, self.flatten(), 0, false).first;
     });
-    table.defineDense(
+    table.define(
         prefix + "quantile{,.scalar}",
         [=](Tensor self, Datum q, std::optional<int64_t> dim, bool keep, std::string method) {
           return quantile(skipsNan, self, q, dim, keep, method);

@@ -23,18 +23,22 @@ void appendCorner(std::vector<std::byte> &to, Bytes from, Sizes padded, Sizes ow
 } // namespace
 
 Leaves::Leaves(const manifest::MethodT &method, std::span<const TensorView> outputs) {
-  add(*method.result, outputs);
+  size_t next = 0;
+  add(*method.result, outputs, next);
 }
 
-void Leaves::add(const manifest::NestingT &nesting, std::span<const TensorView> &outputs) {
+void Leaves::add(const manifest::NestingT &nesting, std::span<const TensorView> outputs,
+                 size_t &next) {
   if (nesting.kind == Kind::PaddedList) {
-    addItems(outputs[0], nesting.items.size() > 1 ? &outputs[1] : nullptr);
-    outputs = outputs.subspan(nesting.items.size());
+    addItems(outputs[next], nesting.items.size() > 1 ? &outputs[next + 1] : nullptr);
+    sources.resize(tensors.size(), next);
+    next += nesting.items.size();
   } else if (nesting.kind < Kind::None) {
-    tensors.push_back(std::exchange(outputs, outputs.subspan(1)).front());
+    tensors.push_back(outputs[next]);
+    sources.push_back(next++);
   } else {
     for (const auto &item : nesting.items)
-      add(*item, outputs);
+      add(*item, outputs, next);
   }
 }
 

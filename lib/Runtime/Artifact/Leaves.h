@@ -13,9 +13,11 @@ public:
   Leaves(const manifest::MethodT &method, std::span<const TensorView> outputs);
 
   std::vector<TensorView> tensors;
+  /// For each of them, the number of the output that holds it.
+  std::vector<size_t> sources;
 
 private:
-  void add(const manifest::NestingT &nesting, std::span<const TensorView> &outputs);
+  void add(const manifest::NestingT &nesting, std::span<const TensorView> outputs, size_t &next);
   void addItems(const TensorView &rows, const TensorView *sizes);
 
   std::deque<std::vector<std::byte>> copies;

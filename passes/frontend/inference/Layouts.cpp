@@ -18,12 +18,15 @@ bool Layouts::answers(StringRef callee) {
       baseOf(callee));
 }
 
+Value Layouts::analyzed(const Datum &given) {
+  Datum datum = evaluator.narrow(given);
+  Value tensor = datum.is(Datum::Kind::Tensor) ? datum.tensor().identity() : nullptr;
+  return tensor && succeeded(aliases.analyzeUpTo(tensor, entry, module)) ? tensor : nullptr;
+}
+
 std::optional<Datum> Layouts::call(StringRef callee, ArrayRef<Datum> arguments) {
-  Datum self = arguments.empty() ? Datum() : evaluator.narrow(arguments.front());
-  if (!self.is(Datum::Kind::Tensor))
-    return std::nullopt;
-  Value tensor = self.tensor().identity();
-  if (failed(aliases.analyzeUpTo(tensor, entry, module)))
+  Value tensor = arguments.empty() ? nullptr : analyzed(arguments.front());
+  if (!tensor)
     return std::nullopt;
   if (baseOf(callee).starts_with("as_strided"))
     return viewOfStorage(callee, tensor, arguments);
@@ -48,13 +51,20 @@ std::optional<Datum> Layouts::viewOfStorage(StringRef callee, Value tensor,
   Value root = tensor;
   while (Value parent = aliases.parentOf(root))
     root = parent;
-  std::optional<SmallVector<int64_t>> order = aliases.layoutOf(root).denseOrder();
   bool hasOffset = !evaluator.narrow(arguments[3]).is(Datum::Kind::None);
-  if (!order || !aliases.ownsItsStorage(root) || (!hasOffset && !own.strides))
+  if (!aliases.ownsItsStorage(root) || (!hasOffset && !own.strides))
+    return std::nullopt;
+  // `t_` and the like may have changed the root's shape.
+  Value whole = analyzed(Datum::itself(root));
+  auto order = whole ? aliases.layoutOf(whole).denseOrder() : std::nullopt;
+  if (!order)
     return std::nullopt;
   if (!hasOffset)
     arguments[3] = toDatum(own.offset);
-  arguments[0] = evaluator.call("aten::permute", {Datum::itself(root), toDatum(*order)});
+  arguments[0] = evaluator.call("aten::permute", {Datum::itself(whole), toDatum(*order)});
+  Value storage = analyzed(arguments[0]);
+  if (!storage || !aliases.spansItsStorage(storage))
+    return std::nullopt;
   return evaluator.call(callee, arguments);
 }
 

@@ -17,6 +17,8 @@ public:
   std::optional<Datum> call(llvm::StringRef callee, llvm::ArrayRef<Datum> arguments);
 
 private:
+  /// The tensor that `given` now is, if it is one, and `aliases` can follow it.
+  mlir::Value analyzed(const Datum &given);
   std::optional<Datum> viewOfStorage(llvm::StringRef callee, mlir::Value tensor,
                                      std::vector<Datum> arguments);
 

@@ -62,6 +62,11 @@ public:
   }
 
   Datum replaced(const Datum &index, const Datum &value) {
+    // `items[i] += x` writes to the item and puts it back, which repeats none of them.
+    if (isItem(index, value))
+      return rearranged([&](const Datum &tensor) {
+        return evaluator.call("kiln::join_rows", Datum::list({tensor}));
+      });
     Size position = index.scalar().toInt();
     position += less(position, 0) * model.tensor().size(0);
     // Reading the item checks the index.
@@ -82,6 +87,14 @@ private:
     return Datum::rows(rows, model.itemKind(),
                        model.parts().empty() ? std::vector<Datum>()
                                              : std::vector{apply(model.parts()[0])});
+  }
+
+  bool isItem(const Datum &index, const Datum &value) const {
+    auto call =
+        value.is(Kind::Tensor) ? value.tensor().identity().getDefiningOp<OperatorOp>() : nullptr;
+    return call && call.getCallee() == "kiln::row" &&
+           call.getOperand(0) == model.tensor().identity() &&
+           datumOf(call.getOperand(2)).isSameAs(index);
   }
 
   bool fits(const Datum &item) const {
