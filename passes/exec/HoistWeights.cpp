@@ -24,8 +24,8 @@ constexpr int64_t kSmallBytes = int64_t{64} * 1024;
 /// In elements.
 constexpr int64_t kLargestTable = int64_t{1} << 22;
 
-/// Windows and a Fourier transform's factors read no parameter, but each of their elements is a call
-/// of the maths library.
+/// Windows and a Fourier transform's factors read no parameter, but each of their elements is a
+/// call of the maths library.
 bool isDearTable(Operation *op) {
   auto map = dyn_cast<MapOp>(op);
   return map && dtypeOf(map) == DType::F64 &&

@@ -210,6 +210,8 @@ class FixedArguments:
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[Any], dict[str, Any]]:
         """Checks the fixed arguments that are given, and returns the others."""
+        if self.nested:
+            args, kwargs = without_objects(args), without_objects(kwargs)
         kept, rest = [], list(args)
         for name in self.positional:
             if not rest:

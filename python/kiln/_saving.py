@@ -48,7 +48,7 @@ def save_export(exported: Any, path: str) -> None:
 
 
 def _without_bools(signature: Any) -> Any:
-    """PyTorch cannot save a signature that has a bool among its results. The graph keeps its kind."""
+    """PyTorch cannot save a signature with a bool among its results. The graph keeps its kind."""
     from torch.export.graph_signature import SymBoolArgument, SymIntArgument
 
     outputs = [

@@ -223,3 +223,21 @@ def test_verify_tells_a_lists_items_from_random_results(tmp_path):
     torch.jit.script(program).save(path := str(tmp_path / "model.pt"))
     flags = ["--input=x:n,3", "--verify", "-o", tmp_path / "model.kiln"]
     assert "verified against LibTorch" in run_tool("kiln-compile", path, *flags).stderr
+
+
+@torch.jit.script
+class Signed:
+    def __init__(self, value: torch.Tensor, sign: str):
+        self.value = value
+        self.sign = sign
+
+
+def test_an_objects_string_is_fixed():
+    def program(given: Signed):
+        return -given.value if given.sign == "minus" else given.value + 1
+
+    x = torch.randn(3)
+    model = kiln.compile(torch.jit.script(program), (Signed(x, "minus"),))
+    assert_matches(model(Signed(x, "minus")), -x)
+    with pytest.raises(kiln.Error, match="was fixed as 'minus'"):
+        model(Signed(x, "plus"))

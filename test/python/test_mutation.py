@@ -230,7 +230,7 @@ def write_through_expand(x):
 
 
 def write_through_an_unknown_layout(x):
-    y = x.t().sin()
+    y = torch.pow(2, x.t())
     y.reshape(-1)[0] = 1
     return y
 

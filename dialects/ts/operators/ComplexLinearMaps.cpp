@@ -77,7 +77,8 @@ void defineMovements(OperatorTable &table) {
       "select_copy.int slice_copy.Tensor squeeze_copy.dims unsqueeze_copy diagonal_copy "
       "unfold_copy unfold_backward",
       {{0}});
-  definePartwise(table, "copy fill.Scalar fill.Tensor slice_scatter select_scatter diagonal_scatter",
+  definePartwise(table,
+                 "copy fill.Scalar fill.Tensor slice_scatter select_scatter diagonal_scatter",
                  {{0, 1}});
   definePartwise(table,
                  "constant_pad_nd masked_fill.Scalar masked_fill.Tensor masked_scatter index_put "
@@ -147,8 +148,7 @@ Complex productOf(StringRef name, const Datum &a, const Datum &b, ArrayRef<Datum
 }
 
 void defineProducts(OperatorTable &table) {
-  for (StringRef name :
-       {"matmul", "linalg_matmul", "mm", "bmm", "mv", "dot", "inner", "tensordot"})
+  for (StringRef name : {"matmul", "linalg_matmul", "mm", "bmm", "mv", "dot", "inner", "tensordot"})
     defineComplexForm(table, name, [name](Datum a, Datum b, Rest others) {
       return productOf(name, a, b, others);
     }).dense();
@@ -163,12 +163,16 @@ void defineProducts(OperatorTable &table) {
                        [&](const Datums &parts) { return call("einsum", equation, parts, path); });
   });
   for (auto [name, product] : {std::pair{"addmm", "mm"}, {"baddbmm", "bmm"}, {"addmv", "mv"}})
-    defineComplexForm(table, name, [product](Datum self, Datum a, Datum b, Datum beta, Datum alpha) {
-      DType dtype = pairsOf(self).dtype();
-      Complex scaled = productOf(product, a, b) * Complex::of(alpha, dtype);
-      bool ignoresSelf = beta.isNumber() && !decide(beta.scalar().toBool());
-      return ignoresSelf ? scaled : scaled + Complex::of(self, dtype) * Complex::of(beta, dtype);
-    }).dense();
+    defineComplexForm(table, name,
+                      [product](Datum self, Datum a, Datum b, Datum beta, Datum alpha) {
+                        DType dtype = pairsOf(self).dtype();
+                        Complex scaled = productOf(product, a, b) * Complex::of(alpha, dtype);
+                        bool ignoresSelf = beta.isNumber() && !decide(beta.scalar().toBool());
+                        return ignoresSelf
+                                   ? scaled
+                                   : scaled + Complex::of(self, dtype) * Complex::of(beta, dtype);
+                      })
+        .dense();
   for (StringRef name : {"linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
                          "conv_transpose2d.input", "conv_transpose3d.input", "convolution"})
     defineComplexForm(table, name, [name](Datum input, Datum weight, Datum bias, Rest options) {

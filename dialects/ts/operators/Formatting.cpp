@@ -42,7 +42,8 @@ void append(Text &text, const Datum &given) {
   bool isScalar = datum.is(Kind::Scalar);
   if (datum.is(Kind::Text))
     return appendText(text, datum.text());
-  if ((datum.is(Kind::Tuple) && !isComplex(datum)) || (datum.is(Kind::List) && datum.cell()->contents.is(Kind::Tuple)))
+  if ((datum.is(Kind::Tuple) && !isComplex(datum)) ||
+      (datum.is(Kind::List) && datum.cell()->contents.is(Kind::Tuple)))
     return appendSequence(text, datum);
   if (datum.is(Kind::None))
     return appendText(text, {"None"});

@@ -86,7 +86,8 @@ StoredTensor readRaw(Json payload, const std::string &folder, Zip &zip) {
   if (!type.dtype && !type.partDType)
     return {.description = type.description};
   auto fixed = [](Json size) { return readExampleSize(size).value_or(-1); };
-  StoredTensor tensor{type.dtype ? type.dtype : type.partDType, "", zip.read(folder + payload["path_name"].string()),
+  StoredTensor tensor{type.dtype ? type.dtype : type.partDType, "",
+                      zip.read(folder + payload["path_name"].string()),
                       fixed(meta["storage_offset"])};
   llvm::transform(meta["sizes"].items(), std::back_inserter(tensor.shape), fixed);
   llvm::transform(meta["strides"].items(), std::back_inserter(tensor.strides), fixed);

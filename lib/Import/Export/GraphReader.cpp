@@ -49,7 +49,8 @@ Argument readArgument(StringRef tag, Json value) {
     return {.kind = Kind::Float, .real = value.real()};
   if (tag == "as_complex")
     return {.kind = Kind::Complex,
-            .items = {readArgument("as_float", value["real"]), readArgument("as_float", value["imag"])}};
+            .items = {readArgument("as_float", value["real"]),
+                      readArgument("as_float", value["imag"])}};
   if (tag == "as_string")
     return {Kind::String, value.string().str()};
   if (tag == "as_scalar_type")
@@ -195,8 +196,10 @@ TensorType readTensorType(Json meta) {
   }
   if (const auto *known = llvm::find(kDTypes, number); known != kDTypes.end())
     type.dtype = static_cast<DType>(known - kDTypes.begin());
-  else if (const auto *complex = llvm::find(kComplexDTypes, number); complex != kComplexDTypes.end())
-    type.partDType = std::array{DType::F16, DType::F32, DType::F64}[complex - kComplexDTypes.begin()];
+  else if (const auto *complex = llvm::find(kComplexDTypes, number);
+           complex != kComplexDTypes.end())
+    type.partDType =
+        std::array{DType::F16, DType::F32, DType::F64}[complex - kComplexDTypes.begin()];
   if (!type.dtype)
     type.description = type.partDType ? "Complex" : "Float8OrWideUnsigned";
   for (Json size : meta["sizes"].items()) {

@@ -210,11 +210,11 @@ StoredTensor tensorOf(const Object &given, llvm::function_ref<StringRef(StringRe
   if (known == std::end(kStorages))
     return {.description = type.str()};
   StoredTensor tensor{static_cast<DType>(known - kStorages),
-          "",
-          storage(call[0][2].text),
-          call[1].integer,
-          integersIn(call[2]),
-          integersIn(call[3])};
+                      "",
+                      storage(call[0][2].text),
+                      call[1].integer,
+                      integersIn(call[2]),
+                      integersIn(call[3])};
   return isComplex ? asPairs(tensor) : tensor;
 }
 

@@ -106,7 +106,8 @@ private:
   }
 
   void addInput(const Argument &value) {
-    if (value.kind == Kind::Unsupported || value.kind == Kind::Complex || value.kind == Kind::List || value.kind == Kind::Graph)
+    if (value.kind == Kind::Unsupported || value.kind == Kind::Complex ||
+        value.kind == Kind::List || value.kind == Kind::Graph)
       throw ImportError("no support for an input that is no tensor, number, string or None");
     program.inputs.push_back({value});
     inputs[value.text] = value;

@@ -118,7 +118,8 @@ void Translator::bindWeights() {
     const StoredTensor &stored = archive->tensors.at(weight.name);
     frame->weights[weight.value] = &stored;
     frame->values[weight.value] = !param ? builder.unsupported(stored.description + "Tensor")
-                                  : stored.isComplex ? builder.readComplex(param) : builder.read(param);
+                                  : stored.isComplex ? builder.readComplex(param)
+                                                     : builder.read(param);
   }
 }
 

@@ -34,9 +34,8 @@ public:
         bytes = at::empty({std::ssize(stored.storage)}, c10::kByte);
         llvm::copy(stored.storage, bytes.mutable_data_ptr<uint8_t>());
       }
-      at::Tensor real =
-          at::empty({0}, toScalarType(*stored.dtype))
-              .set_(bytes.storage(), stored.offset, stored.shape, stored.strides);
+      at::Tensor real = at::empty({0}, toScalarType(*stored.dtype))
+                            .set_(bytes.storage(), stored.offset, stored.shape, stored.strides);
       weights[weight.value] = stored.isComplex ? at::view_as_complex(real) : real;
     }
   }

@@ -11,7 +11,8 @@ std::string join(const std::string &path, const std::string &name) {
 
 bool isSameView(const at::Tensor &a, const at::Tensor &b) {
   return a.scalar_type() == b.scalar_type() && a.storage_offset() == b.storage_offset() &&
-         a.sizes() == b.sizes() && a.strides() == b.strides() && a.is_neg() == b.is_neg() && a.is_conj() == b.is_conj();
+         a.sizes() == b.sizes() && a.strides() == b.strides() && a.is_neg() == b.is_neg() &&
+         a.is_conj() == b.is_conj();
 }
 
 /// The range of its storage's bytes that a tensor spans.

@@ -16,7 +16,8 @@ void collectTensors(const IValue &value, const TypePtr &type, const std::string 
     std::optional<DType> dtype = toDType(tensor.scalar_type());
     if (!dtype)
       throw ImportError("input '" + path + "' was traced with the unsupported dtype " +
-                        c10::toString(tensor.scalar_type()) + (tensor.is_complex() ? kComplexInputAdvice.str() : ""));
+                        c10::toString(tensor.scalar_type()) +
+                        (tensor.is_complex() ? kComplexInputAdvice.str() : ""));
     inputs.push_back({path, path, Shape(tensor.sizes().begin(), tensor.sizes().end()), dtype});
   } else if (auto tuple = type->cast<c10::TupleType>(); tuple && value.isTuple()) {
     for (size_t i = 0; i < std::min(value.toTupleRef().size(), tuple->elements().size()); ++i)

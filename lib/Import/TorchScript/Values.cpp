@@ -163,7 +163,8 @@ Value ValueBuilder::argument(const Argument &source, func::FuncOp method) {
   case Argument::Kind::Constant:
     // A default is never a traced number, even if it is a 0-dim tensor.
     if (source.constant.isTensor() && !whyUnsupported(source.constant.toTensor()))
-      return readAs(parameters.unnamed(source.constant.toTensor(), std::nullopt), source.constant.toTensor());
+      return readAs(parameters.unnamed(source.constant.toTensor(), std::nullopt),
+                    source.constant.toTensor());
     return constant(source.constant);
   case Argument::Kind::Input:
     break;

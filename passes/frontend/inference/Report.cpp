@@ -32,7 +32,8 @@ void Report::emit() const {
     if (!paths.empty())
       diagnostic.attachNote(first) << "also in " << llvm::join(paths, ", ");
     if (error.isMissingOperator)
-      diagnostic.attachNote(first) << "add an operator: docs/operators.md";
+      diagnostic.attachNote(first)
+          << "add an operator (docs/operators.md), or load it with --plugin";
   }
 }
 
