@@ -42,9 +42,13 @@ std::optional<bool> isView(Aliasing aliasing, const Strided &self, const Shape &
 bool ignoresLayout(OperatorOp op) {
   StringRef name = op.getCallee();
   name.consume_front("aten::");
-  return name.contains("fill") || name.starts_with("log_sigmoid") ||
-         name.ends_with("loss_backward") ||
-         llvm::is_contained({"pow.Scalar", "float_power.Scalar", "rrelu"}, name);
+  // A number as the base may have been promoted to a tensor.
+  if (name.starts_with("pow.") || name.starts_with("float_power.")) {
+    auto base = dyn_cast<TensorType>(op.getOperand(0).getType());
+    return !base || base.getShape().empty();
+  }
+  return name.contains("fill") || name.starts_with("log_sigmoid") || name == "rrelu" ||
+         name.ends_with("loss_backward");
 }
 
 /// These copy the whole storage behind their first argument, and keep its place in that.

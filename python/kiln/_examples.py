@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kiln._arguments import FixedArguments, is_container, map_leaves
+from kiln._arguments import FixedArguments, is_container, leaves, map_leaves, without_objects
 from kiln._arrays import torch_copy
 from kiln._runtime import Error
 
@@ -90,8 +90,15 @@ class Examples:
         names = dict.fromkeys(
             [*self._parameters.positional, *([] if self._by_name else self.values)]
         )
+        plain = without_objects(self.values)
+        items = (item for name in inputs & used.keys() for item in leaves(plain[name], name))
+        strings = {path: item for path, item in items if isinstance(item, str)}
         return FixedArguments(
             [name for name in names if name not in skipped],
-            {name: repr(value) for name, value in known.items() if name not in inputs | skipped},
-            {name for name, value in self.values.items() if is_container(value)},
+            {
+                path: repr(value)
+                for path, value in (known | strings).items()
+                if path not in inputs | skipped
+            },
+            {name for name, value in plain.items() if is_container(value)},
         )

@@ -8,7 +8,6 @@
 #include <cmath>
 
 using llvm::StringRef;
-using llvm::Twine;
 
 namespace kiln::pt2 {
 namespace {
