@@ -234,10 +234,13 @@ def test_calibration_bounds_the_error_of_t5(tmp_path, note):
 def test_exports_match_at_named_sizes(name):
     subject = routes.SUBJECTS[name]
     model = subject.load().eval()
+    # On some random tokens, eager f32 is itself 2e-4 from this.
+    exact = copy.deepcopy(model).double()
     for route, compiled in routes.compile_files(subject, model).items():
         for batch in (1, 3):
             inputs = [x[:, : 7 * batch] if x.dim() == 2 else x for x in subject.inputs(batch)]
-            assert scaled_error(compiled(*inputs), model(*inputs)) < 1e-4, route
+            expected = exact(*(x.double() if x.is_floating_point() else x for x in inputs))
+            assert scaled_error(compiled(*inputs), expected.float()) < 1e-4, route
 
 
 @pytest.mark.parametrize(
