@@ -69,6 +69,11 @@ kiln_status kiln_model_load(const char *path, int32_t threads, kiln_model **mode
 kiln_status kiln_model_load_on_device(const char *path, int32_t device, int32_t threads,
                                       kiln_model **model);
 
+/* The same as `kiln_model_load`, for an artifact's bytes at any address. They are copied, and may
+ * then be freed, unless they are constants of the program, as those of `--emit obj` are. */
+kiln_status kiln_model_load_memory(const void *data, size_t size, int32_t threads,
+                                   kiln_model **model);
+
 /* Makes a model with other weights, and leaves `model` as it is. `names` are `state_dict` names;
  * `prefix`, or NULL, is what the model's names have in front of them. Any floating dtype serves
  * for any other, and no tensor is retained. Parameters that are left out keep their values, with a

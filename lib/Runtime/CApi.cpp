@@ -159,6 +159,15 @@ kiln_status kiln_model_load_on_device(const char *path, int32_t device, int32_t 
   return load(path, device, threads, model);
 }
 
+kiln_status kiln_model_load_memory(const void *data, size_t size, int32_t threads,
+                                   kiln_model **model) {
+  return guard([&] {
+    nonNull(model, "model");
+    Bytes contents = arrayOf(static_cast<const std::byte *>(data), size, "data");
+    *model = new kiln_model(Artifact::loadMemory(contents, threads), std::nullopt);
+  });
+}
+
 kiln_status kiln_model_bind(const kiln_model *model, const char *const *names,
                             const kiln_tensor *tensors, size_t count, const char *prefix,
                             int32_t threads, kiln_model **bound) {

@@ -31,6 +31,8 @@ struct Artifact {
 
   /// Maps the file, and verifies all of it.
   static Artifact load(const std::string &path, int threads);
+  /// The same for a file's contents, which are copied unless they are constants of the program.
+  static Artifact loadMemory(Bytes contents, int threads);
   void save(const std::string &path) const;
 
   /// Drops every weight that a `state_dict` could rebuild.

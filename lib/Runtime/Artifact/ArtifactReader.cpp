@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <link.h>
 #include <set>
 
 namespace kiln::runtime {
@@ -168,16 +169,47 @@ Artifact read(const SharedBytes &file, ThreadPool &pool) {
   return artifact;
 }
 
-} // namespace
-
-Artifact Artifact::load(const std::string &path, int threads) {
+Artifact readNamed(const SharedBytes &file, std::string_view name, int threads) {
   ThreadPool pool(threads), alone(1);
-  SharedBytes file = SharedBytes::adopt(Mapping::ofFile(path));
   try {
     return read(file, file.bytes.size() > kSmallFile ? pool : alone);
   } catch (const Error &error) {
-    throw Error(error.cause, "cannot load ", quote(path), ": ", error.what());
+    throw Error(error.cause, "cannot load ", name, ": ", error.what());
   }
+}
+
+/// Whether `bytes` lie in a read-only segment of the program, or of one of its libraries.
+bool isConstantOfProgram(Bytes bytes) {
+  auto holds = [](dl_phdr_info *object, size_t, void *sought) -> int {
+    Bytes bytes = *static_cast<Bytes *>(sought);
+    return std::ranges::any_of(
+        std::span(object->dlpi_phdr, object->dlpi_phnum), [&](auto &segment) {
+          size_t offset =
+              reinterpret_cast<uintptr_t>(bytes.data()) - (object->dlpi_addr + segment.p_vaddr);
+          return segment.p_type == PT_LOAD && !(segment.p_flags & PF_W) &&
+                 offset <= segment.p_memsz && bytes.size() <= segment.p_memsz - offset;
+        });
+  };
+  return dl_iterate_phdr(holds, &bytes) != 0;
+}
+
+SharedBytes retain(Bytes bytes) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % abi::kAlignment == 0 &&
+      isConstantOfProgram(bytes))
+    return {bytes, std::make_shared<const Mapping>()};
+  Mapping copy = Mapping::allocate(bytes.size());
+  std::ranges::copy(bytes, copy.data());
+  return SharedBytes::adopt(std::move(copy));
+}
+
+} // namespace
+
+Artifact Artifact::load(const std::string &path, int threads) {
+  return readNamed(SharedBytes::adopt(Mapping::ofFile(path)), quote(path), threads);
+}
+
+Artifact Artifact::loadMemory(Bytes contents, int threads) {
+  return readNamed(retain(contents), "the artifact in memory", threads);
 }
 
 } // namespace kiln::runtime
