@@ -1,8 +1,9 @@
-/* Kiln's runtime: loads a compiled model and runs it. The manual is docs/runtime.md.
+/* Kiln's runtime: loads a compiled model and runs it. The manual is runtime.md, which is installed
+ * in share/doc/kiln.
  *
  * A model is immutable, and any number of threads may use it at once. A context belongs to one
- * thread at a time. Structs named `*_info` are made by the runtime alone, and may gain fields at
- * their end. */
+ * thread at a time, though any may cancel or trim it. Structs named `*_info` are made by the
+ * runtime alone, and may gain fields at their end. */
 #ifndef KILN_RUNTIME_H
 #define KILN_RUNTIME_H
 
@@ -23,7 +24,9 @@ enum {
   KILN_BAD_FILE = 3,    /* Damaged, or of another kind. */
   KILN_UNSUPPORTED = 4, /* Made for another CPU, or by a newer release. */
   KILN_RUN_FAILED = 5,  /* The model refused its data, such as an index out of range. */
-  KILN_OUT_OF_MEMORY = 6
+  KILN_OUT_OF_MEMORY = 6,
+  KILN_CANCELLED = 7,
+  KILN_TIMED_OUT = 8
 };
 
 /* The message of the calling thread's latest failure, valid until its next one. */
@@ -131,8 +134,8 @@ kiln_status kiln_model_describe(const kiln_model *model, const char **json);
 
 typedef struct kiln_context kiln_context;
 
-/* A context holds threads, working memory and state. If it is idle, and not for a GPU, it works
- * in the child of a `fork`. */
+/* A context holds outputs and state. Its runs borrow working memory, and up to `threads` threads,
+ * from the process. If it is idle, and not for a GPU, it works in the child of a `fork`. */
 kiln_status kiln_context_create(const kiln_model *model, int32_t threads, kiln_context **context);
 void kiln_context_free(kiln_context *context);
 
@@ -140,6 +143,21 @@ void kiln_context_free(kiln_context *context);
  * `output_count` tensors, which are valid until the context's next run and may be its inputs. */
 kiln_status kiln_run(kiln_context *context, size_t method, const kiln_tensor *inputs,
                      size_t input_count, const kiln_tensor **outputs);
+
+/* Has the run under way fail soon, with `KILN_CANCELLED`, and does nothing if there is none. It
+ * does not wait. Any thread may call it, and so may a signal handler. */
+void kiln_context_cancel(kiln_context *context);
+
+/* A later run that takes longer than `seconds` fails with `KILN_TIMED_OUT`. 0 is no limit. */
+kiln_status kiln_context_set_timeout(kiln_context *context, double seconds);
+
+/* A later run that needs more than `bytes` of working memory and outputs fails with
+ * `KILN_OUT_OF_MEMORY`, before it takes them. 0 is no limit. */
+void kiln_context_set_memory_limit(kiln_context *context, size_t bytes);
+
+/* Gives back the context's spare memory, and the process's idle working memory and threads. State
+ * and the latest outputs stay. Any thread may call it, and runs under way keep what they use. */
+void kiln_context_trim(kiln_context *context);
 
 /* The buffers and attributes that methods change last from one run of a context to the next, and
  * a run that fails leaves them alone. This gives them their first values again. */

@@ -73,6 +73,15 @@ struct HostTable {
                       int64_t run, int64_t elementBytes);
 };
 
+/// Code whose loops can run for long exports one of these, zeroed, under the name `kAlarmSymbol`.
+/// While `raised` is not zero, those loops call `poll`. If that gives non-zero, a kernel returns
+/// at once, and an entry point returns non-zero. A runtime that knows of no alarm never raises it.
+struct Alarm {
+  int64_t raised;
+  int64_t (*poll)();
+};
+inline constexpr char kAlarmSymbol[] = "kiln_alarm";
+
 /// A method, or a program that prepares one weight. Tensors are dense and row-major, and a bool is
 /// one byte. `sizes` follows the method's `sizes`, and `weights` the manifest's `weights`.
 using Entry = int64_t (*)(const HostTable *, Call *, void *const *inputs,

@@ -23,7 +23,16 @@ std::string concat(const Parts &...parts) {
 }
 
 /// What went wrong. The values are those of `kiln_status`.
-enum class Cause { InvalidArgument = 1, Io, BadFile, Unsupported, RunFailed, OutOfMemory };
+enum class Cause {
+  InvalidArgument = 1,
+  Io,
+  BadFile,
+  Unsupported,
+  RunFailed,
+  OutOfMemory,
+  Cancelled,
+  TimedOut
+};
 
 class Error : public std::runtime_error {
 public:

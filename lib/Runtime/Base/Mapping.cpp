@@ -69,6 +69,12 @@ std::byte *Mapping::extend(size_t used, size_t size) {
   return data();
 }
 
+void Mapping::truncate(size_t size) noexcept {
+  size_t kept = alignUp(size, pageSize()), whole = mappedSize(range.size());
+  if (range.data() && kept < whole && munmap(range.data() + kept, whole - kept) == 0)
+    range = {kept ? range.data() : nullptr, kept};
+}
+
 Mapping Mapping::ofFile(const std::string &path) {
   Descriptor file(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                               : open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -36,6 +36,9 @@ public:
   /// The same, but keeps the first `used` bytes, and grows by doubling.
   std::byte *extend(size_t used, size_t size);
 
+  /// Gives back the pages after the first `size` bytes, which stay where they are.
+  void truncate(size_t size) noexcept;
+
   std::byte *data() const { return range.data(); }
   Bytes bytes() const { return range; }
 
