@@ -1,6 +1,6 @@
 // Canonical forms of arithmetic. None changes a result.
 
-#include "dialects/kiln/Rewrite.h"
+#include "dialects/kiln/Patterns.h"
 
 using namespace mlir;
 
@@ -60,12 +60,11 @@ Value foldFixedSize(SizeOp op, Graph &graph) {
 
 } // namespace
 
-std::vector<Rewrite> arithmeticRewrites() {
-  return {
-      {"fold-constants", "Arithmetic on constants is a constant", foldConstants},
-      {"move-constant-right", "A constant is the last operand of what commutes", moveConstantRight},
-      {"fold-fixed-size", "A size that is fixed is a constant", foldFixedSize},
-  };
+void populateArithmeticPatterns(RewritePatternSet &patterns) {
+  addRewrite(patterns, "fold-constants", "Arithmetic on constants is a constant", foldConstants);
+  addRewrite(patterns, "move-constant-right", "A constant is the last operand of what commutes",
+             moveConstantRight);
+  addRewrite(patterns, "fold-fixed-size", "A size that is fixed is a constant", foldFixedSize);
 }
 
 } // namespace kiln

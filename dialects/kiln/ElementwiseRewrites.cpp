@@ -1,6 +1,6 @@
 // Rewrites of maps and casts. None changes a result.
 
-#include "dialects/kiln/Rewrite.h"
+#include "dialects/kiln/Patterns.h"
 
 using namespace mlir;
 
@@ -38,7 +38,7 @@ Value skipWidening(CastOp op, Graph &graph) {
   return exact ? graph.cast(inner.getInput(), dtypeOf(op), op.getChecked()) : nullptr;
 }
 
-Value mapBeforeBroadcast(Operation *op, Graph &graph) {
+Value mapBeforeBroadcast(InlinableOpInterface op, Graph &graph) {
   if (!op->hasTrait<trait::Elementwise>())
     return nullptr;
   Shape full = shapeOf(op->getResult(0));
@@ -66,14 +66,14 @@ Value mapBeforeBroadcast(Operation *op, Graph &graph) {
 
 } // namespace
 
-std::vector<Rewrite> elementwiseRewrites() {
-  return {
-      {"drop-unit-factor", "Multiplying or dividing by 1 does nothing", dropUnitFactor},
-      {"fold-constant-cast", "A cast of a constant is a constant", foldConstantCast},
-      {"skip-widening", "A cast need not pass through a wider dtype", skipWidening},
-      {"map-before-broadcast", "Elementwise work is done before its result is repeated",
-       mapBeforeBroadcast},
-  };
+void populateElementwisePatterns(RewritePatternSet &patterns) {
+  addRewrite(patterns, "drop-unit-factor", "Multiplying or dividing by 1 does nothing",
+             dropUnitFactor);
+  addRewrite(patterns, "fold-constant-cast", "A cast of a constant is a constant",
+             foldConstantCast);
+  addRewrite(patterns, "skip-widening", "A cast need not pass through a wider dtype", skipWidening);
+  addRewrite(patterns, "map-before-broadcast",
+             "Elementwise work is done before its result is repeated", mapBeforeBroadcast);
 }
 
 } // namespace kiln

@@ -1,45 +1,15 @@
 #include "dialects/kiln/Rewrite.h"
 
+#include "kiln/rewrites.h"
+
 using namespace mlir;
 
 namespace kiln {
-namespace {
-
-class RewriteAsPattern : public RewritePattern {
-public:
-  RewriteAsPattern(MLIRContext *context, Rewrite rewrite, bool trace)
-      : RewritePattern(MatchAnyOpTypeTag(), 1, context), rewrite(std::move(rewrite)), trace(trace) {
-    setDebugName(this->rewrite.name);
-  }
-
-  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
-    if (!isa<TensorOpInterface>(op) || op->getNumResults() != 1)
-      return failure();
-    Graph graph(rewriter, op->getLoc());
-    Value replacement = rewrite.apply(op, graph);
-    if (!replacement)
-      return failure();
-    if (trace)
-      emitRemark(op->getLoc()) << "applied " << rewrite.name;
-    rewriter.replaceOp(op, replacement);
-    return success();
-  }
-
-private:
-  Rewrite rewrite;
-  bool trace;
-};
-
-} // namespace
-
-void addPatterns(RewritePatternSet &patterns, ArrayRef<Rewrite> rewrites, bool trace) {
-  for (const Rewrite &rewrite : rewrites)
-    patterns.add<RewriteAsPattern>(patterns.getContext(), rewrite, trace);
-}
 
 void KilnDialect::getCanonicalizationPatterns(RewritePatternSet &patterns) const {
-  for (auto *family : {viewRewrites, elementwiseRewrites, arithmeticRewrites})
-    addPatterns(patterns, family());
+  populateViewPatterns(patterns);
+  populateElementwisePatterns(patterns);
+  populateArithmeticPatterns(patterns);
 }
 
 Value repeatElementwise(Graph &graph, Operation *op, ValueRange operands) {

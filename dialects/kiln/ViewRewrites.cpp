@@ -1,6 +1,6 @@
 // Rewrites that shorten chains of views.
 
-#include "dialects/kiln/Rewrite.h"
+#include "dialects/kiln/Patterns.h"
 
 using namespace mlir;
 
@@ -35,9 +35,7 @@ Value mergeBroadcasts(BroadcastOp op, Graph &graph) {
   return inner ? graph.broadcast(inner.getInput(), shapeOf(op)) : nullptr;
 }
 
-Value foldConstantView(Operation *op, Graph &graph) {
-  if (!isa<ViewOpInterface>(op))
-    return nullptr;
+Value foldConstantView(ViewOpInterface op, Graph &graph) {
   Operation *source = op->getOperand(0).getDefiningOp();
   if (!isa_and_present<ConstantOp, SizeOp>(source))
     return nullptr;
@@ -46,7 +44,7 @@ Value foldConstantView(Operation *op, Graph &graph) {
   return filled;
 }
 
-Value foldEmpty(Operation *op, Graph &graph) {
+Value foldEmpty(TensorOpInterface op, Graph &graph) {
   Value result = op->getResult(0);
   if (isa<ConstantOp>(op) || product(shapeOf(result)) != 0)
     return nullptr;
@@ -108,17 +106,19 @@ Value unstack(SliceOp op, Graph &graph) {
 
 } // namespace
 
-std::vector<Rewrite> viewRewrites() {
-  return {
-      {"fold-empty", "A tensor with no elements is a constant", foldEmpty},
-      {"fold-constant-view", "A view of a constant is a constant", foldConstantView},
-      {"merge-reshapes", "Two reshapes are one", mergeReshapes},
-      {"merge-permutes", "Two permutations are one", mergePermutes},
-      {"merge-broadcasts", "Two broadcasts are one", mergeBroadcasts},
-      {"permute-to-reshape", "Moving dimensions of size 1 is a reshape", permuteToReshape},
-      {"drop-empty-pieces", "Empty operands add nothing to a concatenation", dropEmptyPieces},
-      {"unstack", "An item of a stack along the last dimension is what was stacked", unstack},
-  };
+void populateViewPatterns(RewritePatternSet &patterns) {
+  addRewrite(patterns, "fold-empty", "A tensor with no elements is a constant", foldEmpty);
+  addRewrite(patterns, "fold-constant-view", "A view of a constant is a constant",
+             foldConstantView);
+  addRewrite(patterns, "merge-reshapes", "Two reshapes are one", mergeReshapes);
+  addRewrite(patterns, "merge-permutes", "Two permutations are one", mergePermutes);
+  addRewrite(patterns, "merge-broadcasts", "Two broadcasts are one", mergeBroadcasts);
+  addRewrite(patterns, "permute-to-reshape", "Moving dimensions of size 1 is a reshape",
+             permuteToReshape);
+  addRewrite(patterns, "drop-empty-pieces", "Empty operands add nothing to a concatenation",
+             dropEmptyPieces);
+  addRewrite(patterns, "unstack", "An item of a stack along the last dimension is what was stacked",
+             unstack);
 }
 
 } // namespace kiln

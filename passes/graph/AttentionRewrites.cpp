@@ -1,6 +1,6 @@
 // Rewrites that find attention, however it was spelt. They change results only by rounding.
 
-#include "passes/graph/Rewrites.h"
+#include "dialects/kiln/Patterns.h"
 #include "passes/graph/Views.h"
 
 #include <cmath>
@@ -174,12 +174,11 @@ Value formSafeSoftmax(MapOp op, Graph &graph) {
 
 } // namespace
 
-std::vector<Rewrite> attentionRewrites() {
-  return {
-      {"form-safe-softmax", "A softmax whose hidden rows are set to zero is one op",
-       formSafeSoftmax},
-      {"form-attention", "A matmul, a softmax and a matmul are one attention op", formAttention},
-  };
+void populateAttentionPatterns(RewritePatternSet &patterns) {
+  addRewrite(patterns, "form-safe-softmax", "A softmax whose hidden rows are set to zero is one op",
+             formSafeSoftmax);
+  addRewrite(patterns, "form-attention", "A matmul, a softmax and a matmul are one attention op",
+             formAttention);
 }
 
 } // namespace kiln

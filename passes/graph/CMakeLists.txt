@@ -1,7 +1,7 @@
 kiln_tablegen(KilnGraphTables Passes.td Passes.h.inc -gen-pass-decls)
 
 kiln_library(KilnGraph
-  SOURCES AttentionRewrites.cpp ContractionRewrites.cpp Editing.cpp Passes.cpp PdllFile.cpp PdllLibrary.cpp
+  SOURCES AttentionRewrites.cpp ContractionRewrites.cpp Driver.cpp Editing.cpp Passes.cpp PdllFile.cpp PdllLibrary.cpp
           QuantizationRewrites.cpp Rotation.cpp Simplify.cpp UpdateRewrites.cpp UserRewrites.cpp
           Views.cpp
   LINK KilnDialect KilnSupport

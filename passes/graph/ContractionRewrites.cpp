@@ -1,6 +1,6 @@
 // Rewrites round matmuls and convolutions. They change results only by rounding.
 
-#include "passes/graph/Rewrites.h"
+#include "dialects/kiln/Patterns.h"
 #include "passes/graph/Views.h"
 
 using namespace mlir;
@@ -82,13 +82,13 @@ Value shareMatrix(MatmulOp op, Graph &graph) {
 
 } // namespace
 
-std::vector<Rewrite> contractionRewrites() {
-  return {
-      {"scale-filter", "A scale per channel, as in batch norm, moves into a convolution's filter",
-       scaleFilter},
-      {"merge-biases", "Two biases after a convolution are one", mergeBiases},
-      {"share-matrix", "A batch that shares one matrix of weights is one matmul", shareMatrix},
-  };
+void populateContractionPatterns(RewritePatternSet &patterns) {
+  addRewrite(patterns, "scale-filter",
+             "A scale per channel, as in batch norm, moves into a convolution's filter",
+             scaleFilter);
+  addRewrite(patterns, "merge-biases", "Two biases after a convolution are one", mergeBiases);
+  addRewrite(patterns, "share-matrix", "A batch that shares one matrix of weights is one matmul",
+             shareMatrix);
 }
 
 } // namespace kiln

@@ -1,6 +1,6 @@
 // Rewrites that move `kiln.dequantize` towards the outputs, so that more is done in integers.
 
-#include "passes/graph/Rewrites.h"
+#include "dialects/kiln/Patterns.h"
 #include "passes/graph/Views.h"
 
 using namespace mlir;
@@ -28,9 +28,8 @@ bool haveEqualElements(Value a, Value b) {
   return a == b || (skipViews(a) == skipViews(b) && product(shapeOf(skipViews(a))) == 1);
 }
 
-Value viewBeforeDequantize(Operation *op, Graph &graph) {
-  bool moves = isa<ViewOpInterface>(op) && !isa<BroadcastOp>(op);
-  DequantizeOp source = moves ? bytesBehind(op->getOperand(0)) : nullptr;
+Value viewBeforeDequantize(ViewOpInterface op, Graph &graph) {
+  DequantizeOp source = isa<BroadcastOp>(op) ? nullptr : bytesBehind(op->getOperand(0));
   if (!source)
     return nullptr;
   auto viewed = llvm::map_to_vector(source->getOperands(),
@@ -142,9 +141,8 @@ private:
   SmallVector<int64_t> rhsDepth;
 };
 
-Value contractIntegers(Operation *op, Graph &graph) {
-  if (!isa<MatmulOp, ConvOp>(op))
-    return nullptr;
+template <typename Op>
+Value contractIntegers(Op op, Graph &graph) {
   DequantizeOp lhs = bytesBehind(op->getOperand(0)), rhs = bytesBehind(op->getOperand(1));
   if (!lhs || !rhs)
     return nullptr;
@@ -154,15 +152,14 @@ Value contractIntegers(Operation *op, Graph &graph) {
 
 } // namespace
 
-std::vector<Rewrite> quantizationRewrites() {
-  return {
-      {"view-before-dequantize", "A view of dequantized bytes is taken of the bytes",
-       viewBeforeDequantize},
-      {"cancel-quantize", "Bytes that are dequantized and quantized alike stay as they are",
-       cancelQuantize},
-      {"integer-contraction", "A matmul or a convolution of dequantized bytes multiplies the bytes",
-       contractIntegers},
-  };
+void populateQuantizationPatterns(RewritePatternSet &patterns) {
+  addRewrite(patterns, "view-before-dequantize",
+             "A view of dequantized bytes is taken of the bytes", viewBeforeDequantize);
+  addRewrite(patterns, "cancel-quantize",
+             "Bytes that are dequantized and quantized alike stay as they are", cancelQuantize);
+  addRewrite(patterns, "integer-contraction",
+             "A matmul or a convolution of dequantized bytes multiplies the bytes",
+             contractIntegers<MatmulOp>, contractIntegers<ConvOp>);
 }
 
 } // namespace kiln

@@ -4,11 +4,6 @@
 
 namespace kiln {
 
-std::vector<Rewrite> attentionRewrites();
-std::vector<Rewrite> contractionRewrites();
-std::vector<Rewrite> quantizationRewrites();
-std::vector<Rewrite> updateRewrites();
-
 /// Applies the rewrites that take quantized operands to integer arithmetic.
 void formIntegerOps(mlir::Operation *root);
 

@@ -1,14 +1,13 @@
+#include "kiln/rewrites.h"
 #include "lib/Support/CommandLine.h"
+#include "passes/graph/Driver.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/Rewrites.h"
 #include "passes/graph/UserRewrites.h"
 
 #include "mlir/Dialect/PDL/IR/PDL.h"
 #include "mlir/Dialect/PDLInterp/IR/PDLInterp.h"
-#include "mlir/IR/Dominance.h"
 #include "mlir/IR/Verifier.h"
-#include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
@@ -19,34 +18,30 @@ namespace kiln {
 
 namespace {
 
-std::vector<Rewrite> joined(ArrayRef<std::vector<Rewrite> (*)()> families) {
-  std::vector<Rewrite> rewrites;
-  for (auto *family : families)
-    llvm::append_range(rewrites, family());
-  return rewrites;
-}
-
 std::map<std::string, std::string> &targetRewrites() {
   static std::map<std::string, std::string> summaries;
   return summaries;
 }
 
-void applyRewrites(Operation *root, ArrayRef<Rewrite> rewrites, ArrayRef<std::string> disabled = {},
-                   bool trace = false) {
-  MLIRContext *context = root->getContext();
+FrozenRewritePatternSet gather(MLIRContext *context,
+                               ArrayRef<void (*)(RewritePatternSet &)> families,
+                               ArrayRef<std::string> disabled = {}) {
   RewritePatternSet patterns(context);
-  addPatterns(patterns, rewrites, trace);
-  FrozenRewritePatternSet frozen(std::move(patterns), disabled);
-  GreedyRewriteConfig config;
-  config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
-  // A folder has no name by which to disable or trace it.
-  config.enableFolding(false);
+  for (auto *populate : families)
+    populate(patterns);
+  return {std::move(patterns), disabled};
+}
 
-  // Every rewrite is optional, so stopping short of a fixed point is no failure.
-  (void)applyPatternsGreedily(root, frozen, config);
-  IRRewriter rewriter(context);
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, root);
+/// The name and the summary of each.
+llvm::MapVector<StringRef, StringRef> ownRewrites(MLIRContext *context) {
+  RewritePatternSet patterns(context);
+  populateSimplifyPatterns(patterns);
+  llvm::MapVector<StringRef, StringRef> summaries;
+  for (const auto &pattern : patterns.getNativePatterns())
+    summaries[pattern->getDebugName()] = pattern->getDebugLabels().front();
+  for (const auto &[name, summary] : targetRewrites())
+    summaries[name] = summary;
+  return summaries;
 }
 
 struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
@@ -59,6 +54,7 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   }
 
   LogicalResult initialize(MLIRContext *context) override {
+    ownPatterns = gather(context, {populateSimplifyPatterns}, disabled);
     usersRewrites.clear();
     for (const std::string &file : files) {
       FailureOr<std::vector<UserRewrite>> read = readRewrites(file, *context);
@@ -79,9 +75,8 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
 
   LogicalResult checkNames(Location location) const {
     std::vector<std::string> names;
-    for (const Rewrite &rewrite : ownRewrites)
-      names.push_back(rewrite.name.str());
-    llvm::append_range(names, llvm::make_first_range(targetRewrites()));
+    for (auto [name, summary] : ownRewrites(location.getContext()))
+      names.push_back(name.str());
     for (const UserRewrite &rewrite : usersRewrites)
       names.push_back(rewrite.name);
     for (const std::string &name : disabled)
@@ -92,10 +87,8 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
     return success();
   }
 
-  void printRewrites() const {
-    for (const Rewrite &rewrite : ownRewrites)
-      llvm::outs() << rewrite.name << ": " << rewrite.summary << "\n";
-    for (const auto &[name, summary] : targetRewrites())
+  void printRewrites() {
+    for (auto [name, summary] : ownRewrites(&getContext()))
       llvm::outs() << name << ": " << summary << "\n";
     for (const UserRewrite &rewrite : usersRewrites)
       llvm::outs() << rewrite.name << ": From " << rewrite.place.getFilename().getValue() << "\n";
@@ -104,13 +97,13 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   LogicalResult simplify(ModuleOp module) const {
     if (failed(requireGraph(module, getArgument())))
       return failure();
-    applyRewrites(module, ownRewrites, disabled, trace);
+    applyRewrites(module, ownPatterns, trace);
     if (usersRewrites.empty())
       return success();
     if (failed(applyUserRewrites(module, usersRewrites, trace)) || failed(verify(module)) ||
         failed(requireGraph(module, getArgument())))
       return failure();
-    applyRewrites(module, ownRewrites, disabled, trace);
+    applyRewrites(module, ownPatterns, trace);
     return success();
   }
 
@@ -121,9 +114,7 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
       signalPassFailure();
   }
 
-  std::vector<Rewrite> ownRewrites =
-      joined({viewRewrites, elementwiseRewrites, quantizationRewrites, contractionRewrites,
-              attentionRewrites, updateRewrites});
+  FrozenRewritePatternSet ownPatterns;
   std::vector<UserRewrite> usersRewrites;
 };
 
@@ -133,10 +124,22 @@ void declareTargetRewrite(StringRef name, StringRef summary) {
   targetRewrites()[name.str()] = summary;
 }
 
-void formIntegerOps(Operation *root) {
-  applyRewrites(root, joined({viewRewrites, elementwiseRewrites, quantizationRewrites}));
+void populateSimplifyPatterns(RewritePatternSet &patterns) {
+  populateViewPatterns(patterns);
+  populateElementwisePatterns(patterns);
+  populateQuantizationPatterns(patterns);
+  populateContractionPatterns(patterns);
+  populateAttentionPatterns(patterns);
+  populateUpdatePatterns(patterns);
 }
 
-void tidyViews(Operation *root) { applyRewrites(root, viewRewrites()); }
+void formIntegerOps(Operation *root) {
+  applyRewrites(root, gather(root->getContext(), {populateViewPatterns, populateElementwisePatterns,
+                                                  populateQuantizationPatterns}));
+}
+
+void tidyViews(Operation *root) {
+  applyRewrites(root, gather(root->getContext(), {populateViewPatterns}));
+}
 
 } // namespace kiln

@@ -2,7 +2,7 @@
 // These rewrites make it one write to the whole tensor, which can then happen in place.
 
 #include "dialects/kiln/Indexing.h"
-#include "passes/graph/Rewrites.h"
+#include "dialects/kiln/Patterns.h"
 #include "passes/graph/Views.h"
 
 using namespace mlir;
@@ -102,13 +102,11 @@ Value widenScatter(InsertOp op, Graph &graph) {
 
 } // namespace
 
-std::vector<Rewrite> updateRewrites() {
-  return {
-      {"merge-insertions", "An insertion into a part that is put back is one insertion",
-       mergeInsertions},
-      {"widen-scatter", "A scatter into a part that is put back is a scatter into the whole",
-       widenScatter},
-  };
+void populateUpdatePatterns(RewritePatternSet &patterns) {
+  addRewrite(patterns, "merge-insertions",
+             "An insertion into a part that is put back is one insertion", mergeInsertions);
+  addRewrite(patterns, "widen-scatter",
+             "A scatter into a part that is put back is a scatter into the whole", widenScatter);
 }
 
 } // namespace kiln
