@@ -3,6 +3,7 @@
 #include "passes/exec/Passes.h"
 #include "passes/frontend/Passes.h"
 #include "passes/graph/Passes.h"
+#include "passes/inspection/Passes.h"
 #include "passes/precision/Passes.h"
 #include "passes/targets/cpu/Passes.h"
 #include "passes/targets/cuda/Passes.h"
@@ -24,6 +25,7 @@ static void registerEach() {
   registerGraphPasses();
   registerPrecisionPasses();
   registerExecPasses();
+  registerInspectionPasses();
   registerLinalgPasses();
   registerCpuPasses();
   registerCudaPasses();

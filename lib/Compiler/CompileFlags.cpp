@@ -9,6 +9,7 @@ CompileFlags::CompileFlags(cl::OptionCategory &category)
     : emit("emit", cl::init(Emit::Artifact), cl::cat(category), cl::desc("What to write"),
            cl::values(
                clEnumValN(Emit::Artifact, "artifact", "A file for kiln-run (default)"),
+               clEnumValN(Emit::IR, "ir", "The IR as it was read: for a model, the ts dialect"),
                clEnumValN(Emit::Kiln, "kiln", "The graph, in the kiln dialect"),
                clEnumValN(Emit::Exec, "exec", "Kernels, their schedules and their dispatches"),
                clEnumValN(Emit::Linalg, "linalg", "The graph, in MLIR's own dialects"),
@@ -85,7 +86,7 @@ llvm::Expected<CompileOptions> CompileFlags::read(bool isVerifying) const {
     return error;
   if (isVerifying && emit != Emit::Artifact)
     return createStringError("--verify runs an artifact, so it cannot go with --emit");
-  if ((emit == Emit::Kiln || emit == Emit::Linalg) &&
+  if ((emit == Emit::IR || emit == Emit::Kiln || emit == Emit::Linalg) &&
       !(schedules.empty() && savedSchedules.empty() && tune == 0))
     return createStringError("a graph has no schedules: use --emit=exec, or no --emit");
   return options;

@@ -165,6 +165,8 @@ void registerCompilerDialects(DialectRegistry &registry) {
 }
 
 LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef path) {
+  if (options.emit == Emit::IR)
+    return writeIR(module, options, path);
   if (exec::targetOf(module) || exec::isFused(module))
     return failed(checkCanResume(module, options)) ? failure()
                                                    : compileLaidOut(module, options, path);

@@ -11,7 +11,7 @@
 
 namespace kiln {
 
-enum class Emit : uint8_t { Artifact, Kiln, Exec, Linalg, Llvm, Assembly, Ptx, Dot };
+enum class Emit : uint8_t { Artifact, IR, Kiln, Exec, Linalg, Llvm, Assembly, Ptx, Dot };
 
 struct CompileOptions {
   Emit emit = Emit::Artifact;

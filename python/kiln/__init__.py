@@ -1,9 +1,10 @@
 """Compiles PyTorch models to fast native code, and runs them."""
 
 from kiln import _runtime
-from kiln._compile import compile
+from kiln._compile import compile, graph
+from kiln._graph import Graph
 from kiln._model import Model, load
 from kiln._runtime import Error
 
-__all__ = ["Error", "Model", "compile", "load"]
+__all__ = ["Error", "Graph", "Model", "compile", "graph", "load"]
 __version__ = _runtime.version

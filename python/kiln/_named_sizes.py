@@ -8,23 +8,14 @@ import torch
 
 from kiln._arguments import Spec, leaves, map_leaves
 from kiln._examples import Examples
+from kiln._sizes import Point, evaluate
 
-Point = dict[str, int]
-"""A value for each named size."""
-
-UNBOUNDED = 2**63 - 1
 # The largest stride or patch that sizes are expected to be multiples of.
 _COARSEST_STEP = 64
 
 
 def spell(point: Point) -> str:
     return ", ".join(f"{name}={size}" for name, size in point.items())
-
-
-def evaluate(size: int | str, point: Point) -> int:
-    """`size` is as a description has it: a number, or a sum of products."""
-    terms = (term.split("*") for term in str(size).split(" + "))
-    return sum(math.prod(point[f] if f in point else int(f) for f in term) for term in terms)
 
 
 class NamedSizes:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kiln._decisions import Decision, Line, Recorder, turns
-from kiln._named_sizes import UNBOUNDED, NamedSizes, Point, spell
+from kiln._named_sizes import NamedSizes, spell
+from kiln._sizes import UNBOUNDED, Point
 from kiln._tracing import Program
 
 SECONDS = 4.0

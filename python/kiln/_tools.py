@@ -29,30 +29,26 @@ def locate(tool: str) -> tuple[str, dict[str, str]]:
     return found, environment
 
 
-def compile_file(source: Path, flags: list[str], artifact: Path) -> None:
-    """Runs kiln-compile, and passes its warnings on."""
-    remarks = _run_compiler([source, *flags, "-o", artifact]).splitlines(keepends=True)
-    sys.stderr.writelines(line for line in remarks if not line.startswith("wrote "))
+def compile_file(source: Path, flags: list[str], output: Path) -> None:
+    sys.stderr.write(run("kiln-compile", [source, *flags, "-o", output]))
 
 
 def check_flags(flags: list[str]) -> None:
     """Listing the rewrites reads every flag, and compiles nothing."""
-    _run_compiler([*flags, "--list-rewrites"])
+    run("kiln-compile", [*flags, "--list-rewrites"])
 
 
-def _run_compiler(arguments: list[str | Path]) -> str:
-    tool, environment = locate("kiln-compile")
+def run(tool: str, arguments: list[str | Path]) -> str:
+    """Gives what the tool prints, and passes its warnings on."""
+    path, environment = locate(tool)
     done = subprocess.run(
-        [tool, *arguments],
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
+        [path, *arguments], env=environment, capture_output=True, text=True, errors="replace"
     )
     if done.returncode:
-        killed = f"kiln-compile was ended by signal {-done.returncode}\n"
-        raise Error(((killed if done.returncode < 0 else "") + done.stdout).strip())
+        killed = f"{tool} was ended by signal {-done.returncode}\n"
+        raise Error(((killed if done.returncode < 0 else "") + done.stderr).strip())
+    remarks = done.stderr.splitlines(keepends=True)
+    sys.stderr.writelines(line for line in remarks if not line.startswith("wrote "))
     return done.stdout
 
 

@@ -1,19 +1,16 @@
 """docs/passes.md is what the passes' TableGen files say. Run this file to rewrite it."""
 
-import json
-import shutil
-import subprocess
-import textwrap
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tablegen import ROOT, description_of, read_records
+
 PAGE = ROOT / "docs/passes.md"
-LLVM = Path(shutil.which("llvm-tblgen-22") or shutil.which("llvm-tblgen")).resolve().parents[1]
 STAGES = {
     "frontend": "Front end",
     "graph": "Graph",
     "precision": "Precision",
     "exec": "Kernels",
+    "inspection": "Inspection",
     "targets/cpu": "CPU",
     "targets/cuda": "CUDA",
     "targets/linalg": "Linalg",
@@ -30,7 +27,7 @@ Each is a flag of `kiln-opt`, with options as in `--kiln-simplify='trace disable
 def describe(record, records):
     yield f"### `--{record['argument']}`\n"
     yield f"{record['summary']}.\n"
-    if description := textwrap.dedent(record["description"]).strip():
+    if description := description_of(record):
         yield f"{description}\n"
     if record["options"]:
         yield "| Option | Default | Meaning |\n|---|---|---|"
@@ -44,8 +41,7 @@ def reference():
     lines = [HEADER]
     for folder, title in STAGES.items():
         source = ROOT / "passes" / folder / "Passes.td"
-        command = [LLVM / "bin/llvm-tblgen", "--dump-json", "-I", LLVM / "include", source]
-        records = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        records = read_records(source)
         lines.append(f"## {title}\n")
         for name in sorted(records["!instanceof"]["Pass"], key=source.read_text().index):
             lines += describe(records[name], records)

@@ -1,0 +1,20 @@
+"""What a file forgets of how its Python original is called."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from kiln._arguments import FixedArguments
+from kiln._model import Model
+
+
+@dataclass
+class Origin:
+    containers: Any = None
+    persistent: frozenset[str] = frozenset()
+    fixed: dict[str, FixedArguments] = field(default_factory=dict)
+
+    def teach(self, model: Model) -> Model:
+        model._containers, model._persistent = self.containers, self.persistent
+        for method, fixed in self.fixed.items():
+            model._fixed[method] = fixed.joined(model._fixed.get(method))
+        return model
