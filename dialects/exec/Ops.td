@@ -106,6 +106,11 @@ def Exec_ProgramOp : Exec_FunctionOp<"program"> {
 def Exec_ReturnOp : Exec_Op<"return",
     [Pure, Terminator, Kiln_Steers, ParentOneOf<["KernelOp", "ProgramOp"]>]> {
   let summary = "Ends a kernel or a program";
+  let description = [{
+    ```mlir
+    exec.return %0 : tensor<2x8xf32>
+    ```
+  }];
   let arguments = (ins Variadic<Kiln_Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
   let hasVerifier = 1;

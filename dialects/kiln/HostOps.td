@@ -76,6 +76,17 @@ def Kiln_WhileOp : Kiln_HostOp<"while", [SingleBlock]> {
 
 def Kiln_YieldOp : Kiln_HostOp<"yield", [Pure, Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
   let summary = "Ends a branch or a loop body";
+  let description = [{
+    `sizes` has a value for each symbol that the branch or the loop defines.
+
+    ```mlir
+    kiln.if <"lt(n, 4)"> defines ["m"] {
+      kiln.yield <"n + 1">
+    } else {
+      kiln.yield <4>
+    }
+    ```
+  }];
   let arguments = (ins Kiln_ShapeAttr:$sizes, Variadic<Kiln_Tensor>:$values);
   let assemblyFormat = "$sizes ($values^ `:` type($values))? attr-dict";
   let hasVerifier = 0;

@@ -256,7 +256,11 @@ def Ts_YieldOp : Ts_Op<"yield", [Pure, Terminator,
     In `ts.branch` and `ts.while`, `sizes` has a value for each symbol that they define.
 
     ```mlir
-    ts.yield sizes <"i + 1"> %0 : !ts.tensor<[2], f32>
+    ts.branch <"lt(n, 4)"> defines ["m"] {
+      ts.yield sizes <"n + 1">
+    } else {
+      ts.yield sizes <4>
+    }
     ```
   }];
   let arguments = (ins Variadic<Ts_Value>:$values, OptionalAttr<Kiln_ShapeAttr>:$sizes);

@@ -142,7 +142,7 @@ def Cpu_AttendInPartsOp : Cpu_Op<"attend_in_parts", [], ["flops", "kernelName"]>
     result is `[batch..., L, P, E + 2]`: for each part the weighted sums, the largest score and the
     total weight.
 
-```mlir
+    ```mlir
     %3 = cpu.attend_in_parts %0, %1, %2 group 3 scale 0.5
         : (tensor<6x1x8xf32>, tensor<6x99x8xf16>, tensor<6x99x8xf16>) -> tensor<6x1x4x10xf32>
     ```
