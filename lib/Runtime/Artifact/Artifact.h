@@ -33,6 +33,8 @@ struct Artifact {
   static Artifact load(const std::string &path, int threads);
   /// The same for a file's contents, which are copied unless they are constants of the program.
   static Artifact loadMemory(Bytes contents, int threads);
+  /// The same for contents that outlast the artifact and all that is made from it.
+  static Artifact borrowMemory(Bytes contents, int threads);
   void save(const std::string &path) const;
 
   /// Drops every weight that a `state_dict` could rebuild.

@@ -178,6 +178,8 @@ Artifact readNamed(const SharedBytes &file, std::string_view name, int threads) 
   }
 }
 
+constexpr std::string_view kInMemory = "the artifact in memory";
+
 /// Whether `bytes` lie in a read-only segment of the program, or of one of its libraries.
 bool isConstantOfProgram(Bytes bytes) {
   auto holds = [](dl_phdr_info *object, size_t, void *sought) -> int {
@@ -193,9 +195,8 @@ bool isConstantOfProgram(Bytes bytes) {
   return dl_iterate_phdr(holds, &bytes) != 0;
 }
 
-SharedBytes retain(Bytes bytes) {
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % abi::kAlignment == 0 &&
-      isConstantOfProgram(bytes))
+SharedBytes retain(Bytes bytes, bool lasts) {
+  if (lasts && reinterpret_cast<uintptr_t>(bytes.data()) % abi::kAlignment == 0)
     return {bytes, std::make_shared<const Mapping>()};
   Mapping copy = Mapping::allocate(bytes.size());
   std::ranges::copy(bytes, copy.data());
@@ -209,7 +210,11 @@ Artifact Artifact::load(const std::string &path, int threads) {
 }
 
 Artifact Artifact::loadMemory(Bytes contents, int threads) {
-  return readNamed(retain(contents), "the artifact in memory", threads);
+  return readNamed(retain(contents, isConstantOfProgram(contents)), kInMemory, threads);
+}
+
+Artifact Artifact::borrowMemory(Bytes contents, int threads) {
+  return readNamed(retain(contents, /*lasts=*/true), kInMemory, threads);
 }
 
 } // namespace kiln::runtime
