@@ -4,12 +4,13 @@
 !x = tensor<?x4xf32, #kiln.shape<"n", 4>>
 kiln.param @w names ["w"] = dense<2.0> : tensor<4x4xf32>
 
-// CHECK-LABEL: func.func @forward(%arg0: tensor<?x4xf32>) -> tensor<?x4xi8>
+// CHECK-LABEL: func.func @forward(%arg0: tensor<?x4xf32> {ml_program.identifier = "x"})
+// CHECK-SAME: -> (tensor<?x4xi8> {ml_program.identifier = "output0"})
 // CHECK: tensor.dim %arg0
 // CHECK: cf.assert %{{.*}}, "n is too long"
 // CHECK: arith.constant dense<2.0{{.*}}> : tensor<4x4xf32>
 // CHECK: linalg.matmul
-// CHECK: math.exp
+// CHECK: linalg.softmax dimension(1)
 func.func @forward(%x: !x {kiln.name = "x"}) -> tensor<?x4xui8, #kiln.shape<"n", 4>> {
   kiln.check <"lt(n, 9)"> else "{0} is too long" <"n">
   %w = kiln.read @w : tensor<4x4xf32>
@@ -25,8 +26,13 @@ kiln.param @zero names [] = dense<0.0> : tensor<f32>
 kiln.state @total = @zero
 
 func.func @forward(%x: tensor<f32>) {
-  // expected-error @below {{a model with state cannot be written as linalg}}
-  kiln.write_state @total = %x : tensor<f32>
+  kiln.if <1> defines [] {
+    // expected-error @below {{needs a state to be written outside branches and loops}}
+    kiln.write_state @total = %x : tensor<f32>
+    kiln.yield <>
+  } else {
+    kiln.yield <>
+  }
   return
 }
 

@@ -1,6 +1,7 @@
 """What --emit=linalg writes, lowered and run by MLIR's own tools."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -11,17 +12,9 @@ from oracle import compile_program, input_flags, record, run_tool
 from torch import nn
 
 LLVM = Path(shutil.which("mlir-opt-22") or shutil.which("mlir-opt")).resolve().parents[1]
-# The same list is in docs/extending.md.
-LOWERING = [
-    "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops",
-    "--convert-linalg-to-loops",
-    "--expand-strided-metadata",
-    "--lower-affine",
-    "--convert-scf-to-cf",
-    "--convert-math-to-libm",
-    "--convert-to-llvm",
-    "--reconcile-unrealized-casts",
-]
+PAGE = (Path(__file__).parents[2] / "docs/linalg.md").read_text()
+SOFTMAX_SCRIPT = re.search(r"(?s)```mlir\n(// softmax.mlir.*?)```", PAGE)[1]
+LOWERING = shlex.split(re.search(r"(?s)mlir-opt-22 .*?\\\n(.*?)```", PAGE)[1].replace("\\\n", ""))
 
 
 class Network(nn.Module):
@@ -60,6 +53,32 @@ def named_reshapes(x):
     return ((rows @ rows.T).reshape(x.size(0), -1, x.size(2)).cumsum(2) / 64).flatten()
 
 
+def sequences(x):
+    rows = (x * 3).round().flatten(1)[:, 1:]
+    orders = [rows.argsort(dim=1, stable=True, descending=down) for down in (False, True)]
+    scans = [(x / 8 + 1).cumprod(2), x.double().cumsum(1).float(), x.cummax(3)[0]]
+    return torch.cat([each.float().flatten() for each in orders + scans])
+
+
+class Windows(nn.Module):
+    """Each named op, and the shapes that have none."""
+
+    def __init__(self):
+        super().__init__()
+        self.convs = nn.ModuleList(
+            conv(4, filters, 2, stride=2, padding=1, dilation=dilation, groups=groups)
+            for conv in (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+            for filters, groups, dilation in ((3, 1, 2), (4, 4, 1), (6, 2, 1))
+        )
+
+    def forward(self, x):
+        spaces = {3: (16,), 4: (4, 4), 5: (2, 4, 2)}
+        parts = [conv(x.view(-1, 4, *spaces[conv.weight.dim()])) for conv in self.convs]
+        parts += [F.max_pool2d(x, 3, 2, 1), F.avg_pool2d(x[0], (2, 3), 2, ceil_mode=True)]
+        parts += [F.max_pool1d(x[0], 2, dilation=2), F.avg_pool1d(x[1], 3), F.max_pool3d(x, 2)]
+        return torch.cat([part.flatten() for part in parts])
+
+
 def long_sum(x):
     return (x.flatten()[:2, None] + torch.full([1 << 20], 0.7)).mean(1)
 
@@ -79,7 +98,7 @@ def constant(tensor):
 
 def with_main(text, x, expected):
     """Adds a function that gives the largest difference from `expected`."""
-    argument, result = re.search(r"@forward\(%arg0: (\S+)\) -> (\S+)", text).groups()
+    argument, result = re.search(r"@forward\(%arg0: (\S+) .* -> \((\S+)", text).groups()
     (input_op, input_type), (expected_op, flat) = constant(x), constant(expected)
     main = f"""
       func.func @main() -> f32 {{
@@ -104,9 +123,12 @@ def with_main(text, x, expected):
     return text.replace("  func.func @forward", main + "func.func @forward")
 
 
-def difference(text, x, expected, folder):
+def difference(text, x, expected, folder, decomposes=True):
     (folder / "main.mlir").write_text(with_main(text, x, expected))
-    run_tool(LLVM / "bin/mlir-opt", folder / "main.mlir", *LOWERING, "-o", folder / "llvm.mlir")
+    (folder / "softmax.mlir").write_text(SOFTMAX_SCRIPT)
+    flags = [flag.replace("softmax.mlir", str(folder / "softmax.mlir")) for flag in LOWERING]
+    flags = [flag for flag in flags if decomposes or not flag.startswith("--transform")]
+    run_tool(LLVM / "bin/mlir-opt", folder / "main.mlir", *flags, "-o", folder / "llvm.mlir")
     support = next(LLVM.glob("lib/libmlir_c_runner_utils.so*"))
     done = run_tool(LLVM / "bin/mlir-runner", folder / "llvm.mlir", f"--shared-libs={support}")
     return float(done.stdout)
@@ -118,6 +140,9 @@ def difference(text, x, expected, folder):
         (Network, False, None),
         (Network, False, "batch,2,8,8"),
         (lambda: indexing, False, None),
+        (lambda: sequences, False, None),
+        (lambda: sequences, False, "batch,2,height,8"),
+        (Windows, False, None),
         (lambda: functions, False, None),
         (lambda: named_reshapes, True, "batch,2,height,8"),
         (lambda: long_sum, False, None),
@@ -131,6 +156,16 @@ def test_stock_tools_get_pytorchs_result(make, script, shape, tmp_path):
     text = run_tool("kiln-compile", tmp_path / "model.pt", *flags, "--emit=linalg").stdout
     with torch.no_grad():
         assert difference(text, x, program(x), tmp_path) < 1e-4
+
+
+def test_folded_weights_and_an_expanded_softmax_need_no_script(tmp_path):
+    program, x = Network(), torch.randn(2, 2, 8, 8)
+    record(program, (x,)).save(str(tmp_path / "model.pt"))
+    flags = [*input_flags((x,)), "--emit=linalg", "--fold-weights", "--expand-softmax"]
+    text = run_tool("kiln-compile", tmp_path / "model.pt", *flags).stdout
+    assert "layer.linear1.weight.folded" in text
+    with torch.no_grad():
+        assert difference(text, x, program(x), tmp_path, decomposes=False) < 1e-4
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4"])

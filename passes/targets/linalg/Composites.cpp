@@ -30,17 +30,30 @@ struct EachRow {
   Element x;
 };
 
-Value transformRows(Graph &graph, Operation *op) {
-  Value input = op->getOperand(0);
+Value normalize(Graph &graph, NormalizeOp op) {
+  Value input = op.getInput();
   EachRow row{{&graph, graph.cast(input, widened(dtypeOf(input)))}};
-  rows::transform(row, op);
+  rows::normalize(row, op);
   return graph.cast(row.x.value, dtypeOf(input));
 }
 
-Value attend(Graph &graph, AttentionOp op) {
-  EachRow row{buildScores(graph, op)};
-  rows::softmax(row, op.getSafe());
-  return graph.matmul(row.x.value, graph.cast(op.getValue(), dtypeOf(op)));
+Value softmax(Graph &graph, Value input, bool safe, bool expands) {
+  EachRow row{{&graph, graph.cast(input, widened(dtypeOf(input)))}};
+  if (expands) {
+    rows::softmax(row, safe);
+    return graph.cast(row.x.value, dtypeOf(input));
+  }
+  EachElement weights{&graph, graph.softmax(row.x.value)};
+  if (safe)
+    weights = row.combine(Combiner::Max, std::identity())
+                  .equals(-INFINITY)
+                  .select(weights.like(0), weights);
+  return graph.cast(weights.value, dtypeOf(input));
+}
+
+Value attend(Graph &graph, AttentionOp op, bool expandsSoftmax) {
+  Value weights = softmax(graph, buildScores(graph, op).value, op.getSafe(), expandsSoftmax);
+  return graph.matmul(weights, graph.cast(op.getValue(), dtypeOf(op)));
 }
 
 Value saturate(const EachElement &steps, const EachElement &zero, DType dtype) {
@@ -103,11 +116,13 @@ Value widenFactors(Graph &graph, Operation *op) {
   return copy->getResult(0);
 }
 
-Value expand(Graph &graph, Operation *op) {
+Value expand(Graph &graph, Operation *op, bool expandsSoftmax) {
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<SoftmaxOp, NormalizeOp>([&](Operation *) { return transformRows(graph, op); })
+      .Case(
+          [&](SoftmaxOp op) { return softmax(graph, op.getInput(), op.getSafe(), expandsSoftmax); })
+      .Case([&](NormalizeOp op) { return normalize(graph, op); })
       .Case<MatmulOp, ConvOp>([&](Operation *) { return widenFactors(graph, op); })
-      .Case([&](AttentionOp op) { return attend(graph, op); })
+      .Case([&](AttentionOp op) { return attend(graph, op, expandsSoftmax); })
       .Case([&](QuantizeOp op) { return quantize(graph, op); })
       .Case([&](DequantizeOp op) { return dequantize(graph, op); })
       .Case([&](ExpandNibblesOp op) { return expandNibbles(graph, op); })
@@ -116,13 +131,13 @@ Value expand(Graph &graph, Operation *op) {
 
 } // namespace
 
-void expandComposites(func::FuncOp function) {
-  function.walk([](Operation *op) {
+void expandComposites(func::FuncOp function, bool expandsSoftmax) {
+  function.walk([&](Operation *op) {
     OpBuilder builder(op);
     Graph graph(builder, op->getLoc());
     if (auto rows = dyn_cast<QuantizeRowsOp>(op))
       op->replaceAllUsesWith(quantizeRows(graph, rows));
-    else if (Value result = expand(graph, op))
+    else if (Value result = expand(graph, op, expandsSoftmax))
       op->getResult(0).replaceAllUsesWith(result);
     else
       return;

@@ -55,6 +55,13 @@ RankedTensorType plainType(Type type) {
   return RankedTensorType::get(cast<ShapedType>(type).getShape(), toType(dtype, type.getContext()));
 }
 
+SmallVector<DictionaryAttr> identifiers(ArrayRef<std::string> names, MLIRContext *context) {
+  return llvm::map_to_vector(names, [&](const std::string &name) {
+    return DictionaryAttr::get(context,
+                               {{"ml_program.identifier", StringAttr::get(context, name)}});
+  });
+}
+
 Value Lowering::index(const Size &size) {
   if (size.isConstant())
     return arith::ConstantIndexOp::create(emitter, size.constantTerm());
@@ -68,8 +75,6 @@ void Lowering::require(Value condition, StringRef message) {
 Value Lowering::apply(Function function, DType dtype, ValueRange elements) {
   auto wide = llvm::map_to_vector(elements, [&](Value x) { return widen(emitter, x); });
   Number last = arithmetic.number(wide.back());
-  if (isInteger(dtype) && (function == Function::Div || function == Function::Rem))
-    require(!last.equals(0), "integer division by zero");
   Value result;
   if (function == Function::Sigmoid)
     result = last.like(1) / ((-last).apply<math::ExpOp>() + 1);
@@ -83,15 +88,16 @@ Value Lowering::apply(Function function, DType dtype, ValueRange elements) {
   return rulesOf(function).givesBool ? result : narrow(emitter, result, dtype);
 }
 
-Value Lowering::convert(Value element, DType from, DType to, bool checked) {
+Value Lowering::convert(Value element, DType from, DType to) {
   if (from == to)
     return element;
-  Value wide = widen(emitter, element);
-  Value result = narrow(emitter, arithmetic.convert(wide, widened(from), widened(to)), to);
-  if (checked)
-    require(!arithmetic.number(arithmetic.overflows(wide, widen(emitter, result), from, to)),
-            ("a value does not fit in " + nameOf(to)).str());
-  return result;
+  return narrow(emitter, arithmetic.convert(widen(emitter, element), widened(from), widened(to)),
+                to);
+}
+
+Value Lowering::overflows(Value element, DType from, DType to) {
+  Value converted = convert(element, from, to);
+  return arithmetic.overflows(widen(emitter, element), widen(emitter, converted), from, to);
 }
 
 Value Lowering::identity(Combiner combiner, DType dtype) {

@@ -2,9 +2,11 @@
 
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Weights.h"
+#include "passes/graph/Editing.h"
 #include "passes/graph/Passes.h"
 #include "passes/targets/linalg/Lowering.h"
 #include "passes/targets/linalg/Passes.h"
+#include "passes/targets/linalg/States.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -35,8 +37,8 @@ constexpr int64_t kMostInlineElements = 16;
 
 class Program : Lowering {
 public:
-  Program(func::FuncOp source, SymbolTable &symbols)
-      : Lowering(source.getLoc()), source(source), symbols(symbols) {}
+  Program(func::FuncOp source, SymbolTable &symbols, ArrayRef<State> states)
+      : Lowering(source.getLoc()), source(source), symbols(symbols), states(states) {}
 
   /// Gives the function a new body, and drops the old one.
   LogicalResult lower() {
@@ -47,17 +49,40 @@ public:
       takeInput(argument, body->addArgument(plainType(argument.getType()), argument.getLoc()));
     for (BlockArgument argument : old->getArguments())
       checkComputedSizes(argument);
+    for (const State &state : states)
+      givenStates[state.name] = nextStates[state.name] =
+          body->addArgument(state.type, state.location);
     if (failed(lowerBlock(*old)))
       return failure();
     auto results = llvm::map_to_vector(old->getTerminator()->getOperands(),
                                        [&](Value result) { return tensors.lookup(result); });
+    emitter.setLoc(old->getTerminator()->getLoc());
+    for (const State &state : states)
+      results.push_back(emitter.createOrFold<tensor::CastOp>(state.type, nextStates[state.name]));
     func::ReturnOp::create(emitter, results);
-    source.setType(emitter.getFunctionType(body->getArgumentTypes(), ValueRange(results)));
+    setSignature(emitter.getFunctionType(body->getArgumentTypes(), ValueRange(results)));
     old->erase();
     return success();
   }
 
 private:
+  void setSignature(FunctionType type) {
+    std::vector<std::string> arguments, results;
+    for (unsigned index : llvm::seq(source.getNumArguments()))
+      arguments.push_back(signature::inputName(source, index));
+    for (unsigned index : llvm::seq(source.getNumResults())) {
+      auto input = source.getResultAttrOfType<IntegerAttr>(index, signature::kWrites);
+      results.push_back(input ? arguments[input.getInt()] : "output" + std::to_string(index));
+    }
+    for (const State &state : states) {
+      arguments.push_back(state.name.str());
+      results.push_back(state.name.str());
+    }
+    source.setType(type);
+    source.setAllArgAttrs(identifiers(arguments, source.getContext()));
+    source.setAllResultAttrs(identifiers(results, source.getContext()));
+  }
+
   Value extentOf(Value tensor, size_t dim) {
     return arith::IndexCastOp::create(
         emitter, emitter.getI64Type(),
@@ -102,11 +127,8 @@ private:
       }
       LogicalResult lowered =
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
-              .Case<ReadOp, CheckOp, BindOp, IfOp, WhileOp>([&](auto op) { return lower(op); })
-              .Case<ReadStateOp, WriteStateOp>([](auto op) -> LogicalResult {
-                return op.emitError("a model with state cannot be written as linalg, nor can one "
-                                    "that draws random numbers");
-              })
+              .Case<ReadOp, CheckOp, BindOp, IfOp, WhileOp, ReadStateOp, WriteStateOp>(
+                  [&](auto op) { return lower(op); })
               .Default(refuseLowered);
       if (failed(lowered))
         return failure();
@@ -135,7 +157,26 @@ private:
       data = DenseResourceElementsAttr::get(type, resource.getRawHandle());
     else
       data = DenseElementsAttr::getFromRawBuffer(type, *bytes);
-    tensors.map(op.getResult(), arith::ConstantOp::create(emitter, data).getResult());
+    Location named = NameLoc::get(parameter.getSymNameAttr(), op.getLoc());
+    tensors.map(op.getResult(), arith::ConstantOp::create(emitter, named, data).getResult());
+    return success();
+  }
+
+  LogicalResult lower(ReadStateOp op) {
+    Value given = givenStates[op.getStateAttr().getAttr()];
+    for (auto [dim, size] : llvm::enumerate(shapeOf(op)))
+      if (std::optional<StringRef> name = size.symbolName())
+        emitter.bind(*name, extentOf(given, dim));
+    tensors.map(op.getResult(),
+                emitter.createOrFold<tensor::CastOp>(plainType(op.getType()), given));
+    return success();
+  }
+
+  LogicalResult lower(WriteStateOp op) {
+    if (op->getParentOp() != source)
+      return op.emitError("--kiln-to-linalg needs a state to be written outside branches and "
+                          "loops: yield the value, and write that");
+    nextStates[op.getStateAttr().getAttr()] = tensors.lookup(op.getValue());
     return success();
   }
 
@@ -211,6 +252,8 @@ private:
 
   func::FuncOp source;
   SymbolTable &symbols;
+  ArrayRef<State> states;
+  DenseMap<StringAttr, Value> givenStates, nextStates;
   llvm::StringSet<> namedSizes;
 };
 
@@ -221,19 +264,28 @@ void dropKilnAttributes(Operation *op) {
 }
 
 struct ToLinalgPass : impl::ToLinalgPassBase<ToLinalgPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (failed(requireGraph(module, getArgument())) || failed(embedWeights(module)))
       return signalPassFailure();
     SymbolTable symbols(module);
+    SmallVector<State> states = statesOf(module, symbols);
     for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>())) {
-      expandComposites(function);
-      if (failed(Program(function, symbols).lower()))
+      advanceRandomKey(function);
+      expandComposites(function, expandSoftmax);
+      if (failed(Program(function, symbols, states).lower()))
         return signalPassFailure();
       expandSignOps(function);
+      eraseUnusedOps(function);
       dropKilnAttributes(function);
-      function.removeArgAttrsAttr();
-      function.removeResAttrsAttr();
+    }
+    if (!states.empty()) {
+      func::FuncOp initial = addInitialState(states, symbols);
+      if (failed(Program(initial, symbols, {}).lower()))
+        return signalPassFailure();
+      matchStates(initial, states);
     }
     for (Operation &op : llvm::make_early_inc_range(module.getOps()))
       if (isa<ParamOp, StateOp>(op))
