@@ -91,3 +91,5 @@ endif()
 set_target_properties(kiln_runtime PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 kiln_find_simulator_in(kiln_runtime $ORIGIN/kiln)
+
+add_subdirectory(Static)

@@ -1,6 +1,7 @@
 #include "lib/Runtime/Cuda/Driver.h"
 
 #include "lib/Runtime/Base/Error.h"
+#include "lib/Runtime/Execution/Libraries.h"
 #include "lib/Runtime/Simulator/SimulatedDriver.h"
 
 #include <dlfcn.h>
@@ -10,7 +11,7 @@
 namespace kiln::runtime::cuda {
 
 static void *openLibrary() {
-  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  void *library = openInstalledLibrary("libcuda.so.1");
   if (!library)
     throw Error(Cause::Unsupported, "the model needs an NVIDIA GPU, but no CUDA driver is ",
                 "installed (", dlerror(), ")");
@@ -19,7 +20,7 @@ static void *openLibrary() {
 
 /// The loader looks in the run path of whichever program or library holds this code.
 static auto *openSimulator() {
-  void *library = dlopen("libkiln_simulator.so", RTLD_NOW | RTLD_LOCAL);
+  void *library = openInstalledLibrary("libkiln_simulator.so");
   void *find = library ? dlsym(library, "kiln_simulator_find") : nullptr;
   if (!find)
     throw Error(Cause::Unsupported, "the model is for cuda-sim, but the GPU simulator cannot be ",

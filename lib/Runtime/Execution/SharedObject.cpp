@@ -3,6 +3,7 @@
 #include "lib/Runtime/Base/Descriptor.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
+#include "lib/Runtime/Execution/Libraries.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
@@ -26,6 +27,8 @@ static std::string uniquePath(const Descriptor &file, ino_t inode) {
     folder += inode % 2 ? "./" : "/";
   return concat(folder, file.get());
 }
+
+void *openInstalledLibrary(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
 
 SharedObject::SharedObject(Bytes image) {
   Descriptor file(memfd_create("kiln-code", MFD_CLOEXEC));
