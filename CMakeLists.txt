@@ -30,6 +30,7 @@ if(KILN_BUILD_COMPILER)
   add_subdirectory(lib/Import)
   add_subdirectory(lib/Compiler)
   add_subdirectory(lib/Verify)
+  add_subdirectory(lib/Driver)
 endif()
 
 add_subdirectory(tools)

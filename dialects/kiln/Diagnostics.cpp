@@ -2,6 +2,7 @@
 
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/MLIRContext.h"
+#include "mlir/IR/Operation.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/WithColor.h"
@@ -32,6 +33,10 @@ void printLine(llvm::raw_ostream &stream, const Diagnostic &diagnostic, bool wit
   stream << diagnostic << "\n";
 }
 
+bool holdsLine(OpaqueLoc location) {
+  return location.getUnderlyingTypeID() == TypeID::get<FileLineColRange>();
+}
+
 } // namespace
 
 StringRef modulePathOf(Location location) {
@@ -50,10 +55,32 @@ std::string describePlace(Location location) {
   return parts.empty() ? "" : " (" + llvm::join(parts, ", ") + ")";
 }
 
+Location withLineOfIR(Location location, FileLineColLoc line) {
+  return OpaqueLoc::get(reinterpret_cast<uintptr_t>(line.getAsOpaquePointer()),
+                        TypeID::get<FileLineColRange>(), location);
+}
+
+void noteLineOfIR(Diagnostic &diagnostic) {
+  auto tagged = diagnostic.getLocation()->findInstanceOf<OpaqueLoc>();
+  if (!tagged || !holdsLine(tagged) || diagnostic.getSeverity() != DiagnosticSeverity::Error)
+    return;
+  const auto *line = reinterpret_cast<const void *>(tagged.getUnderlyingLocation());
+  diagnostic.attachNote(Location::getFromOpaquePointer(line)) << "from this line of the IR";
+}
+
+void forgetLinesOfIR(Operation *root) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](OpaqueLoc location) -> Attribute {
+    return holdsLine(location) ? LocationAttr(location.getFallbackLocation()) : location;
+  });
+  replacer.recursivelyReplaceElementsIn(root, /*replaceAttrs=*/false, /*replaceLocs=*/true);
+}
+
 DiagnosticPrinter::DiagnosticPrinter(MLIRContext *context, llvm::raw_ostream &stream)
     : ScopedDiagnosticHandler(context) {
   context->printOpOnDiagnostic(false);
   setHandler([&stream](Diagnostic &diagnostic) {
+    noteLineOfIR(diagnostic);
     printLine(stream, diagnostic, true);
     if (StringRef path = modulePathOf(diagnostic.getLocation()); !path.empty())
       llvm::WithColor::note(stream) << "in " << path << "\n";

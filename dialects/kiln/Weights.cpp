@@ -137,6 +137,13 @@ FailureOr<ArrayRef<char>> bytesOf(ParamOp param) {
   return bytes;
 }
 
+DenseResourceElementsAttr makeResource(StringRef name, ShapedType type, AsmResourceBlob bytes) {
+  std::string key = "w_" + name.str();
+  std::ranges::replace_if(key, [](char c) { return !llvm::isAlnum(c) && c != '.'; }, '_');
+  return DenseResourceElementsAttr::get(
+      type, StringRef(key).drop_front(llvm::isAlpha(key[2]) ? 2 : 0), std::move(bytes));
+}
+
 LogicalResult embedWeights(ModuleOp module) {
   if (!referenceOf(module))
     return success();

@@ -14,6 +14,10 @@ inline constexpr llvm::StringLiteral kWeightsFile = "kiln.weights";
 /// context. The weights file is mapped and verified when first needed; a failure is reported.
 mlir::FailureOr<llvm::ArrayRef<char>> bytesOf(ParamOp param);
 
+/// A resource for a parameter called `name`, with a key that MLIR's syntax allows.
+mlir::DenseResourceElementsAttr makeResource(llvm::StringRef name, mlir::ShapedType type,
+                                             mlir::AsmResourceBlob bytes);
+
 /// Makes the module self-contained: every resource gets its bytes, and the file is forgotten.
 mlir::LogicalResult embedWeights(mlir::ModuleOp module);
 

@@ -7,8 +7,8 @@ kiln_tablegen(KilnTsGenerated Ops.td
   Ops.cpp.inc -gen-op-defs)
 
 kiln_library(KilnTsDialect
-  SOURCES Ops.cpp QuantizedTensors.cpp
-  LINK KilnDialect
+  SOURCES Ops.cpp Parameters.cpp QuantizedTensors.cpp
+  LINK KilnWeights
   DEPENDS KilnTsGenerated)
 
 kiln_library(KilnOperators

@@ -8,3 +8,6 @@ target_link_libraries(demo PRIVATE Kiln::Plugin)
 
 add_executable(count-ops CountOps.cpp)
 target_link_libraries(count-ops PRIVATE Kiln::Import Kiln::Passes)
+
+add_executable(prune Prune.cpp)
+target_link_libraries(prune PRIVATE Kiln::Compiler Kiln::Import)

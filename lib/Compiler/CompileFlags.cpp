@@ -10,6 +10,7 @@ CompileFlags::CompileFlags(cl::OptionCategory &category)
            cl::values(
                clEnumValN(Emit::Artifact, "artifact", "A file for kiln-run (default)"),
                clEnumValN(Emit::IR, "ir", "The IR as it was read: for a model, the ts dialect"),
+               clEnumValN(Emit::Object, "obj", "The artifact as an object file, to link with"),
                clEnumValN(Emit::Kiln, "kiln", "The graph, in the kiln dialect"),
                clEnumValN(Emit::Exec, "exec", "Kernels, their schedules and their dispatches"),
                clEnumValN(Emit::Linalg, "linalg", "The graph, in MLIR's own dialects"),
@@ -17,6 +18,10 @@ CompileFlags::CompileFlags(cl::OptionCategory &category)
                clEnumValN(Emit::Llvm, "llvm", "Optimised LLVM IR"),
                clEnumValN(Emit::Assembly, "asm", "Assembly"),
                clEnumValN(Emit::Ptx, "ptx", "The GPU's kernels; implies --target cuda"))),
+      foldWeights("fold-weights", cl::cat(category),
+                  cl::desc("In an emitted graph, store what is computed from parameters alone")),
+      expandSoftmax("expand-softmax", cl::cat(category),
+                    cl::desc("With --emit=linalg, write simpler ops in place of linalg.softmax")),
       target("target", cl::cat(category), cl::desc("What the model will run on")),
       cpu("cpu", cl::init("native"), cl::cat(category), cl::value_desc("name"),
           cl::desc("A CPU, or a level of CPUs, by LLVM's name (default: this CPU)")),
@@ -71,6 +76,8 @@ llvm::Error CompileFlags::readTarget(CompileOptions &options) const {
 llvm::Expected<CompileOptions> CompileFlags::read(bool isVerifying) const {
   CompileOptions options{
       .emit = emit,
+      .foldsWeights = foldWeights,
+      .expandsSoftmax = expandSoftmax,
       .rewrites = {.files = {rewriteFiles.begin(), rewriteFiles.end()},
                    .disabled = {disabledRewrites.begin(), disabledRewrites.end()},
                    .list = listRewrites,
@@ -84,11 +91,16 @@ llvm::Expected<CompileOptions> CompileFlags::read(bool isVerifying) const {
     return error;
   if (llvm::Error error = readTarget(options))
     return error;
-  if (isVerifying && emit != Emit::Artifact)
+  if (isVerifying && emit != Emit::Artifact && emit != Emit::Object)
     return createStringError("--verify runs an artifact, so it cannot go with --emit");
   if ((emit == Emit::IR || emit == Emit::Kiln || emit == Emit::Linalg) &&
       !(schedules.empty() && savedSchedules.empty() && tune == 0))
     return createStringError("a graph has no schedules: use --emit=exec, or no --emit");
+  if (foldWeights && emit != Emit::Kiln && emit != Emit::Linalg)
+    return createStringError("--fold-weights needs --emit=linalg or --emit=kiln; an artifact's "
+                             "weights are always folded");
+  if (expandSoftmax && emit != Emit::Linalg)
+    return createStringError("--expand-softmax needs --emit=linalg");
   return options;
 }
 

@@ -5,8 +5,7 @@
 
 namespace kiln {
 
-/// Registers the flags for as long as it lives. Make one before parsing the command line, and read
-/// it before compiling, since the linker resets every flag.
+/// Registers the flags for as long as it lives. Make one before parsing the command line.
 class CompileFlags {
 public:
   explicit CompileFlags(llvm::cl::OptionCategory &category);
@@ -18,6 +17,8 @@ private:
   llvm::Error readTarget(CompileOptions &options) const;
 
   Choice<Emit> emit;
+  llvm::cl::opt<bool> foldWeights;
+  llvm::cl::opt<bool> expandSoftmax;
   Choice<const Backend *> target;
   llvm::cl::opt<std::string> cpu;
   llvm::cl::opt<std::string> gpuArch;

@@ -1,6 +1,8 @@
 #include "lib/Compiler/Compiler.h"
 
+#include "dialects/kiln/Diagnostics.h"
 #include "dialects/ts/Ops.h"
+#include "lib/Compiler/Folding.h"
 #include "lib/Compiler/Packaging.h"
 #include "lib/Compiler/ScheduleFile.h"
 #include "lib/Import/IRFile.h"
@@ -61,19 +63,26 @@ LogicalResult writeCode(ModuleOp module, const FailureOr<std::string> &code, Str
                         });
 }
 
+bool namesBytecode(StringRef path) { return path.ends_with_insensitive(".mlirbc"); }
+
 LogicalResult writeIR(ModuleOp module, const CompileOptions &options, StringRef path) {
-  if (path.ends_with_insensitive(".mlirbc"))
+  if (namesBytecode(path))
     return writeBytecode(module, path);
   // The weights file must not replace the one that kiln-import wrote for the same model.
   return writeText(module, path,
                    options.modelName + (options.emit == Emit::Exec ? ".exec.mlir" : ".core.mlir"));
 }
 
-LogicalResult writeLinalg(ModuleOp module, StringRef path) {
-  if (failed(runPasses(module, [](auto &passes) { passes.addPass(createToLinalgPass()); })))
+LogicalResult writeLinalg(ModuleOp module, const CompileOptions &options, StringRef path) {
+  if (failed(runPasses(module, [&](OpPassManager &passes) {
+        passes.addPass(createToLinalgPass({.expandSoftmax = options.expandsSoftmax}));
+      })))
     return failure();
+  if (namesBytecode(path))
+    return writeBytecode(module, path);
+  forgetLinesOfIR(module);
   return writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
-    module.print(out);
+    module.print(out, OpPrintingFlags().enableDebugInfo());
     return success();
   });
 }
@@ -179,12 +188,13 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
   auto forHost = [](ModuleOp graph, StringRef file) {
     return failed(layOutForTarget(graph, {})) ? failure() : compileLaidOut(graph, {}, file);
   };
-  if (failed(applyPrecision(module, options.precision, forHost)))
+  if (failed(applyPrecision(module, options.precision, forHost)) ||
+      (options.foldsWeights && failed(foldWeights(module, forHost))))
     return failure();
   if (options.emit == Emit::Kiln)
     return writeIR(module, options, path);
   if (options.emit == Emit::Linalg)
-    return writeLinalg(module, path);
+    return writeLinalg(module, options, path);
   return failed(layOutForTarget(module, options)) ? failure()
                                                   : compileLaidOut(module, options, path);
 }

@@ -11,10 +11,12 @@
 
 namespace kiln {
 
-enum class Emit : uint8_t { Artifact, IR, Kiln, Exec, Linalg, Llvm, Assembly, Ptx, Dot };
+/// `compile` takes each but `Object`, which `writeObjectFile` makes of an artifact.
+enum class Emit : uint8_t { Artifact, Object, IR, Kiln, Exec, Linalg, Llvm, Assembly, Ptx, Dot };
 
 struct CompileOptions {
   Emit emit = Emit::Artifact;
+  bool foldsWeights = false, expandsSoftmax = false;
   PrecisionOptions precision;
   TargetOptions target;
   SimplifyPassOptions rewrites;

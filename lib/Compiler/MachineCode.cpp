@@ -1,6 +1,7 @@
 #include "lib/Compiler/MachineCode.h"
 
 #include "lib/Support/Files.h"
+#include "lib/Support/HiddenFlags.h"
 #include "passes/targets/common/Program.h"
 #include "passes/targets/cpu/Architecture.h"
 
@@ -70,6 +71,8 @@ llvm::Error linkShared(const std::string &input, const std::string &output) {
   llvm::raw_string_ostream log(messages);
   const char *arguments[] = {"ld.lld",      "-shared",     "-z", "noexecstack",
                              "--threads=1", input.c_str(), "-o", output.c_str()};
+  // lld resets every flag that it can find.
+  HiddenFlags hidden;
   if (lld::lldMain(arguments, log, log, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
     return llvm::createStringError("cannot link the generated code: " + messages);
   return llvm::Error::success();

@@ -22,6 +22,11 @@ struct PrecisionOptions {
   bool narrow64Bit = false;
 };
 
+/// On `scaledError`, where the user gives none.
+inline double usualBoundFor(precision::Format format) {
+  return format.bits == 8 ? 0.1 : format.bits == 4 ? 0.4 : 0.01;
+}
+
 /// Writes an artifact for this machine's CPU from a graph of core ops, which it uses up.
 using CompileForHost =
     llvm::function_ref<mlir::LogicalResult(mlir::ModuleOp, llvm::StringRef path)>;

@@ -47,9 +47,8 @@ llvm::Error PrecisionFlags::readBound(PrecisionOptions &options, bool isVerifyin
     *bound = *flag;
   }
   if (!options.bound.largest && !options.bound.rms) {
-    int bits = options.settings->format.bits;
-    options.bound.largest = bits == 8 ? 0.1 : bits == 4 ? 0.4 : 0.01;
-    options.fitsToBound = bits == 0;
+    options.bound.largest = usualBoundFor(options.settings->format);
+    options.fitsToBound = options.settings->format.bits == 0;
   }
   return llvm::Error::success();
 }

@@ -1,17 +1,20 @@
 #include "lib/Import/IRFile.h"
 
+#include "dialects/kiln/Diagnostics.h"
 #include "dialects/kiln/Version.h"
 #include "dialects/kiln/Weights.h"
 #include "dialects/ts/Ops.h"
 #include "lib/Import/BytecodeChecksum.h"
 #include "lib/Runtime/Base/AtomicFile.h"
 
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/AsmParser/AsmParserState.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
-#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 
@@ -113,23 +116,44 @@ std::unique_ptr<llvm::MemoryBuffer> prepareToParse(std::unique_ptr<llvm::MemoryB
   return file;
 }
 
+OwningOpRef<ModuleOp> parseText(const llvm::SourceMgr &sources, MLIRContext &context) {
+  Block block;
+  AsmParserState state;
+  if (failed(parseAsmSourceFile(sources, &block, {&context, /*verifyAfterParse=*/false}, &state)))
+    return nullptr;
+  StringRef path = sources.getMemoryBuffer(sources.getMainFileID())->getBufferIdentifier();
+  for (const AsmParserState::OperationDefinition &definition : state.getOpDefs()) {
+    auto [line, column] = sources.getLineAndColumn(definition.loc.Start);
+    auto place = FileLineColLoc::get(&context, path, line, column);
+    if (Operation *op = definition.op; op->getLoc() != place && !isa<ModuleOp>(op))
+      op->setLoc(withLineOfIR(op->getLoc(), place));
+  }
+  OwningOpRef<ModuleOp> module = mlir::detail::constructContainerOpForParserIfNecessary<ModuleOp>(
+      &block, &context, FileLineColLoc::get(&context, path, 0, 0));
+  return module && succeeded(verify(*module)) ? std::move(module) : nullptr;
+}
+
 OwningOpRef<ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file, MLIRContext &context) {
   context.loadDialect<func::FuncDialect, KilnDialect, ts::TsDialect>();
   std::string path = file->getBufferIdentifier().str();
   file = prepareToParse(std::move(file), context);
   if (!file)
     return nullptr;
+  bool isText = !isBytecode(*file);
   // With shared ownership, the weights in bytecode stay mapped and are not copied.
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(file), SMLoc());
   ScopedDiagnosticHandler explain(&context, explainForeignDialect);
-  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, ParserConfig(&context));
+  OwningOpRef<ModuleOp> module = isText
+                                     ? parseText(*sources, context)
+                                     : parseSourceFile<ModuleOp>(sources, ParserConfig(&context));
   if (module)
     findWeightsBeside(*module, path);
   return module;
 }
 
 LogicalResult writeBytecode(ModuleOp module, StringRef path) {
+  forgetLinesOfIR(module);
   return writeAtomically(path, *module.getContext(), [&](raw_ostream &out) {
     return success(succeeded(embedWeights(module)) &&
                    succeeded(writeBytecodeWithChecksum(module, out)));
@@ -138,6 +162,7 @@ LogicalResult writeBytecode(ModuleOp module, StringRef path) {
 
 LogicalResult writeText(ModuleOp module, StringRef path, StringRef modelPath) {
   stampVersion(module);
+  forgetLinesOfIR(module);
   bool isStream = path == "-" || path == "/dev/stdout" ||
                   (llvm::sys::fs::exists(path) && !llvm::sys::fs::is_regular_file(path));
   llvm::SmallString<128> weights = isStream ? llvm::sys::path::filename(modelPath) : path;

@@ -4,12 +4,17 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SourceMgr.h"
 
 namespace kiln {
 
 /// `file`, as MLIR's parser can take it. Null for text that is too new, or too deeply nested.
 std::unique_ptr<llvm::MemoryBuffer> prepareToParse(std::unique_ptr<llvm::MemoryBuffer> file,
                                                    mlir::MLIRContext &context);
+
+/// Parses and verifies prepared text. Its ops get `withLineOfIR`.
+mlir::OwningOpRef<mlir::ModuleOp> parseText(const llvm::SourceMgr &sources,
+                                            mlir::MLIRContext &context);
 
 mlir::OwningOpRef<mlir::ModuleOp> readIR(std::unique_ptr<llvm::MemoryBuffer> file,
                                          mlir::MLIRContext &context);

@@ -54,18 +54,23 @@ OwningOpRef<ModuleOp> importFile(StringRef path, ModelFile file, const ImportOpt
   return succeeded(verify(*module)) ? std::move(module) : nullptr;
 }
 
+/// `name` is what messages call the IR.
+void applyOptions(ModuleOp module, const std::string &name, const ImportOptions &options) {
+  if (module.getOps<FunctionOpInterface>().empty())
+    throw ImportError(name + " has no method to compile");
+  if (!options.methods.empty() ||
+      (options.defaultDType && *options.defaultDType != ts::defaultDTypeOf(module)))
+    throw ImportError(name + " is IR, whose signature is fixed; give --input, --const, " +
+                      "--method and --default-dtype to kiln-import");
+  throwIf(recordOptions(module, options));
+}
+
 OwningOpRef<ModuleOp> loadIR(StringRef path, ModelFile file, const ImportOptions &options,
                              MLIRContext &context) {
   OwningOpRef<ModuleOp> module = readIR(std::move(file.contents), context);
   if (!module)
     throw ImportError("'" + path + "' is neither a model nor valid Kiln IR");
-  if (module->getOps<FunctionOpInterface>().empty())
-    throw ImportError("'" + path + "' has no method to compile");
-  if (!options.methods.empty() ||
-      (options.defaultDType && *options.defaultDType != ts::defaultDTypeOf(*module)))
-    throw ImportError("'" + path + "' is IR, whose signature is fixed; give --input, --const, " +
-                      "--method and --default-dtype to kiln-import");
-  throwIf(recordOptions(*module, options));
+  applyOptions(*module, "'" + path.str() + "'", options);
   return module;
 }
 
@@ -103,6 +108,15 @@ OwningOpRef<ModuleOp> loadModel(StringRef path, const ImportOptions &options,
     ModelFile file = openModel(path);
     auto *load = file.format == ModelFormat::IR ? loadIR : importFile;
     return load(path, std::move(file), options, context);
+  });
+}
+
+OwningOpRef<ModuleOp> adoptIR(OwningOpRef<ModuleOp> module, const ImportOptions &options) {
+  MLIRContext &context = *module->getContext();
+  context.loadDialect<KilnDialect, ts::TsDialect>();
+  return reportingErrors<OwningOpRef<ModuleOp>>(context, [&] {
+    applyOptions(*module, "the module", options);
+    return std::move(module);
   });
 }
 

@@ -18,6 +18,10 @@ mlir::OwningOpRef<mlir::ModuleOp> importModel(llvm::StringRef path, const Import
 mlir::OwningOpRef<mlir::ModuleOp> loadModel(llvm::StringRef path, const ImportOptions &options,
                                             mlir::MLIRContext &context);
 
+/// The same for IR that is in memory.
+mlir::OwningOpRef<mlir::ModuleOp> adoptIR(mlir::OwningOpRef<mlir::ModuleOp> module,
+                                          const ImportOptions &options);
+
 /// Prints a file's methods, their arguments, the operators that Kiln lacks, and a command that
 /// compiles it.
 mlir::LogicalResult describeModel(llvm::StringRef path, mlir::MLIRContext &context,

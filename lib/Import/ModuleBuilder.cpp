@@ -1,8 +1,7 @@
 #include "lib/Import/ModuleBuilder.h"
 
 #include "dialects/kiln/Signature.h"
-
-#include "llvm/ADT/StringExtras.h"
+#include "dialects/kiln/Weights.h"
 
 using namespace mlir;
 
@@ -92,11 +91,8 @@ std::string ParameterList::claimSymbol(const std::string &wanted) {
 
 DenseResourceElementsAttr ParameterList::makeData(StringRef name, ArrayRef<int64_t> shape,
                                                   DType dtype, AsmResourceBlob bytes) const {
-  std::string key = "w_" + name.str();
-  std::ranges::replace_if(key, [](char c) { return !llvm::isAlnum(c) && c != '.'; }, '_');
-  return DenseResourceElementsAttr::get(
-      RankedTensorType::get(shape, toType(dtype, module->getContext())),
-      StringRef(key).drop_front(llvm::isAlpha(key[2]) ? 2 : 0), std::move(bytes));
+  return makeResource(name, RankedTensorType::get(shape, toType(dtype, module->getContext())),
+                      std::move(bytes));
 }
 
 ParamOp ParameterList::add(const std::string &name, DenseResourceElementsAttr data, Traits traits) {

@@ -26,7 +26,22 @@ std::vector<std::string> namedSizes(ModuleOp module) {
   return names;
 }
 
+static void recordConstants(ModuleOp module, ArrayRef<MethodOptions> methods) {
+  Builder builder(module);
+  NamedAttrList all;
+  for (const MethodOptions &method : methods) {
+    NamedAttrList constants;
+    for (const auto &[path, text] : method.constants)
+      constants.set(path, builder.getStringAttr(text));
+    if (!constants.empty())
+      all.set(method.name, builder.getDictionaryAttr(constants));
+  }
+  if (!all.empty())
+    module->setAttr(kConstants, builder.getDictionaryAttr(all));
+}
+
 llvm::Error recordOptions(ModuleOp module, const ImportOptions &options) {
+  recordConstants(module, options.methods);
   if (options.defaultDType)
     module->setAttr(ts::kDefaultDType,
                     StringAttr::get(module.getContext(), nameOf(*options.defaultDType)));

@@ -7,10 +7,14 @@
 
 namespace kiln {
 
+/// On the module: for each method that had a `--const`, a dictionary of them as they were typed.
+inline constexpr llvm::StringLiteral kConstants = "kiln.constants";
+
 /// The names that the methods' inputs give to sizes.
 std::vector<std::string> namedSizes(mlir::ModuleOp module);
 
-/// Records the default dtype and the bounds. A bound on a size that no input has is an error.
+/// Records the default dtype, the constants and the bounds. A bound on a size that no input has is
+/// an error.
 llvm::Error recordOptions(mlir::ModuleOp module, const ImportOptions &options);
 
 } // namespace kiln

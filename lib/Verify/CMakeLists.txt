@@ -1,4 +1,4 @@
 kiln_library(KilnVerify SOURCES Comparison.cpp Example.cpp Exploration.cpp RandomResults.cpp Series.cpp
-  Verify.cpp
+  Original.cpp Verify.cpp
   LINK KilnCompiler KilnReaders)
 target_link_libraries(KilnVerify PRIVATE KilnTensorFiles)

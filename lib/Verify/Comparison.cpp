@@ -127,6 +127,9 @@ std::vector<double> driftOf(const Subject &subject, ArrayRef<Call> calls) {
 }
 
 std::string findCulprit(const Subject &subject, ArrayRef<Call> calls) {
+  if (subject.isEdited)
+    return "the IR was compared with '" + subject.path.str() +
+           "'; --verify on that file tells whether the cause is a change to the IR";
   // With other outputs, calibration would make another model.
   if (!subject.options.precision.samples.empty())
     return "calibration bounds the error only on its samples: add inputs like these to them";

@@ -26,6 +26,8 @@ struct Subject {
 
   /// If so, floats that are beyond their bound are compared by their magnitudes.
   bool hasOpenSigns = false;
+  /// Whether what is compiled is IR, and not `path` itself.
+  bool isEdited = false;
 };
 
 /// Whether a model computes eigenvectors or singular vectors, whose signs PyTorch leaves open.

@@ -10,6 +10,7 @@ namespace kiln::verify {
 
 class RandomResults {
 public:
+  RandomResults() = default;
   /// `module` is as it was imported.
   explicit RandomResults(mlir::ModuleOp module);
 

@@ -3,6 +3,7 @@
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Support/Progress.h"
 #include "lib/Verify/Exploration.h"
+#include "lib/Verify/Original.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -151,25 +152,56 @@ private:
   Findings findings;
 };
 
+LogicalResult compileAndCompare(ModuleOp module, const Subject &subject,
+                                const CompileOptions &options, StringRef path) {
+  Verifier verifier(subject);
+  std::unique_ptr<LoadedArtifact> artifact = LoadedArtifact::of(
+      [&](StringRef scratch) { return succeeded(compile(module, options, scratch)); });
+  if (!artifact || failed(verifier.verify(*artifact)))
+    return failure();
+  artifact->save(path.str());
+  return success();
+}
+
+LogicalResult verifyAgainst(const std::string &original, ModuleOp module,
+                            const ImportOptions &given, const CompileOptions &options,
+                            StringRef path) {
+  ImportOptions importOptions = importOptionsOf(module);
+  importOptions.exampleInputs = given.exampleInputs;
+  CompileOptions compared = options;
+  if (!compared.precision.settings)
+    compared.precision = precisionOf(module);
+  Subject subject{original, importOptions, compared, *module.getContext()};
+  subject.isEdited = true;
+  {
+    ScopedDiagnosticHandler quiet(module.getContext(), [](Diagnostic &) { return success(); });
+    // Which results are random, or have open signs, shows in the operators of the original.
+    OwningOpRef<ModuleOp> imported = subject.load()->import();
+    subject.random = RandomResults(*imported);
+    subject.hasOpenSigns = leavesSignsOpen(*imported);
+  }
+  return compileAndCompare(module, subject, options, path);
+}
+
 } // namespace
 } // namespace kiln::verify
 
-LogicalResult kiln::compileAndVerify(ModuleOp module, StringRef modelPath,
+LogicalResult kiln::compileAndVerify(ModuleOp module, StringRef modelPath, StringRef original,
                                      const ImportOptions &importOptions,
                                      const CompileOptions &options, StringRef path) {
-  verify::Subject subject{modelPath, importOptions, options, *module.getContext(),
-                          verify::RandomResults(module)};
+  MLIRContext &context = *module.getContext();
   try {
-    subject.hasOpenSigns = verify::leavesSignsOpen(module);
-    verify::Verifier verifier(subject);
-    std::unique_ptr<LoadedArtifact> artifact = LoadedArtifact::of(
-        [&](StringRef scratch) { return succeeded(compile(module, options, scratch)); });
-    if (!artifact || failed(verifier.verify(*artifact)))
-      return failure();
-    artifact->save(path.str());
-    return success();
+    if (!original.empty() || !verify::isModelFile(modelPath))
+      return verify::verifyAgainst(original.empty() ? verify::findOriginal(module) : original.str(),
+                                   module, importOptions, options, path);
+    verify::Subject subject{modelPath,
+                            importOptions,
+                            options,
+                            context,
+                            verify::RandomResults(module),
+                            verify::leavesSignsOpen(module)};
+    return verify::compileAndCompare(module, subject, options, path);
   } catch (const std::exception &error) {
-    return emitError(UnknownLoc::get(&subject.context))
-           << "--verify: " << std::string(error.what());
+    return emitError(UnknownLoc::get(&context)) << "--verify: " << std::string(error.what());
   }
 }

@@ -69,6 +69,16 @@ def test_a_program_imports_a_model_and_runs_a_pipeline(tmp_path):
     assert "kiln.param 2\n" in counts
 
 
+def test_a_program_edits_weights_and_compiles_them(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Linear(8, 4))
+    source, artifact = tmp_path / "model.pt", tmp_path / "model.kiln"
+    torch.jit.script(model).save(str(source))
+    run_tool(PLUGIN.parent / "prune", source, "x:batch,8", "1", "0.2", artifact)
+    for weight in model[1].parameters():
+        weight.data[weight.abs() < 0.2] = 0
+    compare(Compiled(artifact, ""), model, torch.randn(5, 8))
+
+
 @pytest.mark.parametrize(
     ("file", "reason"),
     [("missing.so", "No such file"), (FOLDER / "kiln/lib/libkiln_runtime.so", "no KILN_PLUGIN")],

@@ -4,7 +4,7 @@ from typing import Dict, List, Tuple
 
 import numpy as np
 import torch
-from oracle import check, compile_program, refuses
+from oracle import check, compile_program, refuses, run_tool
 from safetensors.torch import save_file
 from torch import nn
 
@@ -82,3 +82,35 @@ def test_a_comparison_that_proves_less_than_it_seems_is_warned_of(tmp_path):
     log = compile_program(program, torch.ones(4), script=True, flags=flags).log
     assert "lacks an input of 'forward', which is compared on random inputs" in log
     assert "is all NaN in LibTorch" in log
+
+
+class Scaled(nn.Linear):
+    def forward(self, batch: Dict[str, torch.Tensor], factor: int = 1):
+        return nn.functional.linear(batch["x"], self.weight, self.bias).tanh() * factor
+
+
+def test_edited_ir_is_compared_with_its_original(tmp_path):
+    model, ir, artifact = tmp_path / "model.pt", tmp_path / "edited.mlir", tmp_path / "out.kiln"
+    torch.jit.script(Scaled(8, 4)).save(str(model))
+    flags = ["--input=rows=batch.x:n,8", "--const=factor=3"]
+    run_tool("kiln-compile", model, *flags, "--emit=kiln", "-o", ir)
+    assert "verified against" in run_tool("kiln-compile", ir, "--verify", "-o", artifact).stderr
+
+    artifact.unlink()
+    ir.write_text(ir.read_text().replace("map tanh", "map sin"))
+    message = run_tool("kiln-compile", ir, "--verify", "-o", artifact, status=1).stderr
+    assert "differs from LibTorch's" in message and f"compared with '{model}'" in message
+
+    moved = model.rename(tmp_path / "moved.pt")
+    message = run_tool("kiln-compile", ir, "--verify", "-o", artifact, status=1).stderr
+    assert f"which '{model}' is not; give it as --original FILE" in message
+    message = run_tool("kiln-compile", ir, "--original", moved, "-o", artifact, status=1).stderr
+    assert "differs from LibTorch's" in message and not artifact.exists()
+
+
+def test_narrowed_kernels_are_compared_with_their_export(tmp_path):
+    model, ir = tmp_path / "model.pt2", tmp_path / "exec.mlirbc"
+    torch.export.save(torch.export.export(nn.Linear(64, 64), (torch.randn(8, 64),)), model)
+    run_tool("kiln-compile", model, "--precision=bf16", "--emit=exec", "-o", ir)
+    done = run_tool("kiln-compile", ir, "--verify", "--emit=obj", "-o", tmp_path / "model.o")
+    assert "verified against LibTorch" in done.stderr

@@ -1,2 +1,1 @@
-kiln_tool(kiln-compile SOURCES Main.cpp LINK KilnVerify)
-add_dependencies(kiln-compile KilnImport)
+kiln_tool(kiln-compile SOURCES Main.cpp LINK KilnDriver)

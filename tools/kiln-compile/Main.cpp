@@ -1,38 +1,25 @@
 #include "dialects/kiln/Diagnostics.h"
-#include "lib/Compiler/CompileFlags.h"
+#include "lib/Driver/Job.h"
 #include "lib/Import/Import.h"
-#include "lib/Plugin/Plugins.h"
 #include "lib/Support/Progress.h"
-#include "lib/Verify/Verify.h"
 
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/Path.h"
 
 namespace cl = llvm::cl;
 
 namespace {
 
-struct Job {
-  std::string model;
-  std::string output;
-  bool verifies;
-  kiln::ImportOptions import;
-  kiln::CompileOptions options;
-
-  mlir::LogicalResult run(mlir::MLIRContext &context) const {
-    std::optional<kiln::Progress> progress(std::in_place, context, output);
-    auto module = kiln::loadModel(model, import, context);
-    if (!module || failed(verifies ? kiln::compileAndVerify(*module, model, import, options, output)
-                                   : kiln::compile(*module, options, output)))
-      return mlir::failure();
-    progress.reset();
-    if (options.emit == kiln::Emit::Artifact)
-      llvm::errs() << "wrote " << output << ", which needs an " << kiln::describeHardware(*module)
-                   << "\n";
-    return mlir::success();
-  }
-};
+mlir::LogicalResult run(const kiln::Job &job, mlir::MLIRContext &context) {
+  std::optional<kiln::Progress> progress(std::in_place, context, job.output);
+  auto module = kiln::loadModel(job.model, job.import, context);
+  if (!module || failed(job.run(*module)))
+    return mlir::failure();
+  progress.reset();
+  if (job.options.emit == kiln::Emit::Artifact || job.options.emit == kiln::Emit::Object)
+    llvm::errs() << "wrote " << job.output << ", which needs an " << kiln::describeHardware(*module)
+                 << "\n";
+  return mlir::success();
+}
 
 } // namespace
 
@@ -44,25 +31,17 @@ int main(int argc, char **argv) {
       "o", cl::cat(category), cl::value_desc("file"),
       cl::desc("Where to write (default: MODEL's name with .kiln, or standard output for text)"));
   cl::alias longOutput("output", cl::aliasopt(output));
-  cl::opt<bool> verify("verify", cl::cat(category),
-                       cl::desc("Compare with LibTorch, on --example-inputs or on random ones, "
-                                "and then at other scales and sizes"));
-  kiln::ImportFlags importFlags(category);
-  kiln::CompileFlags compileFlags(category);
-  kiln::PluginFlag plugins(category);
-  if (llvm::Error error = plugins.load(argc, argv))
+  kiln::JobFlags flags(category);
+  if (llvm::Error error = flags.plugins.load(argc, argv))
     return kiln::reportBadInput(toString(std::move(error)));
   kiln::parseCommandLine(
       argc, argv, category,
       "Compiles a TorchScript or torch.export file, or Kiln's IR, to native code\n",
       "kiln-compile bert.pt --input input_ids:1,128:i64 --input mask:1,128:i64 -o bert.kiln");
 
-  Job job{.model = model, .output = output, .verifies = verify};
-  if (llvm::Error error = importFlags.read().moveInto(job.import))
+  kiln::Job job;
+  if (llvm::Error error = flags.read(model, output).moveInto(job))
     return kiln::reportBadUsage(toString(std::move(error)));
-  if (llvm::Error error = compileFlags.read(verify).moveInto(job.options))
-    return kiln::reportBadUsage(toString(std::move(error)));
-  job.options.tuning.inputs = job.import.exampleInputs;
 
   mlir::DialectRegistry registry;
   kiln::registerCompilerDialects(registry);
@@ -73,12 +52,5 @@ int main(int argc, char **argv) {
 
   if (job.model.empty())
     return kiln::reportBadUsage("no MODEL is given; see kiln-compile --help");
-  if (job.model != "-")
-    job.options.modelName = llvm::sys::path::stem(job.model);
-  bool isArtifact = job.options.emit == kiln::Emit::Artifact;
-  if (job.output.empty())
-    job.output = isArtifact ? job.options.modelName + ".kiln" : "-";
-  if (llvm::sys::fs::equivalent(job.model, job.output))
-    return kiln::reportBadUsage("-o names the model itself");
-  return failed(job.run(context)) ? kiln::kExitBadInput : 0;
+  return failed(run(job, context)) ? kiln::kExitBadInput : 0;
 }

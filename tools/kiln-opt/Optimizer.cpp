@@ -7,6 +7,7 @@
 #include "lib/Import/ModelFormat.h"
 #include "lib/Support/CommandLine.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
@@ -27,6 +28,37 @@ struct FindWeights : PassInstrumentation {
 
   StringRef irPath;
 };
+
+/// MLIR's driver parses the text itself, and keeps only the locations that it states. So the text
+/// is parsed again, and the ops take those of their twins.
+struct FindLines : PassInstrumentation {
+  explicit FindLines(ModuleOp twin) {
+    twin.walk([&](Operation *op) { locations.push_back(op->getLoc()); });
+  }
+
+  void runBeforePass(Pass *, Operation *root) override {
+    ArrayRef<Location> rest = locations;
+    if (!rest.empty())
+      root->walk([&](Operation *op) { op->setLoc(rest.consume_front()); });
+    locations.clear();
+  }
+
+  SmallVector<Location> locations;
+};
+
+/// This verifies the text too, so that the verifier's errors name its lines.
+LogicalResult nameLinesInErrors(llvm::MemoryBufferRef text, PassManager &manager) {
+  manager.getContext()->getDiagEngine().registerHandler([](Diagnostic &diagnostic) {
+    noteLineOfIR(diagnostic);
+    return failure();
+  });
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text), SMLoc());
+  OwningOpRef<ModuleOp> twin = parseText(sources, *manager.getContext());
+  if (twin)
+    manager.addInstrumentation(std::make_unique<FindLines>(*twin));
+  return success(bool(twin));
+}
 
 /// Ends the pipeline with work on the module. Being a pass, it also sets off `FindWeights`.
 struct Finish : PassWrapper<Finish, OperationPass<>> {
@@ -68,23 +100,34 @@ LogicalResult optimize(std::unique_ptr<llvm::MemoryBuffer> file, StringRef input
   // MLIR's driver cannot add a checksum, so it writes only the bytecode that its own flags shape.
   bool addsChecksum = requested.shouldEmitBytecode() && !requested.bytecodeVersionToEmit() &&
                       !requested.shouldElideResourceDataFromBytecode();
+  bool findsLines = !isBytecode(*file) && file->getBuffer().contains("loc(") &&
+                    requested.inputSplitMarker().empty() && !requested.shouldVerifyDiagnostics() &&
+                    requested.shouldVerifyOnParsing() && !requested.shouldUseExplicitModule();
   auto finish = [&](ModuleOp module) {
+    forgetLinesOfIR(module);
     if (requested.shouldEmitBytecode() && failed(embedWeights(module)))
       return failure();
     return addsChecksum ? writeBytecodeWithChecksum(module, out) : success();
   };
 
   MlirOptMainConfig config = requested;
+  if (findsLines)
+    config.verifyOnParsing(false);
   config.setPassPipelineSetupFn([&](PassManager &manager) {
     if (failed(requested.setupPassPipeline(manager)))
       return failure();
+    if (findsLines && failed(nameLinesInErrors(file->getMemBufferRef(), manager)))
+      return failure();
     if (namesWeights)
       manager.addInstrumentation(std::make_unique<FindWeights>(inputPath));
-    if (namesWeights || addsChecksum)
+    if (namesWeights || addsChecksum || findsLines)
       manager.addPass(std::make_unique<Finish>(finish));
     return success();
   });
-  return MlirOptMain(addsChecksum ? llvm::nulls() : out, std::move(file), registry, config);
+  return MlirOptMain(
+      addsChecksum ? llvm::nulls() : out,
+      llvm::MemoryBuffer::getMemBuffer(file->getMemBufferRef(), /*RequiresNullTerminator=*/false),
+      registry, config);
 }
 
 } // namespace

@@ -1,0 +1,41 @@
+// What kiln-compile and kiln/compiler.h are asked to do.
+#pragma once
+
+#include "lib/Compiler/CompileFlags.h"
+#include "lib/Import/ImportOptions.h"
+#include "lib/Plugin/Plugins.h"
+
+namespace kiln {
+
+struct Job {
+  /// Empty for a module that is in memory.
+  std::string model;
+  std::string output;
+  bool verifies = false;
+  /// What to verify against. If empty, `model` or the file that it was imported from.
+  std::string original;
+  ImportOptions import;
+  CompileOptions options;
+
+  /// `module` is `model`, as it was loaded. It is used up, and failures are diagnostics.
+  mlir::LogicalResult run(mlir::ModuleOp module) const;
+};
+
+/// Registers the flags for as long as it lives. Make one before parsing the command line.
+class JobFlags {
+public:
+  explicit JobFlags(llvm::cl::OptionCategory &category);
+
+  /// What the parsed command line says. An empty `output` is the default. An error is bad usage.
+  llvm::Expected<Job> read(llvm::StringRef model, llvm::StringRef output) const;
+
+  PluginFlag plugins;
+
+private:
+  llvm::cl::opt<bool> verify;
+  llvm::cl::opt<std::string> original;
+  ImportFlags import;
+  CompileFlags compile;
+};
+
+} // namespace kiln

@@ -1,0 +1,1 @@
+kiln_tool(kiln-test-compiler SOURCES CompilerTest.cpp LINK KilnDriver)
