@@ -31,6 +31,7 @@ static void printTies(OpAsmPrinter &printer, Operation *, DenseI64ArrayAttr ties
 }
 
 #include "dialects/exec/Dialect.cpp.inc"
+#include "dialects/exec/Launch.cpp.inc"
 #include "dialects/exec/Target.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialects/exec/Attributes.cpp.inc"
@@ -117,6 +118,17 @@ Value DispatchOp::memoryOf(OpResult result) {
 /// Until its results have memory a dispatch is pure, so equal ones can be merged.
 void DispatchOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   if (getTies() || !getBuffers().empty())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
+Value CallOp::tiedOperand(OpResult) { return nullptr; }
+
+Value CallOp::memoryOf(OpResult result) {
+  return getBuffers().empty() ? Value() : getBuffers()[result.getResultNumber()];
+}
+
+void CallOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (!getBuffers().empty())
     effects.emplace_back(MemoryEffects::Write::get());
 }
 

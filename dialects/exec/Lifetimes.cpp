@@ -35,7 +35,7 @@ void Lifetimes::visit(Operation *op) {
       ends[owner] = std::max(ends[owner], times[reader]);
     }
   for (OpResult result : op->getResults()) {
-    if (dispatch) {
+    if (isa<Launch>(op)) {
       owners[result] = {result};
       ends[result] = times[last];
     }
@@ -72,9 +72,9 @@ bool isKnownOnEntry(ProgramOp program, ArrayRef<Size> sizes) {
 OpResult resultForOutput(ProgramOp program, unsigned index) {
   Value returned = program.front().getTerminator()->getOperand(index);
   Value value = skipReshapes(returned);
-  // The output is allocated at the dispatch, so its shape may use no symbol defined later.
-  auto dispatch = value.getDefiningOp<DispatchOp>();
-  bool fits = dispatch && !dispatch.tiedOperand(cast<OpResult>(value)) &&
+  // The output is allocated at the launch, so its shape may use no symbol defined later.
+  auto launch = value.getDefiningOp<Launch>();
+  bool fits = launch && !launch.tiedOperand(cast<OpResult>(value)) &&
               !program.getResultAttr(index, signature::kWrites) &&
               (value == returned || isKnownOnEntry(program, shapeOf(returned)));
   return fits ? cast<OpResult>(value) : nullptr;

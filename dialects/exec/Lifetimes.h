@@ -4,7 +4,7 @@
 
 namespace kiln::exec {
 
-/// Numbers a program's ops in order, and finds when the memory of each dispatch's result is written
+/// Numbers a program's ops in order, and finds when the memory of each launch's result is written
 /// and when it is last read. Two results can share a buffer if one ends before the other starts.
 class Lifetimes {
 public:
@@ -33,7 +33,7 @@ mlir::Value skipReshapes(mlir::Value value);
 /// Whether the shapes of the program's arguments give the value of each of `sizes`.
 bool isKnownOnEntry(ProgramOp program, llvm::ArrayRef<Size> sizes);
 
-/// The result of a dispatch that can be written straight to the program's output `index`, or null.
+/// The result of a launch that can be written straight to the program's output `index`, or null.
 mlir::OpResult resultForOutput(ProgramOp program, unsigned index);
 
 } // namespace kiln::exec

@@ -9,6 +9,7 @@
 #define GET_ATTRDEF_CLASSES
 #include "dialects/exec/Attributes.h.inc"
 #define GET_TYPEDEF_CLASSES
+#include "dialects/exec/Launch.h.inc"
 #include "dialects/exec/Types.h.inc"
 #define GET_OP_CLASSES
 #include "dialects/exec/Ops.h.inc"

@@ -42,6 +42,20 @@ def Exec_Buffer : TypeDef<Exec_Dialect, "Buffer"> {
   let summary = "Memory that the results of dispatches take in turn";
 }
 
+def Exec_Launch : OpInterface<"Launch"> {
+  let cppNamespace = "::kiln::exec";
+  let description = "Runs code that fills the op's results, whose memory is planned.";
+  let methods = [
+    InterfaceMethod<"One for each result that is not tied. Empty before planning.",
+      "::mlir::OperandRange", "getBuffers">,
+    InterfaceMethod<"", "::mlir::MutableOperandRange", "getBuffersMutable">,
+    InterfaceMethod<"Null unless `result` is tied.",
+      "::mlir::Value", "tiedOperand", (ins "::mlir::OpResult":$result)>,
+    InterfaceMethod<"The operand that `result` is tied to, or else its buffer, or null before planning.",
+      "::mlir::Value", "memoryOf", (ins "::mlir::OpResult":$result)>,
+  ];
+}
+
 class Exec_Op<string mnemonic, list<Trait> traits = []> : Op<Exec_Dialect, mnemonic, traits>;
 
 //===-- Kernels and programs --------------------------------------------------------------------
@@ -116,9 +130,18 @@ def Exec_ReturnOp : Exec_Op<"return",
   let hasVerifier = 1;
 }
 
-def Exec_DispatchOp : Exec_Op<"dispatch", [Kiln_Steers, AttrSizedOperandSegments,
-    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
-    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+class Exec_LaunchOp<string mnemonic, list<Trait> traits = []> : Exec_Op<mnemonic, traits # [
+    Kiln_Steers, AttrSizedOperandSegments, Exec_Launch,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let results = (outs Variadic<Kiln_Tensor>:$results);
+  let extraClassDeclaration = [{
+    ::mlir::Value tiedOperand(::mlir::OpResult result);
+    ::mlir::Value memoryOf(::mlir::OpResult result);
+  }];
+}
+
+def Exec_DispatchOp
+    : Exec_LaunchOp<"dispatch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel";
   let description = [{
     `sizes` and `ties` are the kernel's. An operand that a result is tied to must be the last use
@@ -135,7 +158,6 @@ def Exec_DispatchOp : Exec_Op<"dispatch", [Kiln_Steers, AttrSizedOperandSegments
                        Variadic<Exec_Buffer>:$buffers, OptionalAttr<Kiln_ShapeAttr>:$sizes,
                        OptionalAttr<DenseI64ArrayAttr>:$ties, OptionalAttr<StrArrayAttr>:$faults,
                        UnitAttr:$joined);
-  let results = (outs Variadic<Kiln_Tensor>:$results);
   let assemblyFormat = [{
     $kernel `(` $inputs `)` (`sizes` $sizes^)? (`tied` `(` custom<Ties>($ties)^ `)`)?
     (`into` `(` $buffers^ `)`)? (`faults` $faults^)? attr-dict `:`
@@ -143,12 +165,24 @@ def Exec_DispatchOp : Exec_Op<"dispatch", [Kiln_Steers, AttrSizedOperandSegments
   }];
   let builders = [OpBuilder<(ins "KernelOp":$kernel, "::mlir::ValueRange":$inputs,
                                  CArg<"::mlir::ArrayAttr", "{}">:$faults)>];
-  let extraClassDeclaration = [{
-    /// The operand that `result` is tied to, or else its buffer, or null before planning.
-    ::mlir::Value memoryOf(::mlir::OpResult result);
-    /// Null unless `result` is tied.
-    ::mlir::Value tiedOperand(::mlir::OpResult result);
+}
+
+def Exec_CallOp : Exec_LaunchOp<"call"> {
+  let summary = "Runs an external kernel";
+  let description = [{
+    What `kiln.extern` becomes. Once memory is planned, every result has a buffer.
+
+    ```mlir
+    %1 = exec.call "chip_gelu"(%x) into(%slot) : (tensor<2x8xf32>) -> tensor<2x8xf32>
+    ```
   }];
+  let arguments = (ins StrAttr:$symbol, Variadic<Kiln_Tensor>:$inputs,
+                       Variadic<Exec_Buffer>:$buffers);
+  let assemblyFormat = [{
+    $symbol `(` $inputs `)` (`into` `(` $buffers^ `)`)? attr-dict `:`
+    functional-type($inputs, $results)
+  }];
+  let hasVerifier = 1;
 }
 
 def Exec_ExtendOp : Exec_Op<"extend", [Kiln_Steers]> {

@@ -48,23 +48,23 @@ LogicalResult verifyFits(OpResult result, Operation *buffer, ProgramOp program) 
   return constraints;
 }
 
-LogicalResult verifyBuffers(ProgramOp program, ArrayRef<DispatchOp> dispatches) {
+LogicalResult verifyBuffers(ProgramOp program, ArrayRef<Launch> launches) {
   for (ArenaBufferOp buffer : program.getOps<ArenaBufferOp>())
     if (!isKnownOnEntry(program, buffer.getBytes()))
       return buffer.emitOpError("needs sizes that the program's arguments give");
   Lifetimes lifetimes(program);
   DenseMap<Value, Value> occupants;
-  for (DispatchOp dispatch : dispatches) {
-    auto untied = llvm::filter_to_vector(
-        dispatch.getResults(), [&](OpResult each) { return !dispatch.tiedOperand(each); });
-    if (untied.size() != dispatch.getBuffers().size())
-      return dispatch.emitOpError("needs a buffer for each result that is not tied");
-    for (auto [result, buffer] : llvm::zip_equal(untied, dispatch.getBuffers())) {
+  for (Launch launch : launches) {
+    auto untied = llvm::filter_to_vector(launch->getResults(),
+                                         [&](OpResult each) { return !launch.tiedOperand(each); });
+    if (untied.size() != launch.getBuffers().size())
+      return launch.emitOpError("needs a buffer for each result that is not tied");
+    for (auto [result, buffer] : llvm::zip_equal(untied, launch.getBuffers())) {
       if (failed(verifyFits(result, buffer.getDefiningOp(), program)))
         return failure();
       Value earlier = std::exchange(occupants[buffer], result);
       if (earlier && lifetimes.end(earlier) >= lifetimes.start(result))
-        return dispatch.emitOpError("overwrites a buffer whose contents are still needed")
+        return launch.emitOpError("overwrites a buffer whose contents are still needed")
                    .attachNote(earlier.getLoc())
                << "they were written here";
     }
@@ -81,18 +81,27 @@ LogicalResult ProgramOp::verifyRegions() {
            .need(llvm::all_of(getArgumentTypes(), isCoreTensor), "tensors as its arguments")
            .need(isa<ReturnOp>(front().back()), "to end in exec.return"))
     return failure();
-  SmallVector<DispatchOp> dispatches;
+  SmallVector<Launch> launches;
   WalkResult walk = getBody().walk([&](Operation *op) -> WalkResult {
     if (!op->hasTrait<trait::Steers>() && !isa<ReshapeOp>(op))
       return op->emitOpError("belongs in a kernel, not in a program");
+    if (auto launch = dyn_cast<Launch>(op))
+      launches.push_back(launch);
     auto dispatch = dyn_cast<DispatchOp>(op);
-    return dispatch ? verifyTies(dispatches.emplace_back(dispatch)) : success();
+    return dispatch ? verifyTies(dispatch) : success();
   });
   if (walk.wasInterrupted() || failed(verifySymbolsAreDefined(*this)) ||
       failed(signature::verifyWrites(*this)) || failed(verifyUpdates(*this)))
     return failure();
-  bool isPlanned = llvm::any_of(dispatches, [](DispatchOp op) { return !op.getBuffers().empty(); });
-  return isPlanned ? verifyBuffers(*this, dispatches) : success();
+  bool isPlanned = llvm::any_of(launches, [](Launch op) { return !op.getBuffers().empty(); });
+  return isPlanned ? verifyBuffers(*this, launches) : success();
+}
+
+LogicalResult CallOp::verify() {
+  auto program = (*this)->getParentOfType<ProgramOp>();
+  return Constraints(*this)
+      .need(ExternOp::isValidSymbol(getSymbol()), "the name of a C function")
+      .need(program && !preparesWeights(program), "to be in a method's program");
 }
 
 LogicalResult ExtendOp::verify() {

@@ -407,6 +407,30 @@ def Kiln_AttentionOp
                        "(`hides` $hides^)? `scale` $scale" # types;
 }
 
+//===-- Outside code ----------------------------------------------------------------------------
+
+def Kiln_ExternOp : Kiln_Op<"extern", [Pure]> {
+  let summary = "Calls a C function";
+  let description = [{
+    `symbol` names a `kiln_kernel`, which is supplied when the artifact is loaded. It gets the
+    operands dense and row-major, and fills one result or more, which Kiln allocates. Their values
+    must depend on the operands alone: equal calls are merged, and an unused one is dropped. No
+    pass changes the types of the operands or of the results.
+
+    ```mlir
+    %2:2 = kiln.extern "add_and_norm"(%0, %1)
+        : (tensor<2x8xf32>, tensor<2x8xf32>) -> (tensor<2x8xf32>, tensor<2x8xf32>)
+    ```
+  }];
+  let arguments = (ins StrAttr:$symbol, Variadic<Kiln_Tensor>:$inputs);
+  let results = (outs Variadic<Kiln_Tensor>:$results);
+  let assemblyFormat = !strconcat("$symbol `(` $inputs `)`", Kiln_Types);
+  let extraClassDeclaration = [{
+    /// Whether `symbol` can be the name of a C function.
+    static bool isValidSymbol(::llvm::StringRef symbol);
+  }];
+}
+
 include "dialects/kiln/HostOps.td"
 include "dialects/kiln/QuantizationOps.td"
 include "dialects/kiln/RetiredOps.td"

@@ -321,4 +321,15 @@ LogicalResult WriteStateOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyStateUse(*this, getStateAttr(), getValue(), symbols);
 }
 
+bool ExternOp::isValidSymbol(StringRef symbol) {
+  return !symbol.empty() && !llvm::isDigit(symbol.front()) &&
+         llvm::all_of(symbol, [](char each) { return llvm::isAlnum(each) || each == '_'; });
+}
+
+LogicalResult ExternOp::verify() {
+  return Constraints(*this)
+      .need(isValidSymbol(getSymbol()), "the name of a C function")
+      .need(getNumResults() > 0, "a result");
+}
+
 } // namespace kiln

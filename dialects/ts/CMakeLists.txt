@@ -48,6 +48,7 @@ kiln_library(KilnOperators
     operators/Differences.cpp
     operators/Einsum.cpp
     operators/Embeddings.cpp
+    operators/Externs.cpp
     operators/Factories.cpp
     operators/Factorizations.cpp
     operators/Families.cpp

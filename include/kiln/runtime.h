@@ -58,6 +58,18 @@ typedef struct kiln_tensor {
   kiln_dtype dtype;
 } kiln_tensor;
 
+/* ---- External kernels. The manual is docs/offloading.md. ---- */
+
+/* Reads `inputs`, and fills the data of `outputs`, which Kiln has allocated. A number arrives as a
+ * 0-dim i64, f64 or bool. A result other than 0 fails the run. It is called on the thread that
+ * called `kiln_run`, so several contexts may be in it at once. */
+typedef int32_t (*kiln_kernel)(const kiln_tensor *inputs, size_t input_count, kiln_tensor *outputs,
+                               size_t output_count);
+
+/* Supplies `symbol` to the models that are loaded from now on, and with NULL, withdraws it. A
+ * model whose kernels have not all been supplied fails to load. */
+kiln_status kiln_register_kernel(const char *symbol, kiln_kernel kernel);
+
 /* ---- Models ---- */
 
 typedef struct kiln_model kiln_model;

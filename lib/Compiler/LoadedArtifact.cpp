@@ -1,5 +1,6 @@
 #include "lib/Compiler/LoadedArtifact.h"
 
+#include "lib/Plugin/Externs.h"
 #include "lib/Runtime/Base/Error.h"
 
 #include "llvm/ADT/SmallString.h"
@@ -19,7 +20,7 @@ LoadedArtifact::of(llvm::function_ref<bool(llvm::StringRef)> write) {
 
 LoadedArtifact::LoadedArtifact(const std::string &path)
     : artifact(runtime::Artifact::load(path, /*threads=*/0)),
-      context(runtime::Model(artifact), /*threads=*/0) {
+      context(runtime::Model(artifact, /*device=*/std::nullopt, suppliedKernels()), /*threads=*/0) {
   resetState();
 }
 

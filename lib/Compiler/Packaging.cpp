@@ -3,6 +3,7 @@
 #include "dialects/kiln/Weights.h"
 #include "kiln/version.h"
 #include "lib/Compiler/Methods.h"
+#include "lib/Plugin/Externs.h"
 #include "lib/Runtime/Weights/NewArtifact.h"
 #include "lib/Support/Progress.h"
 #include "passes/precision/Passes.h"
@@ -54,6 +55,8 @@ public:
     if (failed(findData()))
       return failure();
     try {
+      if (suppliedKernels())
+        runtime::resolveKernels(runtime::externalSymbols(manifest), suppliedKernels());
       runtime::writeArtifact(path.str(), std::move(manifest), std::as_bytes(std::span(code)),
                              std::as_bytes(std::span(prepareCode)), views, keep);
     } catch (const std::exception &error) {
@@ -120,6 +123,7 @@ private:
     site.flops = attributes.getAs<IntegerAttr>("flops").getInt();
     site.bytes = attributes.getAs<IntegerAttr>("bytes").getInt();
     site.work_at = attributes.getAs<IntegerAttr>("work_at").getInt();
+    site.external = attributes.contains("external");
     for (StringRef fault : attributes.getAs<ArrayAttr>("faults").getAsValueRange<StringAttr>())
       site.faults.push_back(fault.str());
   }

@@ -1,6 +1,7 @@
 #include "lib/Driver/Job.h"
 
 #include "lib/Compiler/ObjectFile.h"
+#include "lib/Plugin/Externs.h"
 #include "lib/Verify/Verify.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -32,6 +33,8 @@ LogicalResult runThroughArtifact(Job job, ModuleOp module) {
 LogicalResult Job::run(ModuleOp module) const {
   if (options.emit == Emit::Object)
     return runThroughArtifact(*this, module);
+  if (llvm::Error error = supplyKernels(kernels))
+    return emitError(UnknownLoc::get(module.getContext()), toString(std::move(error)));
   return verifies ? compileAndVerify(module, model, original, import, options, output)
                   : compile(module, options, output);
 }
@@ -44,13 +47,17 @@ JobFlags::JobFlags(cl::OptionCategory &category)
       original("original", cl::cat(category), cl::value_desc("file"),
                cl::desc("The model to verify IR against (default: the one that it was imported "
                         "from); implies --verify")),
+      kernels("kernels", cl::cat(category), cl::value_desc("file.so"),
+              cl::desc("External kernels, to check for and to verify, calibrate or tune with "
+                       "(repeatable)")),
       import(category), compile(category) {}
 
 llvm::Expected<Job> JobFlags::read(StringRef model, StringRef output) const {
   Job job{.model = model.str(),
           .output = output.str(),
           .verifies = verify || !original.empty(),
-          .original = original};
+          .original = original,
+          .kernels = {kernels.begin(), kernels.end()}};
   if (llvm::Error error = import.read().moveInto(job.import))
     return error;
   if (llvm::Error error = compile.read(job.verifies).moveInto(job.options))

@@ -14,6 +14,8 @@ struct Job {
   bool verifies = false;
   /// What to verify against. If empty, `model` or the file that it was imported from.
   std::string original;
+  /// The libraries of external kernels.
+  std::vector<std::string> kernels;
   ImportOptions import;
   CompileOptions options;
 
@@ -34,6 +36,7 @@ public:
 private:
   llvm::cl::opt<bool> verify;
   llvm::cl::opt<std::string> original;
+  llvm::cl::list<std::string> kernels;
   ImportFlags import;
   CompileFlags compile;
 };

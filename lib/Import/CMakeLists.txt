@@ -49,6 +49,7 @@ add_library(KilnImport SHARED
   TorchScript/ExportInterpreter.cpp
   TorchScript/ExportReference.cpp
   TorchScript/Extensions.cpp
+  TorchScript/ExternalKernels.cpp
   TorchScript/Literals.cpp
   TorchScript/Locations.cpp
   TorchScript/MobileLayers.cpp

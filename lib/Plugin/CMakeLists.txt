@@ -1,3 +1,6 @@
 configure_file(version.h.in ${PROJECT_BINARY_DIR}/kiln/version.h)
 
-kiln_library(KilnPlugin SOURCES Annotations.cpp Plugins.cpp Schema.cpp LINK KilnOperators KilnSupport)
+kiln_library(KilnPlugin
+  SOURCES Annotations.cpp Externs.cpp Plugins.cpp Schema.cpp
+  LINK KilnOperators KilnSupport)
+target_link_libraries(KilnPlugin PRIVATE KilnRuntimeCore)

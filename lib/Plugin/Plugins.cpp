@@ -2,6 +2,7 @@
 
 #include "kiln/plugin.h"
 #include "lib/Plugin/Annotations.h"
+#include "lib/Plugin/Externs.h"
 #include "lib/Support/Arguments.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -87,11 +88,16 @@ void addGraphPass(const PassAllocatorFunction &create) {
 
 PluginFlag::PluginFlag(llvm::cl::OptionCategory &category)
     : paths("plugin", llvm::cl::cat(category), llvm::cl::value_desc("file.so"),
-            llvm::cl::desc("Load a library that adds operators or passes (repeatable)")) {}
+            llvm::cl::desc("Load a library that adds operators or passes (repeatable)")),
+      externs("extern", llvm::cl::cat(category), llvm::cl::value_desc("SCHEMA = SYMBOL like ARG"),
+              llvm::cl::desc("A custom operator is this C function (repeatable)")) {}
 
 llvm::Error PluginFlag::load(int argc, char **argv) const {
   for (const std::string &path : valuesOfFlag(ArrayRef(argv, argc), paths.ArgStr))
     if (llvm::Error error = loadPlugin(path))
+      return error;
+  for (const std::string &declaration : valuesOfFlag(ArrayRef(argv, argc), externs.ArgStr))
+    if (llvm::Error error = addExternOperator(declaration))
       return error;
   return llvm::Error::success();
 }

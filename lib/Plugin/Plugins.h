@@ -11,7 +11,7 @@ class OpPassManager;
 
 namespace kiln {
 
-/// Registers `--plugin` for as long as it lives.
+/// Registers `--plugin` and `--extern` for as long as it lives.
 class PluginFlag {
 public:
   explicit PluginFlag(llvm::cl::OptionCategory &category);
@@ -20,7 +20,7 @@ public:
   llvm::Error load(int argc, char **argv) const;
 
 private:
-  llvm::cl::list<std::string> paths;
+  llvm::cl::list<std::string> paths, externs;
 };
 
 /// The schemas of the operators that were added.

@@ -71,6 +71,10 @@ struct HostTable {
   /// elements. A run that is not within the tensor is left out.
   int64_t (*preserve)(Call *, void *tensor, int64_t bytes, const int64_t *offsets, int64_t count,
                       int64_t run, int64_t elementBytes);
+  /// Calls the external kernel of `site`. For each input and then each output, `tensors` has a word
+  /// for its address, its dtype, its rank, and each of its sizes.
+  int64_t (*callExternal)(Call *, const int64_t *tensors, int64_t inputs, int64_t outputs,
+                          int64_t site);
 };
 
 /// Code whose loops can run for long exports one of these, zeroed, under the name `kAlarmSymbol`.

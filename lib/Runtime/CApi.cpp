@@ -19,8 +19,8 @@ static_assert(KILN_INVALID_ARGUMENT == int(Cause::InvalidArgument) &&
               KILN_OUT_OF_MEMORY == int(Cause::OutOfMemory));
 
 struct kiln_model {
-  kiln_model(Artifact artifact, std::optional<int> device)
-      : model(std::move(artifact), device), info(model.manifest()) {}
+  kiln_model(Artifact artifact, std::optional<int> device, const KernelSource &kernels = nullptr)
+      : model(std::move(artifact), device, kernels), info(model.manifest()) {}
 
   Model model;
   ModelInfo info;
@@ -96,13 +96,6 @@ std::vector<NamedTensor> toStateDict(std::span<const char *const> names,
   return stateDict;
 }
 
-kiln_status load(const char *path, std::optional<int> device, int32_t threads, kiln_model **model) {
-  return guard([&] {
-    nonNull(model, "model");
-    *model = new kiln_model(Artifact::load(nonNull(path, "path"), threads), device);
-  });
-}
-
 /// `warns` is whether to report the parameters that `flags` allows to be missing.
 kiln_status bind(const kiln_model *model, const char *const *names, const kiln_tensor *tensors,
                  size_t count, const char *prefix, uint32_t flags, bool warns, int32_t threads,
@@ -124,7 +117,7 @@ kiln_status bind(const kiln_model *model, const char *const *names, const kiln_t
     if (!check.missing.empty() && !(flags & KILN_BIND_ALLOW_MISSING))
       throw Error(Cause::InvalidArgument, check.describeMissing());
     auto made = std::make_unique<kiln_model>(bindWeights(artifact, stateDict, renaming, threads),
-                                             model->model.device());
+                                             model->model.device(), model->model.kernelSource());
     if (!check.missing.empty() && warns)
       std::fprintf(stderr, "kiln_model_bind: warning: %s; the old values stay\n",
                    check.describeMissing().c_str());
@@ -133,6 +126,16 @@ kiln_status bind(const kiln_model *model, const char *const *names, const kiln_t
 }
 
 } // namespace
+
+kiln_status kiln::runtime::loadModel(const char *path, std::optional<int> device,
+                                     std::span<const std::string> kernels, int32_t threads,
+                                     kiln_model **model) {
+  return guard([&] {
+    nonNull(model, "model");
+    *model = new kiln_model(Artifact::load(nonNull(path, "path"), threads), device,
+                            openKernelLibraries(kernels));
+  });
+}
 
 const kiln::manifest::ManifestT &kiln::runtime::manifestOf(const kiln_model &model) {
   return model.model.manifest();
@@ -150,13 +153,17 @@ const char *kiln_last_error(void) { return lastError.c_str(); }
 
 const char *kiln_version(void) { return KILN_VERSION; }
 
+kiln_status kiln_register_kernel(const char *symbol, kiln_kernel kernel) {
+  return guard([&] { registerKernel(nonNull(symbol, "symbol"), kernel); });
+}
+
 kiln_status kiln_model_load(const char *path, int32_t threads, kiln_model **model) {
-  return load(path, std::nullopt, threads, model);
+  return loadModel(path, std::nullopt, {}, threads, model);
 }
 
 kiln_status kiln_model_load_on_device(const char *path, int32_t device, int32_t threads,
                                       kiln_model **model) {
-  return load(path, device, threads, model);
+  return loadModel(path, device, {}, threads, model);
 }
 
 kiln_status kiln_model_load_memory(const void *data, size_t size, int32_t threads,

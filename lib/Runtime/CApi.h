@@ -4,7 +4,13 @@
 #include "kiln/runtime.h"
 #include "lib/Runtime/Manifest_generated.h"
 
+#include <span>
+
 namespace kiln::runtime {
+
+/// As `kiln_model_load_on_device`, with the paths of libraries of external kernels.
+kiln_status loadModel(const char *path, std::optional<int> device,
+                      std::span<const std::string> kernels, int32_t threads, kiln_model **model);
 
 const manifest::ManifestT &manifestOf(const kiln_model &model);
 

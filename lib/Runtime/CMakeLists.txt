@@ -44,9 +44,11 @@ add_library(KilnRuntimeCore STATIC
   Cuda/Staging.cpp
   Execution/Context.cpp
   Execution/Executor.cpp
+  Execution/ExternalKernels.cpp
   Execution/Host.cpp
   Execution/Inputs.cpp
   Execution/Journal.cpp
+  Execution/KernelLibraries.cpp
   Execution/Model.cpp
   Execution/SharedObject.cpp
   Execution/StateStore.cpp

@@ -66,6 +66,8 @@ private:
     std::string label = op->getName().stripDialect().str();
     if (auto reduce = dyn_cast<ReduceOp>(op))
       return label + " " + stringifyEnum(reduce.getCombiner()).str();
+    if (auto call = dyn_cast<exec::CallOp>(op))
+      return label + " " + call.getSymbol().str();
     if (auto constant = dyn_cast<ConstantOp>(op)) {
       llvm::raw_string_ostream stream(label);
       constant.getValue().print(stream << " ", /*elideType=*/true);
@@ -96,7 +98,8 @@ private:
       return kernel(dispatch);
     int self = node(labelOf(op), op->getNumResults() == 1 ? op->getResult(0) : Value());
     for (Value operand : op->getOperands())
-      edge(operand, self);
+      if (!isa<exec::BufferType>(operand.getType()))
+        edge(operand, self);
     for (Region &region : op->getRegions()) {
       for (Value carried : region.getArguments())
         nodes[carried] = self;

@@ -50,6 +50,12 @@ exec::DispatchOp createDispatch(const Subgraph &subgraph, Outliner &outliner, bo
       subgraph.inputs.getArrayRef(), faults.empty() ? nullptr : builder.getArrayAttr(faults));
 }
 
+void turnIntoCall(ExternOp op) {
+  IRRewriter rewriter(op);
+  rewriter.replaceOpWithNewOp<exec::CallOp>(op, op.getResultTypes(), op.getSymbolAttr(),
+                                            op.getInputs(), /*buffers=*/ValueRange());
+}
+
 /// Takes the function's place, name and body.
 void turnIntoProgram(func::FuncOp function, SymbolTable &symbols) {
   OpBuilder builder(function.front().getTerminator());
@@ -77,6 +83,7 @@ void fuse(func::FuncOp function, Outliner &outliner) {
     for (auto [value, result] : llvm::zip_equal(kernel.results, dispatch.getResults()))
       value.replaceAllUsesWith(result);
   eraseUnusedOps(function);
+  function.walk(turnIntoCall);
   turnIntoProgram(function, outliner.symbols);
 }
 

@@ -98,15 +98,19 @@ private:
 
   bool isWorthStoring(Value value) {
     Origin origin = origins[value];
-    if (origin.distinctElements == 0 ||
-        isa<ReadOp, ReshapeOp, ExpandNibblesOp>(value.getDefiningOp()))
+    if (isa<ReadOp, ReshapeOp, ExpandNibblesOp>(value.getDefiningOp()))
+      return false;
+    bool isCompact = !origin.repeats || bytesOf(value.getType()).constantTerm() <= kSmallBytes;
+    if (handedOut.contains(value) && isCompact)
+      return true;
+    if (origin.distinctElements == 0)
       return false;
     if (origin.holdsBytes && isFloat(dtypeOf(value)) &&
         origin.distinctElements * byteWidth(dtypeOf(value)) > kSmallBytes)
       return false;
     if (isView(value))
       return !origin.repeats && (!value.getDefiningOp<SliceOp>() || multiplied.contains(value));
-    return !origin.repeats || bytesOf(value.getType()).constantTerm() <= kSmallBytes;
+    return isCompact;
   }
 
   /// Going backwards, takes the last value worth storing on each path from a parameter.
@@ -126,6 +130,8 @@ private:
       needed.insert_range(op->getOperands());
       if (auto matmul = dyn_cast<exec::RowMatmulOp>(op))
         multiplied.insert(exec::skipReshapes(matmul.storedRhs().get()));
+      if (isa<ExternOp>(op))
+        handedOut.insert_range(llvm::map_range(op->getOperands(), exec::skipReshapes));
     });
     weights = SetVector<Value>(llvm::from_range, llvm::reverse(weights));
   }
@@ -186,6 +192,8 @@ private:
   SetVector<Value> weights;
   /// The right operands of matmuls, which cannot be read through a slice.
   DenseSet<Value> multiplied;
+  /// The operands of external kernels, which would otherwise be written out in every call.
+  DenseSet<Value> handedOut;
   DenseMap<Value, exec::WeightOp> declared;
 };
 

@@ -53,9 +53,9 @@ LogicalResult requireStage(ModuleOp module, Stage stage, StringRef pass) {
         return refuse("packed operands: run --kiln-pack first");
       return WalkResult::skip();
     }
-    auto dispatch = dyn_cast<DispatchOp>(op);
-    if (dispatch && stage >= Stage::Planned &&
-        !llvm::all_of(op->getResults(), [&](OpResult each) { return dispatch.memoryOf(each); }))
+    auto launch = dyn_cast<Launch>(op);
+    if (launch && stage >= Stage::Planned &&
+        !llvm::all_of(op->getResults(), [&](OpResult each) { return launch.memoryOf(each); }))
       return refuse("a plan: run --kiln-plan-memory first");
     return WalkResult::advance();
   });

@@ -69,7 +69,7 @@ void joinLaunches(ProgramOp program, SymbolTable &symbols) {
 
 void planMemory(ProgramOp program, SymbolTable &symbols) {
   if (program
-          .walk([](DispatchOp op) {
+          .walk([](Launch op) {
             return op.getBuffers().empty() ? WalkResult::advance() : WalkResult::interrupt();
           })
           .wasInterrupted())
@@ -96,10 +96,10 @@ void planMemory(ProgramOp program, SymbolTable &symbols) {
       growToHold(inArena, bytes);
     return buffer;
   };
-  program.walk([&](DispatchOp dispatch) {
-    for (OpResult result : dispatch.getResults())
-      if (!dispatch.tiedOperand(result))
-        dispatch.getBuffersMutable().append(place(result));
+  program.walk([&](Launch launch) {
+    for (OpResult result : launch->getResults())
+      if (!launch.tiedOperand(result))
+        launch.getBuffersMutable().append(place(result));
   });
 }
 

@@ -102,7 +102,7 @@ bool comesFromWeights(Value value) {
   values.insert(value);
   for (size_t next = 0; next < values.size(); ++next) {
     Operation *op = values[next].getDefiningOp();
-    if (!op || !isPure(op) || isa<SizeOp>(op) || values.size() > kMostValues ||
+    if (!op || !isPure(op) || isa<SizeOp, ExternOp>(op) || values.size() > kMostValues ||
         !cast<ShapedType>(values[next].getType()).hasStaticShape())
       return false;
     values.insert_range(op->getOperands());

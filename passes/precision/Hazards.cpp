@@ -338,7 +338,7 @@ private:
       visitWrite(write);
     else if (auto yield = dyn_cast<YieldOp>(op))
       visitYield(yield);
-    else if (op->getNumResults() == 1 && op->getNumRegions() == 0)
+    else if (op->getNumResults() == 1 && op->getNumRegions() == 0 && !isa<ExternOp>(op))
       visitComputation(op);
     return success();
   }

@@ -21,14 +21,14 @@ DType narrowDTypeOf(Value value) { return isFloat(dtypeOf(value)) ? DType::F32 :
 
 /// Whether the result's dtype is set by the op's definition, or by something outside the method.
 bool hasFixedResult(Operation *op) {
-  return isa<ReadOp, ReadStateOp, IotaOp, SizeOp, ArgsortOp>(op);
+  return isa<ReadOp, ReadStateOp, IotaOp, SizeOp, ArgsortOp, ExternOp>(op);
 }
 
 bool hasFixedDType(OpOperand &operand) {
   Operation *op = operand.getOwner();
   if (isa<GatherOp, ScatterOp>(op))
     return operand.getOperandNumber() >= (isa<GatherOp>(op) ? 1 : 2);
-  return isa<func::ReturnOp, WriteStateOp, BindOp>(op);
+  return isa<func::ReturnOp, WriteStateOp, BindOp, ExternOp>(op);
 }
 
 class Narrowing {
@@ -92,7 +92,8 @@ private:
       return narrowConstant(constant);
     ++(isFloat(dtypeOf(*wide)) ? floatOps : integerOps);
     if (hasFixedResult(op)) {
-      castAfter(*wide, /*checked=*/!isa<IotaOp, ArgsortOp>(op));
+      for (Value result : llvm::make_filter_range(op->getResults(), isWide))
+        castAfter(result, /*checked=*/!isa<IotaOp, ArgsortOp>(op));
       return success();
     }
     llvm::for_each(op->getResults(), retype);

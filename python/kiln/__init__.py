@@ -2,9 +2,10 @@
 
 from kiln import _runtime
 from kiln._compile import compile, graph
+from kiln._extern import extern, use_kernels
 from kiln._graph import Graph
 from kiln._model import Model, load
 from kiln._runtime import Error
 
-__all__ = ["Error", "Graph", "Model", "compile", "graph", "load"]
+__all__ = ["Error", "Graph", "Model", "compile", "extern", "graph", "load", "use_kernels"]
 __version__ = _runtime.version

@@ -178,7 +178,8 @@ class _CompiledGraph:
                 self._compile(program, arguments, digests, device),
             )
         program, artifact = self._artifacts[tuple(digests)]
-        model = _load_bytes(artifact, self._settings.threads or torch.get_num_threads(), device)
+        threads = self._settings.threads or torch.get_num_threads()
+        model = _load_bytes(artifact, threads, device, self._settings.flags.get("kernels"))
         weights = {weight_name(i): _watching.copy_of(arguments[i]) for i in digests}
         with warnings.catch_warnings(action="ignore"):
             model.load_state_dict(weights)
@@ -205,5 +206,6 @@ class _CompiledGraph:
                 program.export({i: _watching.copy_of(arguments[i]) for i in digests}), str(source)
             )
             _tools.compile_file(source, _flags.spell(flags), artifact)
-            Model(artifact, 1, device=gpu).save(artifact, weights=False)
+            model = Model(artifact, 1, device=gpu, kernels=flags.get("kernels"))
+            model.save(artifact, weights=False)
             return _graph_cache.write(key, artifact.read_bytes())

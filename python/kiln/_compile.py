@@ -6,6 +6,7 @@ from typing import Any
 
 from kiln import _cuda, _flags, _stages, _tools
 from kiln._arguments import Spec
+from kiln._extern import use_kernels
 from kiln._graph import Graph
 from kiln._model import Model
 from kiln._sources import Reader
@@ -42,11 +43,12 @@ def compile(
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             artifact = Path(folder, "model.kiln")
             _tools.compile_file(source, flags, artifact)
-            model = Model(artifact, threads, device=device)
+            model = Model(artifact, threads, device=device, kernels=options.get("kernels"))
         return model, model.describe()["methods"]
 
     reader = Reader(_flags.all_values(options), build)
-    model = reader.read(module_or_path, example_inputs, check_inputs, dynamic_shapes)
+    with use_kernels(options.get("kernels")):
+        model = reader.read(module_or_path, example_inputs, check_inputs, dynamic_shapes)
     return reader.origin.teach(model)
 
 
@@ -70,7 +72,8 @@ def graph(
         return made, made._describe_methods()
 
     reader = Reader(_flags.all_values(due), build)
-    made = reader.read(module_or_path, example_inputs, check_inputs, dynamic_shapes)
+    with use_kernels((due | pending).get("kernels")):
+        made = reader.read(module_or_path, example_inputs, check_inputs, dynamic_shapes)
     made._origin, made._pending = reader.origin, pending
     return made
 

@@ -16,6 +16,7 @@ import numpy as np
 from kiln import _arrays, _cuda, _numbers, _runtime, _writes
 from kiln._arguments import FixedArguments, Signature, Spec
 from kiln._contexts import ContextPool, Contexts, ForkSafeLock, StatefulContext
+from kiln._extern import Libraries, library_paths
 from kiln._results import result_builder
 from kiln._runtime import Error
 from kiln._seeds import Seeds
@@ -91,10 +92,19 @@ def _call_on_host(context: _runtime.Context, method: int, arrays: list[Any]) -> 
 class Model:
     """A compiled model, from `kiln.load` or `kiln.compile`. Any number of threads may call it."""
 
-    def __init__(self, path: Path, threads: int | None = None, *, device: Any = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        threads: int | None = None,
+        *,
+        device: Any = None,
+        kernels: Libraries = None,
+    ) -> None:
         self._threads = 0 if threads is None else operator.index(threads)
         self._device = None if device is None else _cuda.number_of(device)
-        model = _runtime.Model.load(os.fsencode(path), self._threads, self._device)
+        self._kernels = library_paths(kernels)
+        libraries = [os.fsencode(library) for library in self._kernels]
+        model = _runtime.Model.load(os.fsencode(path), self._threads, self._device, libraries)
         description = json.loads(model.describe())
         gpu = (self._device or 0) if description["target"]["name"] == "cuda" else None
         self._contexts_type = StatefulContext if description["state"] else ContextPool
@@ -137,7 +147,7 @@ class Model:
         # A copy can do without a type that cannot be pickled, or imported where it is loaded.
         with contextlib.suppress(Exception):
             known["_containers"] = pickle.dumps(self._containers)
-        return _load_bytes, (artifact, self._threads, self._device), known
+        return _load_bytes, (artifact, self._threads, self._device, self._kernels), known
 
     def __setstate__(self, known: dict[str, Any]) -> None:
         vars(self).update(known, _containers=None)
@@ -224,7 +234,9 @@ class Model:
             self._contexts = self._contexts_type(bound, self._threads)
 
 
-def _load_bytes(artifact: bytes, threads: int, device: int | None = None) -> Model:
+def _load_bytes(
+    artifact: bytes, threads: int, device: int | None = None, kernels: Libraries = None
+) -> Model:
     with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
         path = os.path.join(folder, "model.kiln")
         try:
@@ -232,13 +244,16 @@ def _load_bytes(artifact: bytes, threads: int, device: int | None = None) -> Mod
                 file.write(artifact)
         except OSError as error:
             raise Error(f"cannot write {path!r}: {error.strerror}") from None
-        return Model(path, threads, device=device)
+        return Model(path, threads, device=device, kernels=kernels)
 
 
-def load(path: Path, threads: int | None = None, *, device: Any = None) -> Model:
+def load(
+    path: Path, threads: int | None = None, *, device: Any = None, kernels: Libraries = None
+) -> Model:
     """Loads an artifact, which is code: load only what you trust.
 
     Each call of the model uses `threads` threads; by default, as many as the process may use.
     A model for a GPU runs on `device`, such as `1` or `"cuda:1"`; by default, on the first.
+    `kernels` are the shared libraries that define the model's external kernels.
     """
-    return Model(path, threads, device=device)
+    return Model(path, threads, device=device, kernels=kernels)

@@ -5,6 +5,10 @@ version: str
 
 class Error(RuntimeError): ...
 
+def call_kernel(
+    libraries: Sequence[bytes], symbol: str, inputs: Sequence[Any], outputs: Sequence[Any]
+) -> int | None: ...
+
 class NameCheck:
     unknown: list[str]
     missing: list[str]
@@ -15,7 +19,7 @@ class NameCheck:
 
 class Model:
     @staticmethod
-    def load(path: bytes, threads: int, device: int | None) -> Model: ...
+    def load(path: bytes, threads: int, device: int | None, kernels: Sequence[bytes]) -> Model: ...
     def check_names(self, names: Sequence[str], strip_prefix: str, prefix: str, /) -> NameCheck: ...
     def bind(
         self, names: Sequence[str], arrays: Sequence[Any], prefix: str, threads: int

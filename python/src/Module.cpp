@@ -1,6 +1,7 @@
 // kiln._runtime: the C API, with the GIL released around everything that takes time.
 #include "lib/Runtime/Base/RandomKeys.h"
 #include "lib/Runtime/CApi.h"
+#include "lib/Runtime/Execution/ExternalKernels.h"
 #include "lib/Runtime/Weights/Names.h"
 #include "python/src/Arrays.h"
 
@@ -57,6 +58,30 @@ std::vector<kiln_tensor> toHostTensors(const std::vector<Array> &arrays) {
   return toTensors(arrays);
 }
 
+std::vector<std::string> toPaths(const std::vector<nb::bytes> &encoded) {
+  std::vector<std::string> paths;
+  for (const nb::bytes &path : encoded)
+    paths.emplace_back(cString(path.c_str(), path.size()));
+  return paths;
+}
+
+/// Gives the kernel's status, or nothing if none of the libraries has it.
+std::optional<int32_t> callKernel(const std::vector<nb::bytes> &libraries,
+                                  const std::string &symbol, const std::vector<Array> &inputs,
+                                  const std::vector<Array> &outputs) {
+  runtime::KernelSource source;
+  try {
+    source = runtime::openKernelLibraries(toPaths(libraries));
+  } catch (const std::runtime_error &error) {
+    throw Error(error.what());
+  }
+  kiln_kernel kernel = source ? source(symbol) : nullptr;
+  if (!kernel)
+    return std::nullopt;
+  return kernel(toHostTensors(inputs).data(), inputs.size(), toHostTensors(outputs).data(),
+                outputs.size());
+}
+
 /// Has Python make the outputs of a call, which meanwhile runs without the GIL.
 struct OutputMaker {
   static void *allocate(void *user, size_t index, size_t) {
@@ -92,13 +117,12 @@ struct OutputMaker {
 struct Model {
   explicit Model(kiln_model *model) : handle(model, kiln_model_free) {}
 
-  static Model load(const nb::bytes &path, int threads, std::optional<int> device) {
+  static Model load(const nb::bytes &path, int threads, std::optional<int> device,
+                    const std::vector<nb::bytes> &kernels) {
     const char *text = cString(path.c_str(), path.size());
+    std::vector<std::string> libraries = toPaths(kernels);
     kiln_model *model;
-    checked([&] {
-      return device ? kiln_model_load_on_device(text, *device, threads, &model)
-                    : kiln_model_load(text, threads, &model);
-    });
+    checked([&] { return runtime::loadModel(text, device, libraries, threads, &model); });
     return Model(model);
   }
 
@@ -243,8 +267,11 @@ NB_MODULE(_runtime, module) {
   defineError(module);
   module.attr("version") = kiln_version();
   defineNameCheck(module);
+  module.def("call_kernel", &callKernel, arg("libraries"), arg("symbol"), arg("inputs").noconvert(),
+             arg("outputs").noconvert());
   nb::class_<Model>(module, "Model")
-      .def_static("load", &Model::load, arg("path"), arg("threads"), arg("device").none())
+      .def_static("load", &Model::load, arg("path"), arg("threads"), arg("device").none(),
+                  arg("kernels"))
       .def("check_names", &Model::checkNames, nb::keep_alive<0, 1>())
       .def("bind", &Model::bind, arg("names"), arg("arrays").noconvert(), arg("prefix"),
            arg("threads"))

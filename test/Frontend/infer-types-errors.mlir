@@ -3,7 +3,7 @@
 !x = !ts.tensor<[3], f32>
 func.func @all_unsupported_operators_at_once(%x: !x) -> !ts.tensor {
   // expected-error @+2 {{no support for custom::first (2 uses)}}
-  // expected-note @+1 {{add an operator (docs/operators.md), or load it with --plugin}}
+  // expected-note @+1 {{add an operator (docs/operators.md), load it with --plugin, or map it with --extern}}
   %0 = ts.op "custom::first"(%x) : (!x) -> !ts.tensor
   %1 = ts.op "aten::relu"(%0) : (!ts.tensor) -> !ts.tensor
   %2 = ts.op "custom::first"(%1) : (!ts.tensor) -> !ts.tensor

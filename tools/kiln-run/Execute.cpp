@@ -57,7 +57,7 @@ void writeOutputs(const std::string &path, std::span<const NamedTensor> outputs)
 
 void runMethod(const Artifact &artifact, size_t method, const Options &options) {
   auto device = options.device < 0 ? std::nullopt : std::optional(options.device);
-  Context context(Model(artifact, device), options.threads);
+  Context context(Model(artifact, device, openKernelLibraries(options.kernels)), options.threads);
   if (options.seed)
     context.seed(*options.seed);
   InputSet inputs = gatherInputs(*artifact.manifest->methods[method], options);

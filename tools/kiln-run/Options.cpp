@@ -49,6 +49,7 @@ constexpr Flag kFlags[] = {
     {"--strict", "", &Options::strict, "with --weights: every parameter must be given"},
     {"--ignore-unknown", "", &Options::ignoreUnknown,
      "with --weights: skip names that the model does not have"},
+    {"--kernels", "LIB.so", &Options::kernels, "where external kernels are found (repeatable)"},
     {"--save", "FILE", &Options::save, "write the artifact, with any new parameters"},
     {"--without-weights", "", &Options::withoutWeights, "with --save: leave the weights out"},
     {"--describe", "", &Options::describe, "print inputs, outputs and parameters as JSON"},

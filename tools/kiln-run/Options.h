@@ -13,7 +13,7 @@ namespace kiln::run {
 struct Options {
   std::string model;
   std::optional<std::string> inputs, outputs, weightsPrefix, stripPrefix, save, method;
-  std::vector<std::string> weights;
+  std::vector<std::string> weights, kernels;
   std::optional<uint64_t> seed;
   int threads = 0;
   int bench = 0;

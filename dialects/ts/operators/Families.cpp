@@ -3,6 +3,7 @@
 #include "dialects/ts/Support.h"
 #include "dialects/ts/expansion/Writers.h"
 #include "dialects/ts/gradients/Autograd.h"
+#include "dialects/ts/operators/Externs.h"
 #include "dialects/ts/operators/InternalForms.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -42,6 +43,7 @@ OperatorTable &OperatorTable::get() {
     defineDifferences(table);
     defineEinsum(table);
     defineEmbeddings(table);
+    defineExterns(table);
     defineFactories(table);
     defineFormatting(table);
     defineFourier(table);

@@ -1,6 +1,7 @@
 #include "lib/Import/Export/Schemas.h"
 
 #include "dialects/ts/Support.h"
+#include "dialects/ts/operators/Externs.h"
 #include "lib/Import/Error.h"
 #include "lib/Import/VisionSchemas.h"
 #include "lib/Plugin/Plugins.h"
@@ -64,6 +65,7 @@ constexpr std::pair<StringRef, StringRef> kPrims[] = {
 const std::vector<std::string> &otherSchemas() {
   static const std::vector<std::string> kSchemas = [] {
     std::vector<std::string> all(std::begin(kVisionSchemas), std::end(kVisionSchemas));
+    all.emplace_back(ts::kExternSchema);
     auto add = [&](const llvm::Twine &name, const llvm::Twine &arguments) {
       all.push_back(("quantized_decomposed::" + name + "(Tensor input, " + arguments + ")").str());
     };

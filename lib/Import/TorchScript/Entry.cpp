@@ -3,6 +3,7 @@
 #include "lib/Import/LibTorch.h"
 #include "lib/Import/ModuleOptions.h"
 #include "lib/Import/TorchScript/Describe.h"
+#include "lib/Import/TorchScript/Extensions.h"
 #include "lib/Import/TorchScript/References.h"
 #include "lib/Import/TorchScript/StandIns.h"
 #include "lib/Import/TorchScript/Translator.h"
@@ -59,6 +60,7 @@ public:
       throw ImportError("LibTorch needs the TorchScript or torch.export file, which '" + path +
                         "' is not");
     useInstalledTorchvision();
+    declareAddedOperators();
     // The import has given these warnings already.
     ScopedDiagnosticHandler quiet(&context, [](Diagnostic &) { return success(); });
     return withPlainErrors([&] {

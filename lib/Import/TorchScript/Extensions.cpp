@@ -2,8 +2,10 @@
 
 #include "lib/Import/TorchScript/Extensions.h"
 
+#include "dialects/ts/operators/Externs.h"
 #include "kiln/import.h"
 #include "lib/Import/Import.h"
+#include "lib/Import/TorchScript/ExternalKernels.h"
 #include "lib/Import/TorchScript/TorchModel.h"
 #include "lib/Plugin/Plugins.h"
 #include "lib/Plugin/Schema.h"
@@ -17,7 +19,7 @@ c10::FunctionSchema parseSchema(const std::string &text) {
   try {
     return torch::jit::parseSchema(text);
   } catch (const std::exception &error) {
-    throw ImportError("a plugin's schema '" + text + "' is not valid: " + messageOf(error));
+    throw ImportError("the added schema '" + text + "' is not valid: " + messageOf(error));
   }
 }
 
@@ -52,6 +54,9 @@ bool onlyLooksInPlace(const c10::FunctionSchema &schema) {
 }
 
 void declareAddedOperators() {
+  if (!torch::jit::findOperatorFor({"kiln::extern", ""}))
+    torch::jit::registerOperator(
+        {ts::kExternSchema.str(), runExtern, c10::AliasAnalysisKind::FROM_SCHEMA});
   for (const std::string &text : addedSchemas()) {
     c10::FunctionSchema schema = parseSchema(text);
     // The operator's own library may be loaded, and only that can serve --verify.
@@ -62,11 +67,14 @@ void declareAddedOperators() {
                           c10::toString(known->schema()) + "'");
       continue;
     }
-    auto refuse = [name = schema.name()](torch::jit::Stack &) {
-      throw std::runtime_error("it has no implementation of " + name +
-                               "; link the plugin with that operator's library");
+    auto run = [schema,
+                added = findExternOperator(Schema::nameIn(text))](torch::jit::Stack &stack) {
+      if (!added)
+        throw std::runtime_error("it has no implementation of " + schema.name() +
+                                 "; link the plugin with that operator's library");
+      runExternOperator(*added, schema, stack);
     };
-    torch::jit::registerOperator({text, refuse, c10::AliasAnalysisKind::FROM_SCHEMA});
+    torch::jit::registerOperator({text, run, c10::AliasAnalysisKind::FROM_SCHEMA});
   }
 }
 

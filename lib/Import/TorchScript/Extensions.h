@@ -6,7 +6,8 @@ struct FunctionSchema;
 
 namespace kiln {
 
-/// Tells LibTorch of the operators that plugins added, so that it loads files that call them.
+/// Tells LibTorch of the operators that plugins and `--extern` added, so that it loads files that
+/// call them.
 void declareAddedOperators();
 
 /// Whether a plugin added this very overload.

@@ -1,6 +1,7 @@
 #include "lib/Runtime/Artifact/Describe.h"
 
 #include "lib/Runtime/Artifact/States.h"
+#include "lib/Runtime/Execution/ExternalKernels.h"
 #include <nlohmann/json.hpp>
 
 namespace kiln::runtime {
@@ -119,6 +120,7 @@ std::string describe(const Artifact &artifact, size_t method) {
                       {"parameters", describeParameters(manifest)},
                       {"methods", methods},
                       {"state", states},
+                      {"external_kernels", externalSymbols(manifest)},
                       {"random", drawsRandomNumbers(manifest)},
                       {"target", target},
                       {"precision", manifest.precision},

@@ -36,7 +36,8 @@ std::span<const kiln_tensor> Context::run(size_t method, std::span<const kiln_te
                         .outputCount = running->outputs.size(),
                         .outputs = *this,
                         .profile = profiling ? sites : std::span<SiteProfile>(),
-                        .states = &states};
+                        .states = &states,
+                        .externalKernels = model.externalKernels()};
   if (gpu)
     gpu->run(executor, invocation, *running, checked.memory());
   else

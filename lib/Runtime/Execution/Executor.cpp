@@ -6,6 +6,7 @@
 #include "lib/Runtime/Execution/StateStore.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <exception>
 #include <mutex>
@@ -89,16 +90,33 @@ struct kiln::abi::Call {
   void launch(Kernel kernel, const void *arguments, int64_t tasks, int64_t scratchBytes,
               int64_t site) {
     expect(size_t(site) < invocation.manifest.sites.size(), "launched an unknown kernel");
-    bool timed = !invocation.profile.empty();
-    int64_t start = timed ? now() : 0;
-    Fault fault = runTasks(kernel, arguments, tasks, toSize(scratchBytes));
-    if (timed) {
-      invocation.profile[site].launches += 1;
-      invocation.profile[site].nanoseconds += now() - start;
-      countWork(site, arguments);
-    }
-    if (fault.code)
-      reportFault(fault, *invocation.manifest.sites[site]);
+    runSite(site, arguments,
+            [&] { return runTasks(kernel, arguments, tasks, toSize(scratchBytes)); });
+  }
+
+  void callExternal(const int64_t *words, int64_t inputs, int64_t outputs, int64_t site) {
+    expect(invocation.externalKernels && size_t(site) < invocation.manifest.sites.size() &&
+               invocation.externalKernels[site],
+           "called an unknown external kernel");
+    std::vector<kiln_tensor> &tensors = executor.tensors;
+    tensors.clear();
+    for (const int64_t *next = words; std::ssize(tensors) < inputs + outputs; next += 3 + next[2])
+      tensors.push_back(
+          {std::bit_cast<void *>(next[0]), next + 3, int32_t(next[2]), kiln_dtype(next[1])});
+    // The kernel gets a copy of the outputs, so that one that it points elsewhere is noticed.
+    for (int64_t i = 0; i < outputs; ++i)
+      tensors.push_back(tensors[inputs + i]);
+    std::span made = std::span(tensors).subspan(inputs, outputs);
+    std::span given = std::span(tensors).last(outputs);
+    runSite(site, words, [&] {
+      int32_t status =
+          invocation.externalKernels[site](tensors.data(), inputs, given.data(), given.size());
+      return Fault{status != 0, {status}};
+    });
+    if (!std::ranges::equal(made, given, {}, &kiln_tensor::data, &kiln_tensor::data))
+      throw Error(Cause::RunFailed, "the external kernel ",
+                  quote(invocation.manifest.sites[site]->kernel),
+                  " changed an output's `data`; it must fill the memory that it is given");
   }
 
   void launchOnGpu(int64_t kernel, const void *arguments, int64_t blocks, int64_t scratchBytes,
@@ -145,6 +163,21 @@ private:
   StateStore &statesWith(int64_t index) const {
     expect(invocation.states && size_t(index) < invocation.states->size(), "used an unknown state");
     return *invocation.states;
+  }
+
+  /// `work` returns a `Fault`.
+  template <typename Work>
+  void runSite(int64_t site, const void *arguments, Work work) {
+    bool timed = !invocation.profile.empty();
+    int64_t start = timed ? now() : 0;
+    Fault fault = work();
+    if (timed) {
+      invocation.profile[site].launches += 1;
+      invocation.profile[site].nanoseconds += now() - start;
+      countWork(site, arguments);
+    }
+    if (fault.code)
+      reportFault(fault, *invocation.manifest.sites[site]);
   }
 
   void countWork(int64_t number, const void *arguments) const {
@@ -223,6 +256,7 @@ static constexpr abi::HostTable kHostTable = {
     .keepState = statusOf<&Call::keepState>,
     .extend = memoryOrNull<&Call::extend>,
     .preserve = statusOf<&Call::preserve>,
+    .callExternal = statusOf<&Call::callExternal>,
 };
 
 void Executor::run(const Invocation &invocation) {

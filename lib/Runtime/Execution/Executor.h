@@ -1,6 +1,7 @@
 // The runtime's side of the contract with generated code.
 #pragma once
 
+#include "kiln/runtime.h"
 #include "lib/Runtime/Abi.h"
 #include "lib/Runtime/Base/Mapping.h"
 #include "lib/Runtime/Base/ThreadPool.h"
@@ -44,6 +45,8 @@ struct Invocation {
   StateStore *states;
   /// Null unless the code is for a GPU.
   cuda::Session *gpu;
+  /// Follows the manifest's `sites`. Null for a program that prepares a weight.
+  const kiln_kernel *externalKernels;
 };
 
 /// Throws the message of a fault that a kernel has set.
@@ -67,6 +70,8 @@ private:
   std::vector<Mapping> slots;
   Journal journal;
   std::vector<bool> produced;
+  /// The arguments of an external kernel.
+  std::vector<kiln_tensor> tensors;
 };
 
 } // namespace kiln::runtime

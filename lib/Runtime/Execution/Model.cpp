@@ -5,7 +5,8 @@
 
 namespace kiln::runtime {
 
-Model::Model(Artifact artifact, std::optional<int> device) : contents(std::move(artifact)) {
+Model::Model(Artifact artifact, std::optional<int> device, const KernelSource &supplied)
+    : contents(std::move(artifact)) {
   requireTarget(manifest());
   if (device && !manifest().gpu)
     throw Error(Cause::InvalidArgument,
@@ -14,6 +15,9 @@ Model::Model(Artifact artifact, std::optional<int> device) : contents(std::move(
   code = std::make_shared<SharedObject>(contents.code.bytes);
   for (const auto &method : manifest().methods)
     entries.push_back(code->entry(method->symbol));
+  resolved = resolveKernels(externalSymbols(manifest()), supplied);
+  for (const auto &site : manifest().sites)
+    kernelsBySite.push_back(site->external ? resolved(site->kernel) : nullptr);
   for (const SharedBytes &weight : contents.weights)
     weightAddresses.push_back(weight.bytes.data());
   if (manifest().gpu) {

@@ -33,7 +33,7 @@ void Report::emit() const {
       diagnostic.attachNote(first) << "also in " << llvm::join(paths, ", ");
     if (error.isMissingOperator)
       diagnostic.attachNote(first)
-          << "add an operator (docs/operators.md), or load it with --plugin";
+          << "add an operator (docs/operators.md), load it with --plugin, or map it with --extern";
   }
 }
 

@@ -157,8 +157,8 @@ private:
           .Case([&](ReshapeOp op) { memory.map(op.getResult(), memory.lookup(op.getInput())); })
           .Case([&](exec::GrowingBufferOp op) { bufferNumbers[op] = bufferCount++; })
           .Case<exec::ArenaBufferOp, exec::OutputBufferOp>([](auto) {})
-          .Case<ReadOp, exec::DispatchOp, exec::ExtendOp, exec::PreserveOp, CheckOp, BindOp, IfOp,
-                WhileOp, ReadStateOp, WriteStateOp>([&](auto op) { emit(op); })
+          .Case<ReadOp, exec::DispatchOp, exec::CallOp, exec::ExtendOp, exec::PreserveOp, CheckOp,
+                BindOp, IfOp, WhileOp, ReadStateOp, WriteStateOp>([&](auto op) { emit(op); })
           .Default([&](Operation *op) { refuse(op); });
   }
 
@@ -209,6 +209,37 @@ private:
     links.clear();
   }
 
+  void emit(exec::CallOp op) {
+    if (kernels.isForGpu()) {
+      emitError(op.getLoc()) << "the external kernel '" << op.getSymbol()
+                             << "' works in the host's memory, so it needs --target cpu";
+      isComplete = false;
+    }
+    for (OpResult result : op.getResults())
+      memory.map(result, allocate(result, op.memoryOf(result)));
+    Emitter::Values arguments;
+    for (ValueRange tensors : {ValueRange(op.getInputs()), ValueRange(op.getResults())})
+      for (Value tensor : tensors) {
+        arguments.push_back(memory.lookup(tensor));
+        arguments.append(evaluate({static_cast<int64_t>(dtypeOf(tensor)), rankOf(tensor)}));
+        arguments.append(evaluate(shapeOf(tensor)));
+      }
+    Site site(op);
+    size_t workAt = appendWork(site, arguments);
+    callHost(offsetof(abi::HostTable, callExternal), integer,
+             {array(arguments), emitter.integer(std::ssize(op.getInputs())),
+              emitter.integer(op.getNumResults()), emitter.integer(std::ssize(tables.sites))});
+    tables.sites.push_back(site.describe(emitter, workAt));
+  }
+
+  /// Gives the site's `work_at`.
+  size_t appendWork(const Site &site, Emitter::Values &arguments) {
+    size_t workAt = site.isFixed() ? 0 : arguments.size();
+    if (workAt)
+      arguments.append(evaluate({site.flops, site.bytes}));
+    return workAt;
+  }
+
   exec::Kernel kernelOf(exec::DispatchOp op) {
     return exec::Kernel(symbols.lookup<exec::KernelOp>(op.getKernel()));
   }
@@ -216,9 +247,7 @@ private:
   void launch(ArrayRef<exec::DispatchOp> ops, const KernelLaunches &launches,
               Emitter::Values arguments, const Size &runs) {
     Site site(ops, symbols);
-    size_t workAt = site.isFixed() ? 0 : arguments.size();
-    if (workAt)
-      arguments.append(evaluate({site.flops, site.bytes}));
+    size_t workAt = appendWork(site, arguments);
     size_t launcher = kernels.isForGpu() ? offsetof(abi::HostTable, launchOnGpu)
                                          : offsetof(abi::HostTable, launch);
     for (const KernelLaunch &each : launches)

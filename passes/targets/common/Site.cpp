@@ -23,16 +23,31 @@ Site::Site(ArrayRef<exec::DispatchOp> dispatches, SymbolTable &symbols) {
   }
 }
 
+Site::Site(exec::CallOp call)
+    : kernels{call.getSymbol()}, module(modulePathOf(call.getLoc())), isExternal(true) {
+  faults.push_back(StringAttr::get(call.getContext(), "the external kernel '" + call.getSymbol() +
+                                                          "' failed with status {0}" +
+                                                          describePlace(call.getLoc())));
+  for (Type type : call.getInputs().getTypes())
+    bytes += bytesOf(type);
+  for (Type type : call.getResultTypes())
+    bytes += bytesOf(type);
+}
+
 Attribute Site::describe(Builder &builder, size_t workAt) const {
   auto fixed = [&](const Size &size) {
     return builder.getI64IntegerAttr(size.constant().value_or(0));
   };
-  return builder.getDictionaryAttr({{"kernel", builder.getStringAttr(llvm::join(kernels, "+"))},
-                                    {"module", builder.getStringAttr(module)},
-                                    {"flops", fixed(flops)},
-                                    {"bytes", fixed(bytes)},
-                                    {"work_at", fixed(static_cast<int64_t>(workAt))},
-                                    {"faults", builder.getArrayAttr(faults)}});
+  NamedAttrList facts(
+      ArrayRef<NamedAttribute>{{"kernel", builder.getStringAttr(llvm::join(kernels, "+"))},
+                               {"module", builder.getStringAttr(module)},
+                               {"flops", fixed(flops)},
+                               {"bytes", fixed(bytes)},
+                               {"work_at", fixed(static_cast<int64_t>(workAt))},
+                               {"faults", builder.getArrayAttr(faults)}});
+  if (isExternal)
+    facts.set("external", builder.getUnitAttr());
+  return builder.getDictionaryAttr(facts);
 }
 
 } // namespace kiln

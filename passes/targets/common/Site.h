@@ -4,9 +4,10 @@
 
 namespace kiln {
 
-/// What profiles and error messages know of the dispatches that share a launch.
+/// What profiles and error messages know of the dispatches that share a launch, or of a call.
 struct Site {
   Site(llvm::ArrayRef<exec::DispatchOp> dispatches, mlir::SymbolTable &symbols);
+  explicit Site(exec::CallOp call);
 
   bool isFixed() const { return flops.isConstant() && bytes.isConstant(); }
   /// As the manifest's `Site`.
@@ -16,6 +17,7 @@ struct Site {
   llvm::StringRef module;
   llvm::SmallVector<mlir::Attribute> faults;
   Size flops, bytes;
+  bool isExternal = false;
 };
 
 } // namespace kiln
