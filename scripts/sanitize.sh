@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the runtime alone under sanitizers, in FOLDER, and exercises it. Needs libclang-rt-22-dev.
-#   scripts/sanitize.sh threads FOLDER          8 threads and 10,000 calls, under TSan
+#   scripts/sanitize.sh threads FOLDER [SECONDS]
+#       8 threads make 10,000 calls, then call, cancel, trim and rebind, under TSan (default: 60)
 #   scripts/sanitize.sh fuzz FOLDER [SECONDS [NAME...]]
 #       each fuzzer, or those named, under ASan and UBSan (default: 600 seconds each)
 set -euo pipefail
@@ -25,7 +26,8 @@ case $1 in
     bin/kiln-make-toy toy.kiln
     bin/kiln-test-c-api toy.kiln copy.kiln
     project_python "$root/test/Runtime/write_serving_case.py" "$PWD"
-    bin/kiln-test-serve encoder.kiln cases.safetensors
+    bin/kiln-test-serve encoder.kiln cases.safetensors steady
+    bin/kiln-test-serve encoder.kiln cases.safetensors chaos "${3:-60}"
     ;;
   fuzz)
     names=("${@:4}")

@@ -16,7 +16,8 @@ static_assert(KILN_INVALID_ARGUMENT == int(Cause::InvalidArgument) &&
               KILN_IO_ERROR == int(Cause::Io) && KILN_BAD_FILE == int(Cause::BadFile) &&
               KILN_UNSUPPORTED == int(Cause::Unsupported) &&
               KILN_RUN_FAILED == int(Cause::RunFailed) &&
-              KILN_OUT_OF_MEMORY == int(Cause::OutOfMemory));
+              KILN_OUT_OF_MEMORY == int(Cause::OutOfMemory) &&
+              KILN_CANCELLED == int(Cause::Cancelled) && KILN_TIMED_OUT == int(Cause::TimedOut));
 
 struct kiln_model {
   kiln_model(Artifact artifact, std::optional<int> device, const KernelSource &kernels = nullptr)
@@ -145,6 +146,10 @@ void kiln::runtime::setStream(kiln_context &context, void *stream) {
   context.context.setStream(stream);
 }
 
+void kiln::runtime::setInterruption(kiln_context &context, bool (*isInterrupted)()) {
+  context.context.watch().setInterruption(isInterrupted);
+}
+
 const kiln_tensor &kiln::runtime::outputOf(const kiln_context &context, size_t index) {
   return context.context.output(index);
 }
@@ -248,6 +253,25 @@ kiln_status kiln_run(kiln_context *context, size_t method, const kiln_tensor *in
     nonNull(outputs, "outputs");
     *outputs = context->context.run(method, arrayOf(inputs, input_count, "inputs")).data();
   });
+}
+
+void kiln_context_cancel(kiln_context *context) {
+  if (context)
+    context->context.watch().cancel();
+}
+
+kiln_status kiln_context_set_timeout(kiln_context *context, double seconds) {
+  return guard([&] { nonNull(context, "context")->context.watch().setTimeout(seconds); });
+}
+
+void kiln_context_set_memory_limit(kiln_context *context, size_t bytes) {
+  if (context)
+    context->context.setMemoryLimit(bytes);
+}
+
+void kiln_context_trim(kiln_context *context) {
+  if (context)
+    context->context.trim();
 }
 
 void kiln_context_reset_state(kiln_context *context) {

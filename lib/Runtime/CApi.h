@@ -17,6 +17,9 @@ const manifest::ManifestT &manifestOf(const kiln_model &model);
 /// The `CUstream` on which a model for a GPU runs. Null stands for the context's own.
 void setStream(kiln_context &context, void *stream);
 
+/// See `Watch::setInterruption`. Null is none.
+void setInterruption(kiln_context &context, bool (*isInterrupted)());
+
 /// For an output allocator: the shape and dtype of the output that it is asked for.
 const kiln_tensor &outputOf(const kiln_context &context, size_t index);
 

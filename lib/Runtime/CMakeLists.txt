@@ -26,6 +26,7 @@ add_library(KilnRuntimeCore STATIC
   Base/Affinity.cpp
   Base/AtomicFile.cpp
   Base/Checksum.cpp
+  Base/Cores.cpp
   Base/Descriptor.cpp
   Base/FileKind.cpp
   Base/Mapping.cpp
@@ -33,6 +34,8 @@ add_library(KilnRuntimeCore STATIC
   Base/Text.cpp
   Base/ThreadCount.cpp
   Base/ThreadPool.cpp
+  Base/Threads.cpp
+  Base/Workers.cpp
   Cuda/Batch.cpp
   Cuda/Device.cpp
   Cuda/Driver.cpp
@@ -42,16 +45,20 @@ add_library(KilnRuntimeCore STATIC
   Cuda/Queue.cpp
   Cuda/Session.cpp
   Cuda/Staging.cpp
+  Execution/Budget.cpp
   Execution/Context.cpp
   Execution/Executor.cpp
   Execution/ExternalKernels.cpp
   Execution/Host.cpp
+  Execution/Housekeeper.cpp
   Execution/Inputs.cpp
   Execution/Journal.cpp
   Execution/KernelLibraries.cpp
   Execution/Model.cpp
   Execution/SharedObject.cpp
   Execution/StateStore.cpp
+  Execution/Watch.cpp
+  Execution/Workspace.cpp
   Weights/Binding.cpp
   Weights/Floats.cpp
   Weights/Names.cpp

@@ -5,7 +5,17 @@ from kiln._compile import compile, graph
 from kiln._extern import extern, use_kernels
 from kiln._graph import Graph
 from kiln._model import Model, load
-from kiln._runtime import Error
+from kiln._runtime import Error, Timeout
 
-__all__ = ["Error", "Graph", "Model", "compile", "extern", "graph", "load", "use_kernels"]
+__all__ = [
+    "Error",
+    "Graph",
+    "Model",
+    "Timeout",
+    "compile",
+    "extern",
+    "graph",
+    "load",
+    "use_kernels",
+]
 __version__ = _runtime.version

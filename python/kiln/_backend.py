@@ -5,7 +5,7 @@ import warnings
 import weakref
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from kiln import _cuda, _flags, _graph_cache, _tools, _watching
 from kiln._contexts import ForkSafeLock
 from kiln._fx_program import FxProgram, weight_name
 from kiln._fx_results import Results
+from kiln._limits import Limits
 from kiln._model import Model, _load_bytes
 from kiln._runtime import Error
 from kiln._saving import save_export
@@ -62,14 +63,15 @@ def backend(
 @dataclass(frozen=True)
 class _Settings:
     flags: dict[str, list[str]]
-    threads: int | None
+    limits: Limits
     strict: bool
 
     @staticmethod
     def of(options: Mapping[str, Any]) -> "_Settings":
         flags = dict(options)
-        threads, strict = flags.pop("threads", None), flags.pop("strict", False)
-        settings = _Settings(_flags.all_values(flags), threads, bool(strict))
+        limits = Limits(**{field.name: flags.pop(field.name, None) for field in fields(Limits)})
+        strict = flags.pop("strict", False)
+        settings = _Settings(_flags.all_values(flags), limits, bool(strict))
         # A mistyped option must not look like a graph that Kiln refuses.
         if settings.flags:
             _tools.check_flags(_flags.spell(settings.flags))
@@ -178,8 +180,10 @@ class _CompiledGraph:
                 self._compile(program, arguments, digests, device),
             )
         program, artifact = self._artifacts[tuple(digests)]
-        threads = self._settings.threads or torch.get_num_threads()
-        model = _load_bytes(artifact, threads, device, self._settings.flags.get("kernels"))
+        limits = self._settings.limits
+        limits = replace(limits, threads=limits.threads or torch.get_num_threads())
+        kernels = self._settings.flags.get("kernels")
+        model = _load_bytes(artifact, device=device, kernels=kernels, **vars(limits))
         weights = {weight_name(i): _watching.copy_of(arguments[i]) for i in digests}
         with warnings.catch_warnings(action="ignore"):
             model.load_state_dict(weights)

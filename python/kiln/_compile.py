@@ -8,6 +8,7 @@ from kiln import _cuda, _flags, _stages, _tools
 from kiln._arguments import Spec
 from kiln._extern import use_kernels
 from kiln._graph import Graph
+from kiln._limits import Limits
 from kiln._model import Model
 from kiln._sources import Reader
 
@@ -18,6 +19,8 @@ def compile(
     *,
     threads: int | None = None,
     device: Any = None,
+    timeout: float | None = None,
+    memory_limit: int | None = None,
     check_inputs: Any = None,
     dynamic_shapes: Any = None,
     **options: Any,
@@ -29,8 +32,10 @@ def compile(
     or else on each item of the list `check_inputs`. With `dynamic_shapes`, as torch.export takes
     them, it is exported instead.
     `options` are kiln-compile's, as in `precision="fp16"`. With a `device`, or with examples on a
-    GPU, the target is that GPU.
+    GPU, the target is that GPU. `threads`, `timeout` and `memory_limit` are for each call of the
+    result, as in `kiln.load`.
     """
+    limits = Limits(threads, timeout, memory_limit)
     options = _with_pending(module_or_path, options)
     if device is None and options.get("target") in (None, "cuda"):
         device = _cuda.device_of(example_inputs)
@@ -43,7 +48,7 @@ def compile(
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             artifact = Path(folder, "model.kiln")
             _tools.compile_file(source, flags, artifact)
-            model = Model(artifact, threads, device=device, kernels=options.get("kernels"))
+            model = Model(artifact, device=device, kernels=options.get("kernels"), **vars(limits))
         return model, model.describe()["methods"]
 
     reader = Reader(_flags.all_values(options), build)

@@ -7,10 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from kiln import _runtime
+from kiln._limits import Limits
 from kiln._runtime import Error
 
 # Runs a method, by its number, on arrays.
 Call = Callable[[_runtime.Context, int, list[Any]], list[Any]]
+
+# More than can run at once are worth keeping only while a burst of calls lasts.
+_MOST_IDLE = os.cpu_count() or 1
 
 
 class ForkSafeLock:
@@ -41,9 +45,9 @@ os.register_at_fork(after_in_child=_renew_locks)
 class ContextPool:
     """One set of weights. Each call under way has a context of its own."""
 
-    def __init__(self, model: _runtime.Model, threads: int) -> None:
+    def __init__(self, model: _runtime.Model, limits: Limits) -> None:
         self.model = model
-        self._threads = threads
+        self._limits = limits
         self._idle: list[_runtime.Context] = []
 
     def run(self, call: Call, method: int, arrays: list[Any]) -> list[Any]:
@@ -52,22 +56,26 @@ class ContextPool:
             context = self._idle.pop()
         except IndexError:
             context = None
-        context = context or _runtime.Context(self.model, self._threads)
+        context = context or self._limits.context_for(self.model)
         try:
             return call(context, method, arrays)
         finally:
-            self._idle.append(context)
+            if len(self._idle) < _MOST_IDLE:
+                self._idle.append(context)
 
     def reset_state(self) -> None:
         """There is none."""
+
+    def trim(self) -> None:
+        self._idle = []
 
 
 class StatefulContext:
     """One set of weights. State lives in a context, so calls take turns with a single one."""
 
-    def __init__(self, model: _runtime.Model, threads: int) -> None:
+    def __init__(self, model: _runtime.Model, limits: Limits) -> None:
         self.model = model
-        self._threads = threads
+        self._limits = limits
         self._context: _runtime.Context | None = None
         self._turn = ForkSafeLock()
 
@@ -75,7 +83,7 @@ class StatefulContext:
         with self._turn.lock:
             if self._turn.was_held_at_fork:
                 raise Error("the process forked in the middle of a call; call reset_state() first")
-            self._context = self._context or _runtime.Context(self.model, self._threads)
+            self._context = self._context or self._limits.context_for(self.model)
             return call(self._context, method, arrays)
 
     def reset_state(self) -> None:
@@ -84,6 +92,11 @@ class StatefulContext:
                 self._context, self._turn.was_held_at_fork = None, False
             if self._context:
                 self._context.reset_state()
+
+    def trim(self) -> None:
+        """It need not wait for its turn."""
+        if context := self._context:
+            context.trim()
 
 
 Contexts = ContextPool | StatefulContext

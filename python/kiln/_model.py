@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import operator
 import os
 import pickle
 import tempfile
@@ -17,6 +16,7 @@ from kiln import _arrays, _cuda, _numbers, _runtime, _writes
 from kiln._arguments import FixedArguments, Signature, Spec
 from kiln._contexts import ContextPool, Contexts, ForkSafeLock, StatefulContext
 from kiln._extern import Libraries, library_paths
+from kiln._limits import Limits
 from kiln._results import result_builder
 from kiln._runtime import Error
 from kiln._seeds import Seeds
@@ -99,16 +99,20 @@ class Model:
         *,
         device: Any = None,
         kernels: Libraries = None,
+        timeout: float | None = None,
+        memory_limit: int | None = None,
     ) -> None:
-        self._threads = 0 if threads is None else operator.index(threads)
+        self._limits = Limits(threads, timeout, memory_limit)
         self._device = None if device is None else _cuda.number_of(device)
         self._kernels = library_paths(kernels)
         libraries = [os.fsencode(library) for library in self._kernels]
-        model = _runtime.Model.load(os.fsencode(path), self._threads, self._device, libraries)
+        model = _runtime.Model.load(
+            os.fsencode(path), self._limits.thread_count, self._device, libraries
+        )
         description = json.loads(model.describe())
         gpu = (self._device or 0) if description["target"]["name"] == "cuda" else None
         self._contexts_type = StatefulContext if description["state"] else ContextPool
-        self._contexts: Contexts = self._contexts_type(model, self._threads)
+        self._contexts: Contexts = self._contexts_type(model, self._limits)
         self._seeds = Seeds() if description["random"] else None
         self._binding = ForkSafeLock()
         self._calibrated = description["calibrated"]
@@ -147,7 +151,8 @@ class Model:
         # A copy can do without a type that cannot be pickled, or imported where it is loaded.
         with contextlib.suppress(Exception):
             known["_containers"] = pickle.dumps(self._containers)
-        return _load_bytes, (artifact, self._threads, self._device, self._kernels), known
+        options = {"device": self._device, "kernels": self._kernels, **vars(self._limits)}
+        return functools.partial(_load_bytes, **options), (artifact,), known
 
     def __setstate__(self, known: dict[str, Any]) -> None:
         vars(self).update(known, _containers=None)
@@ -157,6 +162,11 @@ class Model:
     def reset_state(self) -> None:
         """Gives the buffers and attributes that methods change their first values again."""
         self._contexts.reset_state()
+
+    def trim(self) -> None:
+        """Gives back the idle contexts, working memory and threads. State and calls go on."""
+        self._contexts.trim()
+        _runtime.trim()
 
     def manual_seed(self, seed: int) -> None:
         """Makes the random numbers of the calls that follow repeatable."""
@@ -230,12 +240,12 @@ class Model:
 
     def _bind(self, names: list[str], arrays: list[Any], prefix: str) -> None:
         with self._binding.lock:
-            bound = self._contexts.model.bind(names, arrays, prefix, self._threads)
-            self._contexts = self._contexts_type(bound, self._threads)
+            bound = self._contexts.model.bind(names, arrays, prefix, self._limits.thread_count)
+            self._contexts = self._contexts_type(bound, self._limits)
 
 
 def _load_bytes(
-    artifact: bytes, threads: int, device: int | None = None, kernels: Libraries = None
+    artifact: bytes, threads: int | None, device: int | None = None, **options: Any
 ) -> Model:
     with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
         path = os.path.join(folder, "model.kiln")
@@ -244,16 +254,26 @@ def _load_bytes(
                 file.write(artifact)
         except OSError as error:
             raise Error(f"cannot write {path!r}: {error.strerror}") from None
-        return Model(path, threads, device=device, kernels=kernels)
+        return Model(path, threads, device=device, **options)
 
 
 def load(
-    path: Path, threads: int | None = None, *, device: Any = None, kernels: Libraries = None
+    path: Path,
+    threads: int | None = None,
+    *,
+    device: Any = None,
+    kernels: Libraries = None,
+    timeout: float | None = None,
+    memory_limit: int | None = None,
 ) -> Model:
     """Loads an artifact, which is code: load only what you trust.
 
-    Each call of the model uses `threads` threads; by default, as many as the process may use.
+    Each call of the model uses at most `threads` threads; by default, as many as the process may
+    use. It raises `kiln.Timeout` after `timeout` seconds, and `kiln.Error` before it takes more
+    than `memory_limit` bytes.
     A model for a GPU runs on `device`, such as `1` or `"cuda:1"`; by default, on the first.
     `kernels` are the shared libraries that define the model's external kernels.
     """
-    return Model(path, threads, device=device, kernels=kernels)
+    return Model(
+        path, threads, device=device, kernels=kernels, timeout=timeout, memory_limit=memory_limit
+    )

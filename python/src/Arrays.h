@@ -15,6 +15,11 @@ struct Error : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+/// Becomes `kiln.Timeout`.
+struct Timeout : Error {
+  using Error::Error;
+};
+
 using Array = nanobind::ndarray<nanobind::ro, nanobind::c_contig>;
 
 bool isOnGpu(const Array &array);

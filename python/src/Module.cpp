@@ -2,15 +2,18 @@
 #include "lib/Runtime/Base/RandomKeys.h"
 #include "lib/Runtime/CApi.h"
 #include "lib/Runtime/Execution/ExternalKernels.h"
+#include "lib/Runtime/Execution/Housekeeper.h"
 #include "lib/Runtime/Weights/Names.h"
 #include "python/src/Arrays.h"
 
 #include <algorithm>
 #include <cstring>
+#include <malloc.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <pthread.h>
 #include <unistd.h>
 
 namespace nb = nanobind;
@@ -31,12 +34,46 @@ void takeGil(PyThreadState *state) {
 
 /// `call` runs without the GIL, and must not throw.
 template <typename Call>
-void checked(Call call) {
+void withoutGil(Call call) {
   PyThreadState *state = PyEval_SaveThread();
-  kiln_status status = call();
+  call();
   takeGil(state);
+}
+
+template <typename Call>
+void checked(Call call) {
+  kiln_status status;
+  withoutGil([&] { status = call(); });
+  // A signal's handler has raised it.
+  if (PyErr_Occurred())
+    throw nb::python_error();
+  if (status == KILN_TIMED_OUT)
+    throw Timeout(kiln_last_error());
   if (status != KILN_OK)
     throw Error(kiln_last_error());
+}
+
+/// The one thread on which Python handles signals.
+unsigned long mainThread;
+
+void findMainThread() {
+  nb::object thread = nb::module_::import_("threading").attr("main_thread")();
+  mainThread = nb::cast<unsigned long>(thread.attr("ident"));
+  pthread_atfork(nullptr, nullptr, [] { mainThread = PyThread_get_thread_ident(); });
+}
+
+/// Whether one has raised an exception, as that of Ctrl-C does.
+bool runSignalHandlers() {
+  nb::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() != 0;
+}
+
+void trim() {
+  withoutGil([] {
+    runtime::housekeeper::trim();
+    // The outputs that Python has dropped.
+    malloc_trim(0);
+  });
 }
 
 const char *cString(const char *text, size_t size) {
@@ -115,7 +152,9 @@ struct OutputMaker {
 };
 
 struct Model {
-  explicit Model(kiln_model *model) : handle(model, kiln_model_free) {}
+  /// Here and for a context, freeing may wait for a call that wants the GIL for a signal.
+  explicit Model(kiln_model *model)
+      : handle(model, [](kiln_model *freed) { withoutGil([&] { kiln_model_free(freed); }); }) {}
 
   static Model load(const nb::bytes &path, int threads, std::optional<int> device,
                     const std::vector<nb::bytes> &kernels) {
@@ -168,19 +207,22 @@ struct Model {
 /// The package lends each context to one call at a time.
 class Context {
 public:
-  Context(const Model &model, int threads) : model(model) {
+  /// `timeout` must be valid.
+  Context(const Model &model, int threads, double timeout, size_t memoryLimit) : model(model) {
     checked([&] { return kiln_context_create(model.handle.get(), threads, &handle); });
+    kiln_context_set_timeout(handle, timeout);
+    kiln_context_set_memory_limit(handle, memoryLimit);
   }
   Context(const Context &) = delete;
-  ~Context() { kiln_context_free(handle); }
+  ~Context() {
+    withoutGil([&] { kiln_context_free(handle); });
+  }
 
   nb::list run(size_t method, const std::vector<Array> &arrays, bool torch) {
     std::vector<Buffer> buffers(countOutputs(method));
     runtime::setStream(*handle, nullptr);
     kiln_context_set_output_allocator(handle, allocateOutput, buffers.data());
-    std::vector<kiln_tensor> inputs = toHostTensors(arrays);
-    const kiln_tensor *outputs;
-    checked([&] { return kiln_run(handle, method, inputs.data(), inputs.size(), &outputs); });
+    const kiln_tensor *outputs = call(method, toHostTensors(arrays));
 
     nb::list results;
     for (size_t i = 0; i < buffers.size(); ++i)
@@ -194,10 +236,8 @@ public:
     OutputMaker maker{*handle, make, std::vector<nb::object>(countOutputs(method))};
     runtime::setStream(*handle, reinterpret_cast<void *>(stream));
     kiln_context_set_output_allocator(handle, OutputMaker::allocate, &maker);
-    std::vector<kiln_tensor> inputs = toTensors(arrays);
-    const kiln_tensor *outputs;
     try {
-      checked([&] { return kiln_run(handle, method, inputs.data(), inputs.size(), &outputs); });
+      call(method, toTensors(arrays));
     } catch (const Error &) {
       if (maker.failure)
         std::rethrow_exception(maker.failure);
@@ -207,12 +247,23 @@ public:
   }
 
   void resetState() { kiln_context_reset_state(handle); }
+  void trim() {
+    withoutGil([&] { kiln_context_trim(handle); });
+  }
   /// As if `calls` had been made since.
   void seed(uint64_t seed, uint64_t calls) {
     kiln_context_seed(handle, runtime::RandomKeys::seedAfter(seed, calls));
   }
 
 private:
+  const kiln_tensor *call(size_t method, const std::vector<kiln_tensor> &inputs) {
+    bool getsSignals = PyThread_get_thread_ident() == mainThread;
+    runtime::setInterruption(*handle, getsSignals ? runSignalHandlers : nullptr);
+    const kiln_tensor *outputs;
+    checked([&] { return kiln_run(handle, method, inputs.data(), inputs.size(), &outputs); });
+    return outputs;
+  }
+
   size_t countOutputs(size_t method) const {
     const kiln_method_info *info = kiln_model_method(model.handle.get(), method);
     return info ? info->output_count : 0;
@@ -240,21 +291,22 @@ void defineNameCheck(nb::module_ &module) {
       });
 }
 
-void defineError(nb::module_ &module) {
+/// One that is defined later is tried first.
+template <typename Thrown>
+nb::handle defineError(const char *name, const char *meaning, nb::handle bases) {
   // Never released: a translator may run until the interpreter ends.
-  PyObject *type = PyErr_NewExceptionWithDoc(
-      "kiln.Error", "Kiln refused a model, a file or an argument.", PyExc_RuntimeError, nullptr);
-  module.attr("Error") = nb::borrow(type);
+  PyObject *type = PyErr_NewExceptionWithDoc(name, meaning, bases.ptr(), nullptr);
   nb::register_exception_translator(
       [](const std::exception_ptr &thrown, void *type) {
         try {
           std::rethrow_exception(thrown);
-        } catch (const Error &error) {
+        } catch (const Thrown &error) {
           // %s copes with a path that is not UTF-8.
           PyErr_Format(static_cast<PyObject *>(type), "%s", error.what());
         }
       },
       type);
+  return type;
 }
 
 } // namespace
@@ -264,7 +316,13 @@ NB_MODULE(_runtime, module) {
   using namespace kiln::python;
   using nb::arg;
   nb::set_leak_warnings(false);
-  defineError(module);
+  module.attr("Error") = defineError<Error>(
+      "kiln.Error", "Kiln refused a model, a file or an argument.", PyExc_RuntimeError);
+  module.attr("Timeout") =
+      defineError<Timeout>("kiln.Timeout", "A call took longer than the model's timeout.",
+                           nb::make_tuple(module.attr("Error"), nb::handle(PyExc_TimeoutError)));
+  findMainThread();
+  module.def("trim", trim);
   module.attr("version") = kiln_version();
   defineNameCheck(module);
   module.def("call_kernel", &callKernel, arg("libraries"), arg("symbol"), arg("inputs").noconvert(),
@@ -278,7 +336,8 @@ NB_MODULE(_runtime, module) {
       .def("save", &Model::save)
       .def("describe", &Model::describe);
   nb::class_<Context>(module, "Context")
-      .def(nb::init<const Model &, int>())
+      .def(nb::init<const Model &, int, double, size_t>())
+      .def("trim", &Context::trim)
       .def("reset_state", &Context::resetState)
       .def("seed", &Context::seed)
       .def("run", &Context::run, arg("method"), arg("arrays").noconvert(), arg("torch"))

@@ -3,6 +3,7 @@
 #include "lib/Runtime/Base/ThreadCount.h"
 #include "lib/Runtime/Execution/Context.h"
 #include "test/Runtime/Expect.h"
+#include "test/Runtime/PretendedCpus.h"
 
 #include <algorithm>
 #include <atomic>
@@ -55,6 +56,45 @@ static void testEachTaskRunsOnce(int threads) {
     if (launch % 100 == 0)
       std::this_thread::sleep_for(random() % 2000 * 1us);
   }
+}
+
+/// Each caller finds workers that the others have just had, or still have.
+static void testPoolsShareWorkers() {
+  std::vector<std::jthread> callers;
+  for (int threads : {2, 3, 8})
+    callers.emplace_back(testEachTaskRunsOnce, threads);
+}
+
+static void testStoppedLoop() {
+  ThreadPool pool(3);
+  std::atomic<int> done = 0;
+  pool.forEach(int64_t{1} << 40, [&](int64_t, int) { ++done; }, [&] { return done >= 100; });
+  EXPECT(done >= 100 && done < 103);
+  done = 0;
+  pool.forEach(50, [&](int64_t, int) { ++done; });
+  EXPECT(done == 50);
+}
+
+static void testNoMoreCallsRunThanCores() {
+  std::atomic<int> running = 0, most = 0, calls = 0;
+  auto makeCalls = [&] {
+    Watch watch;
+    ThreadPool pool(1);
+    for (int count = 0; count < 20; ++count, ++calls) {
+      Watch::Call call(watch);
+      call.takeCore(pool.size());
+      int now = ++running;
+      for (int seen = most; seen < now && !most.compare_exchange_weak(seen, now);) {
+      }
+      std::this_thread::sleep_for(count % 4 * 100us);
+      --running;
+    }
+  };
+  ThreadPool all(0);
+  std::vector<std::jthread> callers(40);
+  std::ranges::generate(callers, [&] { return std::jthread(makeCalls); });
+  callers.clear();
+  EXPECT(calls == 800 && most == all.size());
 }
 
 /// Only ends if two threads work at once. The caller then waits long enough to fall asleep.
@@ -184,10 +224,17 @@ static void testSteadyStateDoesNotAllocate(const char *toy) {
 int main(int argc, char **argv) {
   EXPECT(argc == 3);
   alarm(120);
+  pretendedCpus = 8;
   for (int threads : {1, 2, 3, 8})
     testEachTaskRunsOnce(threads);
-  testSleepingAndForking();
-  testStealingOrder();
+  testPoolsShareWorkers();
+  testStoppedLoop();
+  testNoMoreCallsRunThanCores();
+  // A cgroup may allow only one.
+  if (ThreadPool(2).size() == 2) {
+    testSleepingAndForking();
+    testStealingOrder();
+  }
   testCgroups(argv[2]);
   testKilledWriter(argv[2]);
   testLargeWrites(argv[2]);

@@ -32,7 +32,7 @@ torch.manual_seed(0)
 folder, model = Path(sys.argv[1]), Encoder().eval()
 named = ["ids:batch,length", "padding:batch,length"]
 kiln.compile(model, inputs_of(2, 9), input=named).save(folder / "encoder.kiln")
-tensors = {}
+tensors = {f"weights.{name}": tensor for name, tensor in model.state_dict().items()}
 for number, size in enumerate(SIZES):
     inputs = inputs_of(*size)
     case = inputs | {"expected": model(**inputs).detach().contiguous()}

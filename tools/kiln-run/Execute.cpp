@@ -58,6 +58,8 @@ void writeOutputs(const std::string &path, std::span<const NamedTensor> outputs)
 void runMethod(const Artifact &artifact, size_t method, const Options &options) {
   auto device = options.device < 0 ? std::nullopt : std::optional(options.device);
   Context context(Model(artifact, device, openKernelLibraries(options.kernels)), options.threads);
+  context.watch().setTimeout(options.timeout);
+  context.setMemoryLimit(options.memoryLimit);
   if (options.seed)
     context.seed(*options.seed);
   InputSet inputs = gatherInputs(*artifact.manifest->methods[method], options);

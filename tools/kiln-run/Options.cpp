@@ -6,6 +6,7 @@
 
 #include <charconv>
 #include <filesystem>
+#include <strings.h>
 #include <variant>
 #include <vector>
 
@@ -19,6 +20,8 @@ using Switch = bool Options::*;
 using Text = std::optional<std::string> Options::*;
 using List = std::vector<std::string> Options::*;
 using Seed = std::optional<uint64_t> Options::*;
+using Seconds = double Options::*;
+using ByteCount = size_t Options::*;
 struct Count {
   int Options::*field;
   int max;
@@ -28,7 +31,7 @@ struct Count {
 struct Flag {
   std::string_view name;
   std::string_view placeholder;
-  std::variant<Switch, Text, List, Seed, Count> target;
+  std::variant<Switch, Text, List, Seed, Seconds, ByteCount, Count> target;
   std::string_view help;
 };
 
@@ -55,6 +58,9 @@ constexpr Flag kFlags[] = {
     {"--describe", "", &Options::describe, "print inputs, outputs and parameters as JSON"},
     {"--threads", "N", Count{&Options::threads, runtime::ThreadPool::kMaxThreads},
      "default: as many as this process may use"},
+    {"--timeout", "SECONDS", &Options::timeout, "fail a call that takes longer"},
+    {"--memory-limit", "BYTES", &Options::memoryLimit,
+     "fail a call that needs more memory, such as 512M or 2G"},
     {"--device", "N", Count{&Options::device, kMaxDevice, /*min=*/0},
      "for a GPU: the number of the one to run on (default: 0)"},
     {"--seed", "N", &Options::seed, "for random operators (default: another each time)"},
@@ -84,6 +90,31 @@ Number parseCount(std::string_view flag, std::string_view text, Number min, Numb
   return count;
 }
 
+double parseSeconds(std::string_view flag, std::string_view text) {
+  double seconds = 0;
+  auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  if (failure != std::errc() || end != text.data() + text.size() || !(seconds > 0))
+    throw UsageError(
+        concat(flag, " takes a positive number of seconds, such as 2.5, not ", quote(text)));
+  return seconds;
+}
+
+/// `2g`, `2GB` and `2GiB` are all 2^31.
+size_t parseBytes(std::string_view flag, std::string_view text) {
+  size_t count = 0;
+  std::string unit(std::from_chars(text.data(), text.data() + text.size(), count).ptr,
+                   text.data() + text.size());
+  for (size_t scale = 1; std::string prefix : {"", "K", "M", "G", "T"}) {
+    for (const char *ending : {"", "B", "iB"})
+      if (strcasecmp(unit.c_str(), (prefix + ending).c_str()) == 0 && count > 0 &&
+          count <= SIZE_MAX / scale)
+        return count * scale;
+    scale *= 1024;
+  }
+  throw UsageError(concat(flag, " takes a positive whole number of bytes, or of K, M, G or T, not ",
+                          quote(text)));
+}
+
 void apply(const Flag &flag, std::optional<std::string_view> value, Options &options) {
   if (const Switch *field = std::get_if<Switch>(&flag.target)) {
     if (value && value != "true" && value != "false")
@@ -95,6 +126,10 @@ void apply(const Flag &flag, std::optional<std::string_view> value, Options &opt
     options.*count->field = parseCount(flag.name, *value, count->min, count->max);
   } else if (const Seed *seed = std::get_if<Seed>(&flag.target)) {
     options.**seed = parseCount<uint64_t>(flag.name, *value, 0, UINT64_MAX);
+  } else if (const Seconds *seconds = std::get_if<Seconds>(&flag.target)) {
+    options.**seconds = parseSeconds(flag.name, *value);
+  } else if (const ByteCount *bytes = std::get_if<ByteCount>(&flag.target)) {
+    options.**bytes = parseBytes(flag.name, *value);
   } else if (const List *list = std::get_if<List>(&flag.target)) {
     (options.**list).emplace_back(*value);
   } else if (std::optional<std::string> &text = options.*std::get<Text>(flag.target); !text) {

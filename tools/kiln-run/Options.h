@@ -15,6 +15,9 @@ struct Options {
   std::optional<std::string> inputs, outputs, weightsPrefix, stripPrefix, save, method;
   std::vector<std::string> weights, kernels;
   std::optional<uint64_t> seed;
+  /// For both, 0 is none.
+  double timeout = 0;
+  size_t memoryLimit = 0;
   int threads = 0;
   int bench = 0;
   /// Negative unless it is given.

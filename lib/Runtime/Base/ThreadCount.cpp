@@ -1,7 +1,5 @@
 #include "lib/Runtime/Base/ThreadCount.h"
 
-#include "lib/Runtime/Base/Affinity.h"
-
 #include <algorithm>
 #include <charconv>
 #include <climits>
@@ -73,10 +71,6 @@ std::optional<int> cgroupCpuLimit(const std::string &root) {
     }
   }
   return tightest;
-}
-
-int defaultThreadCount() {
-  return std::clamp<int>(usableCpus().count(), 1, cgroupCpuLimit().value_or(INT_MAX));
 }
 
 } // namespace kiln::runtime

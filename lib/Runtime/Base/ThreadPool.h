@@ -2,45 +2,75 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <vector>
 
 namespace kiln::runtime {
 
-/// One thread at a time may use a pool, and it takes part in the work as thread 0. The others
-/// start with the first loop that needs them, and again in the child of a `fork`.
+/// One thread at a time may use a pool, and it takes part in the work as thread 0. For each loop it
+/// borrows the others from the process's workers, as far as there are cores for them.
 class ThreadPool {
 public:
   static constexpr int kMaxThreads = 1024;
 
-  /// Zero stands for `defaultThreadCount()`.
+  /// The most threads for a loop. Zero stands for as many as the calling thread has CPUs.
   explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool &) = delete;
+  /// The workers end with the last pool.
   ~ThreadPool();
 
+  /// The limit, or fewer if the process has fewer cores.
   int size() const { return threads; }
 
   /// Calls `body(task, thread)`, which must not throw, for each task, and waits for them all.
   /// Each thread goes up through a range of its own, then takes tasks from the others' far ends.
   template <typename Body>
   void forEach(int64_t tasks, const Body &body) {
+    forEach(tasks, body, [] { return false; });
+  }
+
+  /// Each thread asks `isStopped` after each task, and thread 0 also while it waits. Once true, it
+  /// must stay so. The tasks that have not begun by then may be left out.
+  template <typename Body, typename Predicate>
+  void forEach(int64_t tasks, const Body &body, const Predicate &isStopped) {
     if (threads == 1 || tasks <= 1) {
       for (int64_t task = 0; task < tasks; ++task)
-        body(task, 0);
+        if (body(task, 0), isStopped())
+          break;
       return;
     }
-    launch(tasks, &body, [](const void *closure, int64_t task, int thread) {
-      (*static_cast<const Body *>(closure))(task, thread);
-    });
+    struct Closure {
+      Body body;
+      Predicate isStopped;
+    } closure{body, isStopped};
+    launch(tasks,
+           {[](const void *erased, int64_t task, int thread) {
+              const Closure &closure = *static_cast<const Closure *>(erased);
+              closure.body(task, thread);
+              return !closure.isStopped();
+            },
+            [](const void *erased) { return static_cast<const Closure *>(erased)->isStopped(); },
+            &closure});
   }
 
 private:
-  using Function = void (*)(const void *closure, int64_t task, int thread);
-  class Team;
+  struct Job {
+    /// False if the loop is stopped.
+    bool (*run)(const void *closure, int64_t task, int thread);
+    bool (*isStopped)(const void *closure);
+    const void *closure;
+    int64_t firstTask = 0;
+  };
+  class Lane;
 
-  void launch(int64_t tasks, const void *closure, Function function);
-  void abandonTeamAfterFork();
+  void launch(int64_t tasks, Job job);
+  void share(const Job &job, uint32_t tasks);
+  void recruit(int width, bool isUnderWay);
 
   int threads;
-  std::unique_ptr<Team> team;
+  /// These have an item for each thread.
+  std::vector<Lane> lanes;
+  /// The rank of the worker that last had the lane, which may still have its data in cache.
+  std::vector<int> helpers;
 };
 
 } // namespace kiln::runtime

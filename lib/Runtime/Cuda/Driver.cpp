@@ -2,6 +2,7 @@
 
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Execution/Libraries.h"
+#include "lib/Runtime/Execution/Watch.h"
 #include "lib/Runtime/Simulator/SimulatedDriver.h"
 
 #include <dlfcn.h>
@@ -26,6 +27,8 @@ static auto *openSimulator() {
     throw Error(Cause::Unsupported, "the model is for cuda-sim, but the GPU simulator cannot be ",
                 "loaded (", dlerror(), "); Kiln installs it in lib/kiln, or put its folder on ",
                 "LD_LIBRARY_PATH");
+  if (void *setPoll = dlsym(library, "kiln_simulator_set_poll"))
+    reinterpret_cast<decltype(&kiln_simulator_set_poll)>(setPoll)(Watch::pollCurrent);
   return reinterpret_cast<decltype(&kiln_simulator_find)>(find);
 }
 

@@ -6,6 +6,8 @@ namespace kiln::runtime::cuda {
 
 /// Bounds the memory that a long loop takes.
 static constexpr size_t kMostInBatch = 4096;
+/// Bounds what a stopped call must wait for.
+static constexpr size_t kMostFullBatches = 4;
 
 /// A blocking stream waits for the default stream, on which a caller's device inputs may be made.
 Queue::Queue(const Program &program)
@@ -23,16 +25,14 @@ void Queue::requireNoCapture() const {
 
 void Queue::launch(size_t kernel, unsigned blocks, std::span<const uint64_t> arguments) {
   batch.addLaunch(program.kernels[kernel], blocks, arguments);
-  if (batch.size() >= kMostInBatch)
-    submit();
+  submitIfFull();
 }
 
 void Queue::copyOnDevice(Address to, Address from, size_t bytes) {
   if (to == from || bytes == 0)
     return;
   batch.addCopy(to, from, bytes);
-  if (batch.size() >= kMostInBatch)
-    submit();
+  submitIfFull();
 }
 
 void Queue::transfer(Address to, Address from, size_t bytes) {
@@ -80,6 +80,14 @@ int64_t Queue::finishInNanoseconds() {
   float milliseconds = 0;
   driver.cuEventElapsedTime(&milliseconds, start.get(), end.get());
   return int64_t(double(milliseconds) * 1e6);
+}
+
+void Queue::submitIfFull() {
+  if (batch.size() < kMostInBatch)
+    return;
+  if (++fullBatches % kMostFullBatches == 0)
+    driver.cuStreamSynchronize(stream);
+  submit();
 }
 
 void Queue::submit() {

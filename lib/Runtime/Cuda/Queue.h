@@ -38,6 +38,7 @@ public:
   int64_t finishInNanoseconds();
 
 private:
+  void submitIfFull();
   void submit();
   void issue(const Batch::Command &command);
   void freeRetired() noexcept;
@@ -48,6 +49,7 @@ private:
   Device::Owned ownStream;
   Handle stream = ownStream.get();
   Batch batch;
+  size_t fullBatches = 0;
   GraphCache graphs{device};
   std::vector<Buffer> retired;
   std::vector<void *> parameters;

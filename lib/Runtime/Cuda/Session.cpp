@@ -14,11 +14,16 @@ Session::Session(const Program &program, const manifest::ManifestT &manifest, co
     : program(program), manifest(manifest),
       faultMemory(program.device, manifest.sites.size() * sizeof(abi::Fault)), queue(program) {
   program.device.driver.cuMemHostGetDevicePointer(&faultsOnDevice, faultMemory.data(), 0);
+  clearCounters();
+}
+
+void Session::clearCounters() {
   if (std::ranges::any_of(program.kernels, &Program::Kernel::counts)) {
     static constexpr uint32_t kZeros[abi::kGpuCounters] = {};
     queue.transfer(queue.reserve(counters, sizeof kZeros), addressOf(kZeros), sizeof kZeros);
     queue.finish();
   }
+  wasStopped = false;
 }
 
 void Session::run(Executor &executor, Invocation invocation, const manifest::MethodT &method,
@@ -36,6 +41,8 @@ void Session::run(Executor &executor, Invocation invocation, const manifest::Met
   if (!std::exchange(faultsAreClear, false))
     std::ranges::fill(faults(), abi::Fault{});
   try {
+    if (wasStopped)
+      clearCounters();
     stagedInputs.reset();
     stagedOutputs.reset();
     for (size_t i = 0; i < inputs.size(); ++i)
@@ -48,6 +55,10 @@ void Session::run(Executor &executor, Invocation invocation, const manifest::Met
     faultsAreClear = true;
   } catch (...) {
     queue.abandon();
+    if (invocation.watch.poll()) {
+      wasStopped = true;
+      invocation.watch.check();
+    }
     throw;
   }
 }

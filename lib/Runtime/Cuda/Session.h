@@ -47,6 +47,7 @@ private:
   Session(const Program &program, const manifest::ManifestT &manifest, const Device::Scope &);
 
   static Buffer &bufferAt(std::vector<Buffer> &buffers, size_t index);
+  void clearCounters();
   void *placeInput(size_t index, Bytes input);
   /// Whether kernels can use the caller's `tensor` where it is. If so, it joins `borrowed`.
   bool borrow(Bytes tensor, Memory memory);
@@ -76,6 +77,8 @@ private:
   /// The sites that may have set their faults, in the order of launch.
   std::vector<size_t> unchecked;
   bool faultsAreClear = false;
+  /// The simulator stops in the middle of a kernel, which may leave its counters at any value.
+  bool wasStopped = false;
 };
 
 } // namespace kiln::runtime::cuda

@@ -2,8 +2,10 @@
 
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
+#include "lib/Runtime/Execution/Housekeeper.h"
 
 #include <algorithm>
+#include <mutex>
 
 namespace kiln::runtime {
 
@@ -20,14 +22,31 @@ Context::Context(Model loaded, int threads)
   outputs.resize(storage.size());
   if (model.gpu())
     gpu.emplace(*model.gpu(), manifest());
+  housekeeper::add(*this);
 }
+
+Context::~Context() { housekeeper::remove(*this); }
 
 std::span<const kiln_tensor> Context::run(size_t method, std::span<const kiln_tensor> inputs) {
   if (method >= manifest().methods.size())
     throw Error(Cause::InvalidArgument, "the model has no method number ", method);
+  Watch::Call call(watched);
+  housekeeper::wake();
   running = manifest().methods[method].get();
   checked.assign(*running, inputs);
+  // A call on a GPU mostly waits.
+  if (!model.gpu())
+    call.takeCore(threads());
+  execute(method);
+  shrinkIfDue();
+  return std::span(outputs).first(running->outputs.size());
+}
+
+void Context::execute(size_t method) {
   states.beginCall();
+  budget.beginCall();
+  watched.check();
+  WorkspaceLoan workspace(lastWorkspace);
   Invocation invocation{.manifest = manifest(),
                         .entry = model.entry(method),
                         .inputs = checked.addresses(),
@@ -35,15 +54,55 @@ std::span<const kiln_tensor> Context::run(size_t method, std::span<const kiln_te
                         .sizes = checked.sizes(),
                         .outputCount = running->outputs.size(),
                         .outputs = *this,
+                        .workspace = *workspace,
+                        .budget = budget,
+                        .watch = watched,
                         .profile = profiling ? sites : std::span<SiteProfile>(),
                         .states = &states,
                         .externalKernels = model.externalKernels()};
-  if (gpu)
+  if (model.gpu()) {
+    if (!gpu)
+      gpu.emplace(*model.gpu(), manifest());
+    gpu->setStream(stream);
     gpu->run(executor, invocation, *running, checked.memory());
-  else
+  } else {
     executor.run(invocation);
+  }
   states.commit();
-  return std::span(outputs).first(running->outputs.size());
+}
+
+void Context::resetState() {
+  std::lock_guard lock(watched);
+  states.reset();
+}
+
+void Context::trim() noexcept {
+  if (std::unique_lock lock(watched, std::try_to_lock); lock) {
+    gpu.reset();
+    states.trimGpu();
+  }
+  housekeeper::trim();
+}
+
+void Context::shrinkWhenIdle() noexcept {
+  isDueToShrink = true;
+  if (std::unique_lock lock(watched, std::try_to_lock); lock)
+    shrinkIfDue();
+}
+
+void Context::shrinkIfDue() noexcept {
+  if (!isDueToShrink.load(std::memory_order_relaxed) || !isDueToShrink.exchange(false))
+    return;
+  lastWorkspace = nullptr;
+  states.shrink();
+  // An earlier result that was an input stays too, so that a call which failed can be made again.
+  auto shrink = [&](ElasticMemory &memory, size_t liveBytes) {
+    memory.shrink(checked.overlap(memory.bytes()) ? memory.bytes().size() : liveBytes);
+  };
+  for (OutputStorage &output : storage) {
+    shrink(output.memory.pageable, output.liveBytes);
+    shrink(output.spare.pageable, 0);
+  }
 }
 
 void Context::setProfiling(bool enabled) {
@@ -60,12 +119,14 @@ void *Context::allocateOutput(size_t index, const int64_t *sizes) {
   if (!bytes)
     throw Error(Cause::RunFailed, "output ", quote(output.name),
                 " would have the impossible shape ", formatShape(shape));
+  budget.spend(*bytes);
   outputs[index] = {nullptr, shape.data(), int32_t(shape.size()), kiln_dtype(output.dtype)};
   return outputs[index].data = memoryFor(index, std::max<size_t>(*bytes, 1));
 }
 
 void *Context::ownMemoryFor(size_t index, size_t bytes) {
-  auto &[shape, memory, spare] = storage[index];
+  auto &[shape, memory, spare, liveBytes] = storage[index];
+  liveBytes = bytes;
   if (checked.overlap(memory.pageable.bytes()) ||
       checked.overlap({memory.pinned.data(), memory.pinned.size()}))
     std::swap(memory, spare);

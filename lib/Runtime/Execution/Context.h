@@ -7,15 +7,16 @@
 
 namespace kiln::runtime {
 
-/// Used by one thread at a time.
+/// Used by one thread at a time, except where a function says otherwise.
 class Context final : private OutputSink {
 public:
   Context(Model model, int threads);
+  ~Context();
 
   /// The outputs are valid until the next run, and may be its inputs.
   std::span<const kiln_tensor> run(size_t method, std::span<const kiln_tensor> inputs);
 
-  void resetState() { states.reset(); }
+  void resetState();
   void seed(uint64_t seed) { states.seed(seed); }
 
   void setOutputAllocator(kiln_output_allocator function, void *user) {
@@ -24,10 +25,16 @@ public:
   }
 
   /// Has a model for a GPU run on one of the caller's streams, or with null, on its own.
-  void setStream(cuda::Handle stream) {
-    if (gpu)
-      gpu->setStream(stream);
-  }
+  void setStream(cuda::Handle other) { stream = other; }
+
+  /// What stops its calls.
+  Watch &watch() { return watched; }
+  /// 0 is none.
+  void setMemoryLimit(size_t bytes) { budget.setLimit(bytes); }
+  /// As `kiln_context_trim`. Any thread may call it.
+  void trim() noexcept;
+  /// As `ElasticMemory::shrink`, now or at the end of the call under way. Any thread may call it.
+  void shrinkWhenIdle() noexcept;
 
   /// For an output allocator: the shape and dtype of the output that it is asked for.
   const kiln_tensor &output(size_t index) const { return outputs[index]; }
@@ -42,15 +49,19 @@ public:
 
 private:
   struct OutputMemory {
-    Mapping pageable;
+    ElasticMemory pageable;
     cuda::PinnedBuffer pinned;
   };
   struct OutputStorage {
     std::vector<int64_t> shape;
     /// The two change places when the last result comes back as an input.
     OutputMemory memory, spare;
+    /// Of the last result, if it is in `memory`.
+    size_t liveBytes = 0;
   };
 
+  void execute(size_t method);
+  void shrinkIfDue() noexcept;
   void *allocateOutput(size_t index, const int64_t *shape) override;
   void *ownMemoryFor(size_t output, size_t bytes);
   void *memoryFor(size_t output, size_t bytes);
@@ -58,7 +69,13 @@ private:
   Model model;
   StateStore states{model};
   Executor executor;
+  Watch watched{model.alarm()};
+  Budget budget;
+  SharedWorkspace *lastWorkspace = nullptr;
+  std::atomic<bool> isDueToShrink = false;
+  /// A model for a GPU has one, except after a `trim`.
   std::optional<cuda::Session> gpu;
+  cuda::Handle stream = nullptr;
   CheckedInputs checked;
   const manifest::MethodT *running = nullptr;
   std::vector<OutputStorage> storage;

@@ -30,18 +30,26 @@ struct kiln::abi::Call {
   const Invocation &invocation;
   std::exception_ptr failure;
   cuda::Session *gpu = invocation.gpu;
+  Workspace &workspace = invocation.workspace;
+  Budget &budget = invocation.budget;
+  Watch &watch = invocation.watch;
 
   void *arena(int64_t bytes) {
-    return gpu ? gpu->arena(toSize(bytes)) : executor.arena.reserve(toSize(bytes));
+    budget.spend(toSize(bytes));
+    return gpu ? gpu->arena(bytes) : workspace.arena.reserve(bytes);
   }
 
   void *reserve(int64_t slot, int64_t bytes) {
     expect(slot >= 0, "reserved a negative slot");
-    if (gpu)
-      return gpu->slot(slot, toSize(bytes));
-    if (size_t(slot) >= executor.slots.size())
-      executor.slots.resize(size_t(slot) + 1);
-    return executor.slots[slot].reserve(toSize(bytes));
+    // A loop in older code has no poll of its own.
+    watch.check();
+    return budget.spendOnSlot(slot, toSize(bytes), [&]() -> void * {
+      if (gpu)
+        return gpu->slot(slot, bytes);
+      if (size_t(slot) >= workspace.slots.size())
+        workspace.slots.resize(size_t(slot) + 1);
+      return workspace.slots[slot].reserve(bytes);
+    });
   }
 
   void *output(int64_t index, const int64_t *shape) {
@@ -57,7 +65,7 @@ struct kiln::abi::Call {
   }
 
   void *writeState(int64_t index, const int64_t *shape) {
-    return statesWith(index).write(index, shape, gpu);
+    return statesWith(index).write(index, shape, gpu, budget);
   }
 
   void *editState(int64_t index, int64_t *shape) {
@@ -69,22 +77,16 @@ struct kiln::abi::Call {
 
   void *extend(void *memory, int64_t usedBytes, int64_t bytes) {
     size_t used = toSize(usedBytes), size = toSize(bytes);
-    if (gpu)
-      return gpu->extendSlot(memory, used, size);
-    for (Mapping &slot : executor.slots)
-      if (slot.data() == memory)
-        return slot.extend(used, size);
-    void *moved = invocation.states ? invocation.states->extend(memory, used, size) : nullptr;
-    expect(moved, "extended memory that it does not own");
-    executor.journal.follow(static_cast<std::byte *>(memory), static_cast<std::byte *>(moved));
-    return moved;
+    return budget.spendOnGrowth(memory, used, size, [&] {
+      return gpu ? gpu->extendSlot(memory, used, size) : extendOnHost(memory, used, size);
+    });
   }
 
   void preserve(void *tensor, int64_t bytes, const int64_t *offsets, int64_t count, int64_t run,
                 int64_t elementBytes) {
     expect(!gpu && elementBytes > 0, "preserved what it cannot read");
-    executor.journal.preserve({static_cast<std::byte *>(tensor), toSize(bytes)},
-                              {offsets, toSize(count)}, toSize(run), elementBytes);
+    workspace.journal.preserve({static_cast<std::byte *>(tensor), toSize(bytes)},
+                               {offsets, toSize(count)}, toSize(run), elementBytes, budget);
   }
 
   void launch(Kernel kernel, const void *arguments, int64_t tasks, int64_t scratchBytes,
@@ -124,7 +126,9 @@ struct kiln::abi::Call {
     expect(gpu && size_t(kernel) < invocation.manifest.gpu->kernels.size() &&
                size_t(site) < invocation.manifest.sites.size(),
            "launched an unknown kernel");
-    gpu->launch(kernel, arguments, blocks, toSize(scratchBytes), site);
+    watch.check();
+    budget.spendOnScratch(toSize(scratchBytes));
+    gpu->launch(kernel, arguments, blocks, scratchBytes, site);
     if (!invocation.profile.empty() && blocks > 0)
       countWork(site, arguments);
   }
@@ -137,6 +141,7 @@ struct kiln::abi::Call {
   void readFromGpu(void *to, const void *from, int64_t bytes) {
     expect(gpu, "read from a GPU that it does not have");
     gpu->read(to, from, toSize(bytes));
+    watch.check();
   }
 
   void fail(const char *message, const int64_t *values, int64_t count) {
@@ -160,6 +165,16 @@ struct kiln::abi::Call {
   }
 
 private:
+  void *extendOnHost(void *memory, size_t used, size_t size) {
+    for (ElasticMemory &slot : workspace.slots)
+      if (slot.data() == memory)
+        return slot.extend(used, size);
+    void *moved = invocation.states ? invocation.states->extend(memory, used, size) : nullptr;
+    expect(moved, "extended memory that it does not own");
+    workspace.journal.follow(static_cast<std::byte *>(memory), static_cast<std::byte *>(moved));
+    return moved;
+  }
+
   StateStore &statesWith(int64_t index) const {
     expect(invocation.states && size_t(index) < invocation.states->size(), "used an unknown state");
     return *invocation.states;
@@ -176,6 +191,7 @@ private:
       invocation.profile[site].nanoseconds += now() - start;
       countWork(site, arguments);
     }
+    watch.check();
     if (fault.code)
       reportFault(fault, *invocation.manifest.sites[site]);
   }
@@ -197,14 +213,17 @@ private:
     size_t stride = alignUp(scratchBytes, 4096), total;
     if (__builtin_mul_overflow(stride, size_t(executor.threads()), &total))
       total = SIZE_MAX;
-    std::byte *scratch = executor.scratch.reserve(total);
+    budget.spendOnScratch(total);
+    std::byte *scratch = workspace.scratch.reserve(total);
 
     struct {
       std::mutex mutex;
       int64_t task = INT64_MAX;
       Fault fault = {};
     } lowest;
-    executor.pool.forEach(tasks, [=, &lowest](int64_t task, int thread) {
+    auto runTask = [=, &lowest, &watch = watch](int64_t task, int thread) {
+      if (thread != 0)
+        watch.attachWorker();
       Fault fault = {};
       kernel(arguments, task, scratch + thread * stride, &fault);
       if (!fault.code) [[likely]]
@@ -214,7 +233,8 @@ private:
         lowest.task = task;
         lowest.fault = fault;
       }
-    });
+    };
+    executor.pool.forEach(tasks, runTask, [&watch = watch] { return watch.poll(); });
     return lowest.fault;
   }
 };
@@ -264,11 +284,14 @@ void Executor::run(const Invocation &invocation) {
   Call call{*this, invocation, nullptr};
   int64_t status =
       invocation.entry(&kHostTable, &call, invocation.inputs, invocation.weights, invocation.sizes);
+  // The code may have left at a poll.
+  if (status != 0)
+    call.attempt([&] { invocation.watch.check(); });
   if (call.failure) {
-    journal.undo();
+    invocation.workspace.journal.undo();
     std::rethrow_exception(call.failure);
   }
-  journal.clear();
+  invocation.workspace.journal.clear();
   expect(status == 0, "failed without a reason");
   expect(std::find(produced.begin(), produced.end(), false) == produced.end(),
          "left out an output");

@@ -3,9 +3,9 @@
 
 #include "kiln/runtime.h"
 #include "lib/Runtime/Abi.h"
-#include "lib/Runtime/Base/Mapping.h"
 #include "lib/Runtime/Base/ThreadPool.h"
-#include "lib/Runtime/Execution/Journal.h"
+#include "lib/Runtime/Execution/Watch.h"
+#include "lib/Runtime/Execution/Workspace.h"
 #include "lib/Runtime/Manifest_generated.h"
 
 namespace kiln::runtime {
@@ -39,6 +39,9 @@ struct Invocation {
   const int64_t *sizes;
   size_t outputCount;
   OutputSink &outputs;
+  Workspace &workspace;
+  Budget &budget;
+  Watch &watch;
   /// Follows the manifest's `sites`. Empty where nothing is timed.
   std::span<SiteProfile> profile;
   /// Null for a program that prepares a weight.
@@ -52,8 +55,7 @@ struct Invocation {
 /// Throws the message of a fault that a kernel has set.
 [[noreturn]] void reportFault(const abi::Fault &fault, const manifest::SiteT &site);
 
-/// The threads and the working memory that entry points run with, one at a time. The memory only
-/// grows, so a call that needs no more than the earlier ones allocates nothing.
+/// Runs entry points, one at a time.
 class Executor {
 public:
   explicit Executor(int threads) : pool(threads) {}
@@ -65,10 +67,6 @@ private:
   friend struct abi::Call;
 
   ThreadPool pool;
-  Mapping arena;
-  Mapping scratch;
-  std::vector<Mapping> slots;
-  Journal journal;
   std::vector<bool> produced;
   /// The arguments of an external kernel.
   std::vector<kiln_tensor> tensors;

@@ -4,7 +4,8 @@
 
 namespace kiln::runtime {
 
-void Journal::Tensor::save(Piece piece) {
+void Journal::Tensor::save(Piece piece, Budget &budget) {
+  budget.spend(piece.bytes + sizeof piece);
   // If memory runs out, the two must still agree.
   pieces.push_back({piece.offset, 0});
   contents.insert(contents.end(), memory + piece.offset, memory + piece.offset + piece.bytes);
@@ -25,7 +26,7 @@ Journal::Tensor &Journal::tensorAt(std::byte *memory) {
 }
 
 void Journal::preserve(std::span<std::byte> memory, std::span<const int64_t> offsets, size_t run,
-                       size_t elementBytes) {
+                       size_t elementBytes, Budget &budget) {
   size_t elements = memory.size() / elementBytes;
   if (run == 0 || run > elements)
     return;
@@ -35,13 +36,13 @@ void Journal::preserve(std::span<std::byte> memory, std::span<const int64_t> off
   size_t taken = tensor.contents.size() + tensor.pieces.size() * sizeof(Piece);
   if (taken >= memory.size() ||
       offsets.size() > (memory.size() - taken) / (run * elementBytes + sizeof(Piece))) {
-    tensor.save({0, memory.size()});
+    tensor.save({0, memory.size()}, budget);
     tensor.isWhole = true;
     return;
   }
   for (int64_t offset : offsets)
     if (size_t(offset) <= elements - run)
-      tensor.save({offset * elementBytes, run * elementBytes});
+      tensor.save({offset * elementBytes, run * elementBytes}, budget);
 }
 
 void Journal::follow(const std::byte *from, std::byte *to) {
@@ -59,6 +60,13 @@ void Journal::undo() noexcept {
     }
   }
   clear();
+}
+
+void Journal::shrink() noexcept {
+  constexpr size_t kWorthFreeing = size_t{64} << 10;
+  for (Tensor &tensor : tensors)
+    if (tensor.contents.capacity() >= kWorthFreeing)
+      tensor = {};
 }
 
 } // namespace kiln::runtime

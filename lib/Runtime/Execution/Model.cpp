@@ -2,6 +2,7 @@
 
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Execution/Host.h"
+#include "lib/Runtime/Execution/Watch.h"
 
 namespace kiln::runtime {
 
@@ -13,6 +14,8 @@ Model::Model(Artifact artifact, std::optional<int> device, const KernelSource &s
                 "the model was compiled for the CPU, so it cannot run on GPU ", *device,
                 "; compile it with --target cuda");
   code = std::make_shared<SharedObject>(contents.code.bytes);
+  if (abi::Alarm *found = alarm())
+    found->poll = Watch::pollCurrent;
   for (const auto &method : manifest().methods)
     entries.push_back(code->entry(method->symbol));
   resolved = resolveKernels(externalSymbols(manifest()), supplied);

@@ -18,6 +18,7 @@ public:
   const Artifact &artifact() const { return contents; }
   const manifest::ManifestT &manifest() const { return *contents.manifest; }
   abi::Entry entry(size_t method) const { return entries[method]; }
+  abi::Alarm *alarm() const { return code->alarm(); }
   const void *const *weights() const { return weightAddresses.data(); }
   /// Follows the manifest's `sites`, and is null for those that are not external.
   const kiln_kernel *externalKernels() const { return kernelsBySite.data(); }

@@ -50,4 +50,8 @@ abi::Entry SharedObject::entry(const std::string &symbol) const {
   return reinterpret_cast<abi::Entry>(address);
 }
 
+abi::Alarm *SharedObject::alarm() const {
+  return static_cast<abi::Alarm *>(dlsym(handle, abi::kAlarmSymbol));
+}
+
 } // namespace kiln::runtime

@@ -16,6 +16,8 @@ public:
   ~SharedObject();
 
   abi::Entry entry(const std::string &symbol) const;
+  /// Null if the code has none.
+  abi::Alarm *alarm() const;
 
 private:
   void *handle;

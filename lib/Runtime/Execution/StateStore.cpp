@@ -35,9 +35,13 @@ const void *StateStore::read(size_t index, int64_t *shape, cuda::Session *gpu) {
   return state.isInitial ? model.weights()[initial] : state.current.data;
 }
 
+const manifest::WeightT &StateStore::initialOf(size_t index) const {
+  return *model.manifest().weights[model.manifest().states[index]->initial];
+}
+
 size_t StateStore::setNextShape(size_t index, const int64_t *shape) {
   const manifest::StateT &declared = *model.manifest().states[index];
-  const manifest::WeightT &initial = *model.manifest().weights[declared.initial];
+  const manifest::WeightT &initial = initialOf(index);
   Buffer &next = states[index].next;
   next.shape.assign(shape, shape + initial.shape.size());
   std::optional<size_t> bytes = byteSize(initial.dtype, next.shape);
@@ -47,8 +51,9 @@ size_t StateStore::setNextShape(size_t index, const int64_t *shape) {
   return *bytes;
 }
 
-void *StateStore::write(size_t index, const int64_t *shape, cuda::Session *gpu) {
+void *StateStore::write(size_t index, const int64_t *shape, cuda::Session *gpu, Budget &budget) {
   size_t bytes = setNextShape(index, shape);
+  budget.spend(bytes);
   Buffer &next = states[index].next;
   states[index].written = State::Next;
   next.data = gpu ? gpu->reserve(next.memoryOnGpu, bytes) : next.memory.reserve(bytes);
@@ -59,8 +64,7 @@ void *StateStore::edit(size_t index, int64_t *shape) {
   State &state = states[index];
   const void *value = read(index, shape, /*gpu=*/nullptr);
   if (state.isInitial) {
-    const manifest::WeightT &initial =
-        *model.manifest().weights[model.manifest().states[index]->initial];
+    const manifest::WeightT &initial = initialOf(index);
     size_t bytes = *byteSize(initial.dtype, initial.shape);
     state.current.data = std::memcpy(state.current.memory.reserve(bytes), value, bytes);
     state.current.shape = initial.shape;
@@ -101,6 +105,24 @@ void StateStore::discard() noexcept {
 void StateStore::reset() noexcept {
   for (State &state : states)
     state.isInitial = true;
+}
+
+void StateStore::shrink() noexcept {
+  for (size_t index = 0; index < states.size(); ++index) {
+    auto &[current, next, isInitial, written] = states[index];
+    // Even an empty value keeps its address.
+    current.memory.shrink(
+        isInitial ? 0 : std::max<size_t>(*byteSize(initialOf(index).dtype, current.shape), 1));
+    next.memory.shrink();
+  }
+}
+
+void StateStore::trimGpu() noexcept {
+  for (State &state : states) {
+    state.next.memoryOnGpu = {};
+    if (state.isInitial)
+      state.current.memoryOnGpu = {};
+  }
 }
 
 } // namespace kiln::runtime

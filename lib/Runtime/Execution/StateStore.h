@@ -1,9 +1,9 @@
 // The tensors that a context keeps from one call to the next.
 #pragma once
 
-#include "lib/Runtime/Base/Mapping.h"
 #include "lib/Runtime/Base/RandomKeys.h"
 #include "lib/Runtime/Cuda/Session.h"
+#include "lib/Runtime/Execution/ElasticMemory.h"
 #include "lib/Runtime/Execution/Model.h"
 
 namespace kiln::runtime {
@@ -22,7 +22,7 @@ public:
 
   /// Also writes the sizes to `shape`. With `gpu`, the memory is the device's.
   const void *read(size_t index, int64_t *shape, cuda::Session *gpu);
-  void *write(size_t index, const int64_t *shape, cuda::Session *gpu);
+  void *write(size_t index, const int64_t *shape, cuda::Session *gpu, Budget &budget);
   /// As `read`, but the memory is the store's own. It is the host's.
   void *edit(size_t index, int64_t *shape);
   /// The edited memory is to be the next value.
@@ -33,10 +33,14 @@ public:
   void commit() noexcept;
   /// Goes back to the first values. The random keys go on.
   void reset() noexcept;
+  /// Between calls, as `ElasticMemory::shrink`. The values stay.
+  void shrink() noexcept;
+  /// The same for all that is spare on the GPU. No session may exist that has used it.
+  void trimGpu() noexcept;
 
 private:
   struct Buffer {
-    Mapping memory;
+    ElasticMemory memory;
     cuda::Buffer memoryOnGpu;
     /// The start of one of the two.
     void *data = nullptr;
@@ -50,6 +54,7 @@ private:
     enum { Neither, Current, Next } written = Neither;
   };
 
+  const manifest::WeightT &initialOf(size_t index) const;
   /// Gives its bytes.
   size_t setNextShape(size_t index, const int64_t *shape);
   void discard() noexcept;

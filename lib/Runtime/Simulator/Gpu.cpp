@@ -82,12 +82,17 @@ int64_t Gpu::run(const Kernel &kernel, int64_t blocks, int64_t sharedBytes,
   pool.forEach((blocks + kLargestCluster - 1) / kLargestCluster, [&](int64_t task, int thread) {
     int64_t block = task * kLargestCluster, end = std::min(block + kLargestCluster, blocks);
     try {
-      while (block < std::min<int64_t>(end, firstFailed))
+      while (block < std::min<int64_t>(end, firstFailed)) {
+        if (thread == 0 && poll.load()()) {
+          block = -1;
+          violation("the call was stopped");
+        }
         for (Multiprocessor &member :
              runCluster(clusters[thread], launch, int32_t(block), end - block)) {
           loadedBytes += member.loadedBytes;
           ++block;
         }
+      }
     } catch (...) {
       std::lock_guard lock(mutex);
       if (block < firstFailed) {

@@ -6,6 +6,7 @@
 #include "lib/Runtime/Cuda/Driver.h"
 #include "lib/Runtime/Simulator/Multiprocessor.h"
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -19,6 +20,8 @@ public:
   static constexpr int64_t kMostSharedBytes = int64_t{227} * 1024;
   static constexpr int64_t kMostThreads = 1024, kMostBlocks = INT32_MAX;
   static constexpr size_t kMemoryBytes = size_t{8} << 30;
+
+  static inline std::atomic<int64_t (*)()> poll = +[]() -> int64_t { return 0; };
 
   /// The host faults on a device address, as it would on a real one.
   static bool isDeviceAddress(Address address) { return address >= kFirstAddress; }

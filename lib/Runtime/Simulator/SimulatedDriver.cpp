@@ -459,6 +459,8 @@ Result call(Parameters... arguments) noexcept {
 } // namespace
 } // namespace kiln::simulator
 
+void kiln_simulator_set_poll(int64_t (*poll)()) { kiln::simulator::Gpu::poll = poll; }
+
 void *kiln_simulator_find(const char *symbol) {
   using namespace kiln::simulator;
 #define KILN_FIND(name, suffix, ...)                                                               \

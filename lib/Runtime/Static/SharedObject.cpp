@@ -1,5 +1,5 @@
 // The static runtime's `SharedObject`, which needs no dynamic loader and no /proc. It takes only
-// what Kiln generates: code and constants, that call nothing but the functions of Imports.cpp.
+// what Kiln generates: code and its data, that call nothing but the functions of Imports.cpp.
 #include "lib/Runtime/Execution/SharedObject.h"
 
 #include "lib/Runtime/Base/Error.h"
@@ -168,6 +168,11 @@ abi::Entry SharedObject::entry(const std::string &symbol) const {
   if (!address)
     throw Error(Cause::BadFile, "the model's code has no entry point ", quote(symbol));
   return reinterpret_cast<abi::Entry>(address);
+}
+
+abi::Alarm *SharedObject::alarm() const {
+  return reinterpret_cast<abi::Alarm *>(
+      static_cast<const Image *>(handle)->find(abi::kAlarmSymbol));
 }
 
 } // namespace kiln::runtime

@@ -43,7 +43,10 @@ Mapping Preparer::prepare(const manifest::WeightT &weight,
                   .entry = code->entry(weight.prepare),
                   .inputs = inputs.data(),
                   .outputCount = 1,
-                  .outputs = sink});
+                  .outputs = sink,
+                  .workspace = workspace,
+                  .budget = budget,
+                  .watch = watch});
   } catch (const Error &error) {
     throw Error(error.cause, names.empty() ? "a constant" : quoteAll(names), ": ", error.what());
   }

@@ -21,6 +21,10 @@ private:
   Bytes image;
   std::optional<SharedObject> code;
   Executor executor;
+  Workspace workspace;
+  /// Neither is given a limit.
+  Budget budget;
+  Watch watch;
 };
 
 } // namespace kiln::runtime
