@@ -2,6 +2,8 @@
 
 #include "passes/targets/common/Emitter.h"
 
+#include "passes/targets/common/Program.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -103,6 +105,8 @@ Emitter::Values Emitter::loop(const Size &count, ValueRange initial,
     return body(0, initial);
   auto loop = scf::ForOp::create(*this, integer(0), evaluate(count), integer(1), initial,
                                  [](OpBuilder &, Location, Value, ValueRange) {});
+  if (std::optional<int64_t> most = count.upperBound(); most && !count.isConstant())
+    loop->setAttr(program::kMostIterations, getI64IntegerAttr(*most));
   InsertionGuard guard(*this);
   setInsertionPointToStart(loop.getBody());
   Values next = body(define(loop.getInductionVar(), count), loop.getRegionIterArgs());

@@ -17,6 +17,8 @@ inline constexpr llvm::StringLiteral kStates = "kiln.states";
 inline constexpr llvm::StringLiteral kSites = "kiln.sites";
 /// Present where the manifest's `edits_in_place` holds.
 inline constexpr llvm::StringLiteral kEditsInPlace = "kiln.edits_in_place";
+/// On an `scf.for` whose count is not constant: a bound on it, where one is known.
+inline constexpr llvm::StringLiteral kMostIterations = "kiln.most_iterations";
 /// On a declaration: the symbol of its entry point.
 inline constexpr llvm::StringLiteral kEntry = "kiln.entry";
 /// The name of the `gpu.module`.

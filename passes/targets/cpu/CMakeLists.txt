@@ -9,7 +9,7 @@ kiln_library(KilnCpu
   SOURCES Architecture.cpp AttentionKernel.cpp AttentionSchedules.cpp Bands.cpp Codegen.cpp
           Decoding.cpp DecodingKernels.cpp Dialect.cpp KernelKinds.cpp KernelLibrary.cpp
           Layout.cpp LongLines.cpp LoopKernel.cpp MatmulKernel.cpp MatmulOperands.cpp
-          MatmulSchedules.cpp Microkernel.cpp Nibbles.cpp Passes.cpp QuantizeKernel.cpp
+          MatmulSchedules.cpp Microkernel.cpp Nibbles.cpp Passes.cpp Polls.cpp QuantizeKernel.cpp
           ReduceKernel.cpp RowKernels.cpp ScanKernel.cpp ScatterKernel.cpp Selection.cpp
           Shuffles.cpp SortKernels.cpp Task.cpp TileSoftmax.cpp Tiles.cpp TransposingKernel.cpp
           VisibleKeys.cpp Winograd.cpp WinogradKernels.cpp x86/Microkernels.cpp x86/X86.cpp

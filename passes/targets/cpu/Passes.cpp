@@ -38,6 +38,9 @@ void addCpuCodegen(OpPassManager &passes) {
 void lowerLoopsToLlvm(OpPassManager &code) {
   code.addPass(createCSEPass());
   code.addPass(createConvertVectorToLLVMPass());
+  // The kernels in a `gpu.module` run to their end.
+  if (code.getOpName() == ModuleOp::getOperationName())
+    code.addPass(createAddPollsPass());
   code.addPass(createSCFToControlFlowPass());
   code.addPass(createConvertMathToLLVMPass());
   code.addPass(createArithToLLVMConversionPass());

@@ -16,6 +16,18 @@ def CpuLayoutPass : Pass<"kiln-cpu-layout", "::mlir::ModuleOp"> {
   let dependentDialects = ["::kiln::cpu::CpuDialect"];
 }
 
+def AddPollsPass : Pass<"kiln-add-polls", "::mlir::ModuleOp"> {
+  let summary = "Let the runtime stop loops that can run for long";
+  let description = [{
+    Runs on a nested module of code. Each loop of a program, and each loop nest of a kernel that may
+    take more than 65,536 iterations, gets a look at the module's `kiln_alarm`, and a way out of its
+    function. A function that another calls gets none: it is a tile, whose schedule bounds it.
+    Functions with such a loop leave the `scf` dialect.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+                           "::mlir::LLVM::LLVMDialect"];
+}
+
 def CpuCodegenPass : Pass<"kiln-cpu-codegen", "::mlir::ModuleOp"> {
   let summary = "Write each kernel as its schedule says, and each program as host code";
   let description = [{
