@@ -23,6 +23,12 @@ ts::Operator &addOperator(llvm::StringRef schema, ts::Promotion promotion,
 /// with `kiln-`.
 void addGraphPass(const mlir::PassAllocatorFunction &create);
 
+/// Lets a PDLL file that declares `name`, as in `Constraint FitsChip(x: Value, limit: Attr);`, use
+/// it. `holds` gets the values, with an op's results in its place, and then the attributes. Throws
+/// `std::invalid_argument` if the name has been added already.
+void addConstraint(llvm::StringRef name,
+                   std::function<bool(mlir::ValueRange, llvm::ArrayRef<mlir::Attribute>)> holds);
+
 } // namespace kiln
 
 #define KILN_PLUGIN()                                                                              \

@@ -36,12 +36,13 @@ CompileFlags::CompileFlags(cl::OptionCategory &category)
       tune("tune", cl::cat(category), cl::value_desc("seconds"),
            cl::desc(
                "Time other schedules on this machine for about that long, and keep the winners")),
-      precision(category), rewriteFiles("rewrites", cl::cat(category), cl::value_desc("file.pdll"),
-                                        cl::desc("Apply your own graph rewrites (repeatable)")),
+      precision(category),
+      rewriteFiles("rewrites", cl::cat(category), cl::value_desc("file"),
+                   cl::desc("Apply your rewrites: PDLL, or a saved kiln.Rewrite (repeatable)")),
       disabledRewrites("disable-rewrites", cl::cat(category), cl::CommaSeparated,
                        cl::value_desc("names"), cl::desc("Graph rewrites to leave out")),
       traceRewrites("trace-rewrites", cl::cat(category),
-                    cl::desc("Say where each graph rewrite is applied")),
+                    cl::desc("Say where each graph rewrite is applied, or nearly was")),
       listRewrites("list-rewrites", cl::cat(category),
                    cl::desc("Print the graph rewrites, and compile nothing")) {
   for (const Backend *backend : Backends::all())

@@ -2,8 +2,8 @@ include(KilnTorch)
 
 # Options, file formats and saved IR.
 kiln_library(KilnImportBase
-  SOURCES BytecodeChecksum.cpp ImportOptions.cpp InputShapes.cpp IRFile.cpp ModelFormat.cpp
-          ModuleOptions.cpp
+  SOURCES AsRewrite.cpp BytecodeChecksum.cpp ImportOptions.cpp InputShapes.cpp IRFile.cpp
+          ModelFormat.cpp ModuleOptions.cpp
   LINK KilnSupport KilnTsDialect KilnWeights)
 target_link_libraries(KilnImportBase PRIVATE KilnTensorFiles)
 

@@ -8,7 +8,7 @@ def SimplifyPass : Pass<"kiln-simplify", "::mlir::ModuleOp"> {
     more. `list` prints every rewrite with what it does.
   }];
   let options = [
-    ListOption<"files", "rewrites", "std::string", "PDLL files with a user's rewrites">,
+    ListOption<"files", "rewrites", "std::string", "Files with a user's rewrites: PDLL, or saved from Python">,
     ListOption<"disabled", "disable", "std::string", "Rewrites to leave out">,
     Option<"list", "list", "bool", "false", "Print the rewrites and change nothing">,
     Option<"trace", "trace", "bool", "false", "Emit a remark for each rewrite applied">

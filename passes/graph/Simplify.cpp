@@ -1,12 +1,13 @@
+#include "dialects/ts/Ops.h"
 #include "kiln/rewrites.h"
 #include "lib/Support/CommandLine.h"
 #include "passes/graph/Driver.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/Rewrites.h"
-#include "passes/graph/UserRewrites.h"
+#include "passes/graph/user/UserRewrite.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/PDL/IR/PDL.h"
-#include "mlir/Dialect/PDLInterp/IR/PDLInterp.h"
 #include "mlir/IR/Verifier.h"
 
 using namespace mlir;
@@ -50,26 +51,22 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<KilnDialect>();
     if (!files.empty())
-      registry.insert<pdl::PDLDialect, pdl_interp::PDLInterpDialect>();
+      registry.insert<pdl::PDLDialect, ts::TsDialect, func::FuncDialect>();
   }
 
   LogicalResult initialize(MLIRContext *context) override {
     ownPatterns = gather(context, {populateSimplifyPatterns}, disabled);
     usersRewrites.clear();
     for (const std::string &file : files) {
-      FailureOr<std::vector<UserRewrite>> read = readRewrites(file, *context);
+      FailureOr<UserRewrites> read = readRewrites(file, *context);
       if (failed(read))
         return failure();
-      for (const UserRewrite &rewrite : *read)
-        usersRewrites.insert(std::ranges::upper_bound(usersRewrites, rewrite.benefit,
-                                                      std::greater(), &UserRewrite::benefit),
-                             rewrite);
+      llvm::append_range(usersRewrites, *read);
     }
     if (failed(checkNames(UnknownLoc::get(context))))
       return failure();
-    llvm::erase_if(usersRewrites, [&](const UserRewrite &each) {
-      return llvm::is_contained(disabled, each.name);
-    });
+    llvm::erase_if(usersRewrites,
+                   [&](const auto &each) { return llvm::is_contained(disabled, each->name); });
     return success();
   }
 
@@ -77,8 +74,8 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
     std::vector<std::string> names;
     for (auto [name, summary] : ownRewrites(location.getContext()))
       names.push_back(name.str());
-    for (const UserRewrite &rewrite : usersRewrites)
-      names.push_back(rewrite.name);
+    for (const auto &rewrite : usersRewrites)
+      names.push_back(rewrite->name);
     for (const std::string &name : disabled)
       if (!llvm::is_contained(names, name))
         return emitError(location)
@@ -90,8 +87,8 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   void printRewrites() {
     for (auto [name, summary] : ownRewrites(&getContext()))
       llvm::outs() << name << ": " << summary << "\n";
-    for (const UserRewrite &rewrite : usersRewrites)
-      llvm::outs() << rewrite.name << ": From " << rewrite.place.getFilename().getValue() << "\n";
+    for (const auto &rewrite : usersRewrites)
+      llvm::outs() << rewrite->name << ": From " << rewrite->place.getFilename().getValue() << "\n";
   }
 
   LogicalResult simplify(ModuleOp module) const {
@@ -115,7 +112,7 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   }
 
   FrozenRewritePatternSet ownPatterns;
-  std::vector<UserRewrite> usersRewrites;
+  UserRewrites usersRewrites;
 };
 
 } // namespace

@@ -4,24 +4,12 @@
 #include "dialects/kiln/Functions.h"
 #include "dialects/kiln/Ops.h"
 #include "lib/Support/CommandLine.h"
+#include "passes/graph/ModulePaths.h"
 
 using namespace mlir;
 
 namespace kiln::precision {
 namespace {
-
-/// How many parts `pattern` has, if it names `path` or a module above it; else 0.
-int matchedParts(StringRef pattern, StringRef path) {
-  int parts = 0;
-  for (StringRef wanted : llvm::split(pattern, '.')) {
-    auto [part, rest] = path.split('.');
-    if (part.empty() || (wanted != "*" && wanted != part))
-      return 0;
-    path = rest;
-    ++parts;
-  }
-  return parts;
-}
 
 int longestMatch(ArrayRef<std::string> patterns, StringRef path) {
   int longest = 0;

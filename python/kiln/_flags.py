@@ -1,5 +1,6 @@
 """Spells options and example inputs as kiln-compile's flags."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,8 +26,15 @@ def _option_values(name: str, value: Any) -> list[str]:
     if isinstance(value, Mapping):
         return [f"{key}={_item_text(name, item)}" for key, item in value.items()]
     if isinstance(value, list | tuple):
-        return [str(item) for item in value]
-    return [] if value is None else [str(value).lower() if isinstance(value, bool) else str(value)]
+        return [_text(item) for item in value]
+    return (
+        [] if value is None else [str(value).lower() if isinstance(value, bool) else _text(value)]
+    )
+
+
+def _text(value: Any) -> str:
+    """A `Rewrite` is the path of its file."""
+    return str(os.fspath(value) if isinstance(value, os.PathLike) else value)
 
 
 def literal(value: Any) -> str:

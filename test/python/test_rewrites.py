@@ -3,9 +3,11 @@
 import re
 from pathlib import Path
 
+import kiln
 import pytest
 import torch
-from oracle import compare, compile_program, run_tool
+import torch.nn.functional as F
+from oracle import assert_matches, compare, compile_program, run_tool
 from torch import nn
 
 ROOT = Path(__file__).parents[2]
@@ -24,6 +26,103 @@ def test_the_manuals_example_replaces_a_subgraph():
     )
     assert compiled.log.count("applied HardSwish") == 2
     compare(compiled, nn.Sequential(first, nn.Hardswish(), second, nn.Hardswish()), x)
+
+
+def pdll(folder, text):
+    """`<1>` stands for `attr<"1">`, and `'sum'` for the attribute of that string."""
+    text = re.sub(r"<([-\d\[][^>]*)>", r'attr<"\1">', text)
+    text = re.sub(r"'(\w+)'", r'attr<"\\"\1\\"">', text)
+    (path := folder / "rules.pdll").write_text(f'#include "kiln.pdll"\n{text}')
+    return path
+
+
+class Layers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.rms, self.linear = nn.LayerNorm(4), nn.RMSNorm(4), nn.Linear(4, 4)
+        self.folded = nn.Sequential(nn.Conv2d(2, 3, 3, stride=2), nn.BatchNorm2d(3))
+        self.plain = nn.Conv2d(2, 3, 1)
+        for parameter in self.parameters():
+            nn.init.normal_(parameter)
+
+    def forward(self, x):
+        by_hand = (1 + torch.erf(x / 2**0.5)) * x / 2
+        named = [F.gelu(x, approximate="tanh"), F.silu(x), F.mish(x), F.hardswish(x)]
+        return by_hand, *named, *(layer(x) for layer in self.children())
+
+
+COMPOSITES = """
+Rewrite mark(x: Value, by: Attr) -> Value => makeAdd(x, makeConstant(x, by));
+Pattern => replace Gelu(x: Value) with mark(makeGelu(x), <1>);
+Pattern => replace GeluTanh(x: Value) with mark(makeGeluTanh(x), <2>);
+Pattern => replace Silu(x: Value) with mark(makeSilu(x), <3>);
+Pattern => replace Mish(x: Value) with mark(makeMish(x), <4>);
+Pattern => replace HardSwish(x: Value) with mark(makeHardSwish(x), <5>);
+Pattern => replace LayerNorm(x: Value, w: Value, b: Value, eps: Attr) with makeSub(
+  makeMul(makeLayerNorm(x, eps), makeAlong(x, w, <-1>)), makeAlong(x, makeNeg(mark(b, <6>)), <-1>));
+Pattern => replace RmsNorm(x: Value, w: Value, eps: Attr)
+  with mark(makeMul(makeAlong(x, w, <-1>), makeRmsNorm(x, eps)), <7>);
+Pattern => replace Linear(x: Value, w: Value, b: Value)
+  with makeSub(makeMatmul(x, makeTranspose(w)), makeBroadcast(makeNeg(mark(b, <8>)), x));
+Pattern {
+  let conv = Conv(x: Value, w: Value);
+  replace ConvBatchNorm(conv, b: Value)
+    with makeSub(makeConv(x, w, conv), makeAlong(conv, makeNeg(mark(b, <9>)), <1>));
+}
+Pattern {
+  let conv = Conv(_: Value, _: Value);
+  replace ConvBias(conv, b: Value) with makeSub(conv, makeAlong(conv, makeNeg(mark(b, <10>)), <1>));
+}
+"""
+
+
+def test_named_composites(tmp_path):
+    model, x = Layers().eval(), torch.randn(2, 2, 5, 4)
+    compiled = compile_program(model, x, flags=["--rewrites", pdll(tmp_path, COMPOSITES)])
+    compare(compiled, lambda x: tuple(y + i for i, y in enumerate(model(x), 1)), x)
+
+
+ORDER = "makeArgsort(x)"
+# Each gives the type of `x`, which is 4 by 4.
+BUILT = {
+    "makeSize(x, <0>)": lambda x: torch.full_like(x, 4),
+    "makeCast(makeIota(x, <-1>), 'f32')": lambda x: torch.arange(4.0).expand_as(x),
+    "makeReshapeLike(makePermute(makeReshape(x, <[2, -1, 2]>), <[2, 0, 1]>), x)": lambda x: (
+        x.view(2, 4, 2).permute(2, 0, 1).reshape(4, 4)
+    ),
+    "makeConcat((makeSlice(x, <1>, <-1>, <1>), makeSlice(x, <1>, <0>, <3>)), <1>)": lambda x: (
+        x.roll(1, 1)
+    ),
+    "makeReshapeLike(makeWindow(x, <0>, <2>, <2>), x)": lambda x: x.unfold(0, 2, 2).reshape(4, 4),
+    "makeInsert(x, makeSlice(x, <0>, <0>, <1>), <0>, <3>)": lambda x: x[[0, 1, 2, 0]],
+    f"makeGather(x, <1>, {ORDER})": lambda x: x.sort().values,
+    f"makeScatter(x, <1>, {ORDER}, x)": lambda x: x.scatter(1, x.argsort(), x),
+    "makeBroadcast(makeReduce(x, 'max', <[0]>), x)": lambda x: x.amax(0).expand_as(x),
+    "makeScan(x, 'sum', <-2>)": lambda x: x.cumsum(0),
+    "makeSoftmax(x)": lambda x: x.softmax(-1),
+    "makeAttention(x, x, x, <0.5>)": lambda x: (x @ x.t() / 2).softmax(-1) @ x,
+    "makeDequantize(makeQuantize(x, half(x), zero(x)), half(x), zero(x))": lambda x: (
+        (2 * x).round() / 2
+    ),
+}
+
+
+def test_builders_work_out_their_types(tmp_path):
+    rules = [
+        "Rewrite half(x: Value) -> Value => makeConstant(x, <0.5>);",
+        "Rewrite zero(x: Value) -> Value => makeCast(makeConstant(x, <0>), 'i8');",
+        *(
+            f"Pattern => replace Hypot(x: Value, Constant(<{i}>)) with {built};"
+            for i, built in enumerate(BUILT)
+        ),
+    ]
+    x = torch.randn(4, 4)
+    fast = kiln.compile(
+        lambda x: tuple(x.hypot(torch.full_like(x, i)) for i in range(len(BUILT))),
+        x,
+        rewrites=pdll(tmp_path, "\n".join(rules)),
+    )
+    assert_matches(fast(x), tuple(expected(x) for expected in BUILT.values()))
 
 
 GRAPH = """
@@ -81,7 +180,18 @@ BAD = {
     replacing('op<kiln.launch>(x) {kernel = attr<"@forward">}'): "not one of the kiln dialect's",
     "Pattern { let y: Value; HasOneUse(y); replace Neg(x: Value) with x; }": "neither the root",
     "Pattern { let t: Type; replace Neg(x: Value) with op<kiln.cast>(x) -> (t); }": "neither",
-    "Pattern { let r = Neg(x: Value); let user = op<>(r); replace r with user.0; }": "neither",
+    "Pattern { let r = Neg(x: Value); let u = Add(r, _: Value); replace r with u; }": "uses the",
+    replacing('makeReshape(x, attr<"[3, -1]">)'): "makeReshape needs as many elements",
+    replacing('makeSlice(x, attr<"0">, attr<"2">, attr<"3">)'): "3 elements from 2 to fit in 4",
+    replacing('makeReduce(x, attr<"\\"sum\\"">, attr<"1">)'): "makeReduce has no dimension 1",
+    replacing('makePermute(x, attr<"[0, 0]">)'): "makePermute needs each dimension once",
+    replacing('makeExtern(attr<"\\"a b\\"">, x, x)'): "the name of a C function",
+    replacing('makeExtern(attr<"\\"f\\"">, x, x).1'): "takes result 1 of an op with fewer",
+    replacing('makeGelu(makeCast(x, attr<"\\"i64\\"">))'): "makeGelu cannot be built",
+    replacing("op<kiln.composite.Gelu>(x)"): "is built by a function such as makeGelu",
+    "Pattern => replace op<kiln.composite.Jelly>(x: Value) with x;": "not written as in kiln.pdll",
+    "Pattern => replace op<>(a: ValueRange, b: ValueRange) with a;": "at most one range",
+    'Pattern { let r = Neg(x: Value); HasRank(x, attr<"1.5">); replace r with x; }': "an integer",
     "Pattern => erase Neg(_: Value);": "cannot erase",
     "Pattern { let r = Neg(x: Value); rewrite r with { makeAbs(x); }; }": "must replace",
     "Rewrite mine(x: Value) -> Value;" + replacing("mine(x)"): "'mine' is not in kiln.pdll",

@@ -1,4 +1,5 @@
 #include "dialects/kiln/Diagnostics.h"
+#include "lib/Import/AsRewrite.h"
 #include "lib/Import/IRFile.h"
 #include "lib/Import/Import.h"
 #include "lib/Plugin/Plugins.h"
@@ -23,6 +24,8 @@ int main(int argc, char **argv) {
   cl::opt<bool> describe(
       "describe", cl::cat(category),
       cl::desc("List methods, arguments and unsupported operators, and suggest a command"));
+  cl::opt<std::string> asRewrite("as-rewrite", cl::Hidden,
+                                 cl::desc("For kiln.Rewrite: the attribute of a saved rewrite"));
   kiln::ImportFlags flags(category);
   kiln::PluginFlag plugins(category);
   if (llvm::Error error = plugins.load(argc, argv))
@@ -44,6 +47,8 @@ int main(int argc, char **argv) {
   if (describe) {
     result = kiln::describeModel(model, context, llvm::outs());
   } else if (auto module = kiln::importModel(model, *options, context)) {
+    if (!asRewrite.empty() && failed(kiln::markAsRewrite(*module, asRewrite)))
+      return kiln::kExitBadInput;
     kiln::reportStep("writing the IR");
     result = bytecode || llvm::StringRef(output).ends_with_insensitive(".mlirbc")
                  ? kiln::writeBytecode(*module, output)

@@ -23,10 +23,10 @@ bool isFlag(StringRef argument, StringRef name) {
 /// It is a pipeline, so that it runs at its place among the passes.
 void registerRewritesFlag() {
   registerPassPipeline(
-      "rewrites", "--rewrites FILE.pdll: run --kiln-simplify with your own rewrites",
+      "rewrites", "--rewrites FILE: run --kiln-simplify with your own rewrites",
       [](OpPassManager &passes, StringRef file, function_ref<LogicalResult(const Twine &)> fail) {
         if (file.empty())
-          return fail("--rewrites needs a PDLL file");
+          return fail("--rewrites needs a PDLL file, or a saved kiln.Rewrite");
         passes.addPass(kiln::createSimplifyPass({.files = {file.str()}}));
         return success();
       },

@@ -1,9 +1,10 @@
-#include "passes/graph/PdllFile.h"
+#include "passes/graph/user/PdllFile.h"
 
 #include "dialects/kiln/Ops.h"
 #include "lib/Support/CommandLine.h"
 #include "lib/Support/Files.h"
-#include "passes/graph/PdllLibrary.h"
+#include "passes/graph/user/PdllMatcher.h"
+#include "passes/graph/user/PdllRewrite.h"
 
 #include "mlir/Dialect/PDL/IR/PDLOps.h"
 #include "mlir/IR/Verifier.h"
@@ -32,11 +33,8 @@ std::string translatorPath() {
   return (llvm::sys::path::parent_path(library.dli_fname) + "/mlir-pdll").str();
 }
 
-llvm::Expected<std::string> readText(const Twine &path) {
-  auto file = llvm::MemoryBuffer::getFile(path);
-  if (!file)
-    return llvm::createStringError("cannot read '" + path + "': " + file.getError().message());
-  StringRef text = (*file)->getBuffer();
+llvm::Expected<std::string> textOf(const llvm::MemoryBuffer &file) {
+  StringRef text = file.getBuffer(), path = file.getBufferIdentifier();
   ArrayRef<char> bytes(text.data(), text.size());
   if (std::string utf8;
       llvm::hasUTF16ByteOrderMark(bytes) && llvm::convertUTF16ToUTF8String(bytes, utf8))
@@ -47,30 +45,46 @@ llvm::Expected<std::string> readText(const Twine &path) {
   return text.str();
 }
 
+llvm::Expected<std::string> readText(const Twine &path) {
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    return llvm::createStringError("cannot read '" + path + "': " + file.getError().message());
+  return textOf(**file);
+}
+
 /// What to try, if `report` is of a name that is not defined.
 std::string hintFor(StringRef report, StringRef source) {
   StringRef name = report.split("undefined reference to `").second.split('`').first;
   if (name.empty())
     return "";
-  std::vector<std::string> known = pdllLibraryNames();
+  std::vector<std::string> known;
+  for (const pdll::Definition &definition : pdll::library())
+    known.push_back(definition.name);
   if (llvm::is_contained(known, name) && !source.contains("kiln.pdll"))
     return "; start it with #include \"kiln.pdll\"";
   return didYouMean(name, known);
 }
 
+/// The name that `report` says is defined twice, if any.
+StringRef clashIn(StringRef report) {
+  auto [before, after] = report.split("` has already been defined");
+  return before.size() == report.size() ? "" : before.rsplit('`').second;
+}
+
 /// Gives the text of the file's patterns in the `pdl` dialect.
-llvm::Expected<std::string> translate(StringRef path) {
-  llvm::Expected<std::string> source = readText(path);
-  if (!source)
-    return source.takeError();
+llvm::Expected<std::string> translate(StringRef path, StringRef source,
+                                      std::vector<pdll::Definition> library) {
+  std::string libraryText;
+  for (const pdll::Definition &definition : library)
+    libraryText += definition.text + "\n";
   llvm::SmallString<128> folder;
   if (std::error_code error = fs::createUniqueDirectory("kiln-pdll", folder))
     return writeError(folder, error.message());
   llvm::scope_exit removeFolder([&] { (void)fs::remove_directories(folder); });
   std::string input = (folder + "/input").str(), output = (folder + "/output").str(),
               errors = (folder + "/errors").str();
-  if (llvm::Error error = llvm::joinErrors(writeFile(input, *source),
-                                           writeFile(folder + "/kiln.pdll", pdllLibraryText())))
+  if (llvm::Error error =
+          llvm::joinErrors(writeFile(input, source), writeFile(folder + "/kiln.pdll", libraryText)))
     return error;
 
   std::string tool = translatorPath(), problem;
@@ -89,7 +103,12 @@ llvm::Expected<std::string> translate(StringRef path) {
     return writeError(output, "the disk may be full");
   // The tool reports a literal that it cannot parse, and then dies.
   StringRef report = StringRef(message).split("PLEASE submit").first.trim();
-  return llvm::createStringError("'" + path + "' is not valid PDLL" + hintFor(report, *source) +
+  // A name is the user's first, or else the library could never gain one.
+  size_t size = library.size();
+  llvm::erase_if(library, [&](const auto &each) { return each.name == clashIn(report); });
+  if (library.size() < size)
+    return translate(path, source, std::move(library));
+  return llvm::createStringError("'" + path + "' is not valid PDLL" + hintFor(report, source) +
                                  "\n" + llvm::join(llvm::split(report, kStandardInput), path));
 }
 
@@ -124,13 +143,29 @@ LogicalResult checkAttributes(pdl::OperationOp op, StringRef opName) {
   return success();
 }
 
+/// Only `kiln.pdll` writes these, but nothing stops a user.
+LogicalResult checkComposite(pdl::OperationOp op, StringRef name) {
+  if (isa<pdl::RewriteOp>(op->getParentOp()))
+    return op.emitError("a composite can be matched, but is built by a function such as makeGelu");
+  if (op.getOperandValues().size() != 1 || !pdll::Composite::create(name, op.getContext()))
+    return op.emitError() << "'" << *op.getOpName() << "' is not written as in kiln.pdll";
+  return success();
+}
+
 LogicalResult checkOperation(pdl::OperationOp op) {
+  for (TypeRange list : {TypeRange(op.getOperandValues()), TypeRange(op.getTypeValues())})
+    if (isa<pdl::PatternOp>(op->getParentOp()) &&
+        llvm::count_if(list, llvm::IsaPred<pdl::RangeType>) > 1)
+      return op.emitError(
+          "an op can be matched with at most one range of operands, and one of types");
   std::optional<StringRef> name = op.getOpName();
   if (!name)
     return success();
+  if (name->consume_front(pdll::kCompositePrefix))
+    return checkComposite(op, *name);
   std::vector<std::string> known;
   for (RegisteredOperationName each : op.getContext()->getRegisteredOperationsByDialect("kiln"))
-    if (each.hasInterface<TensorOpInterface>())
+    if (each.hasInterface<TensorOpInterface>() || each.getTypeID() == TypeID::get<ExternOp>())
       known.push_back(each.getStringRef().str());
   if (llvm::is_contained(known, *name))
     return checkAttributes(op, *name);
@@ -138,33 +173,40 @@ LogicalResult checkOperation(pdl::OperationOp op) {
                         << "--emit=kiln shows" << didYouMean(*name, known);
 }
 
-/// Refuses what would make PDL's interpreter abort.
+template <typename Op>
+LogicalResult checkResult(Op result) {
+  auto op = result.getParent().template getDefiningOp<pdl::OperationOp>();
+  std::optional<StringRef> name = op ? op.getOpName() : std::nullopt;
+  bool hasOne =
+      name && (name->starts_with(pdll::kCompositePrefix) ||
+               OperationName(*name, op.getContext()).template hasTrait<OpTrait::OneResult>());
+  if (hasOne && std::optional<uint32_t>(result.getIndex()) > 0U)
+    return result.emitError() << "a " << *name << " has only result 0";
+  return success();
+}
+
+/// Refuses what the matcher and the builders take for granted.
 LogicalResult check(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case(checkOperation)
       .Case<pdl::ApplyNativeConstraintOp, pdl::ApplyNativeRewriteOp>(
-          [](auto call) { return checkLibraryCall(call, call.getName()); })
-      .Case<pdl::ResultOp, pdl::ResultsOp>([](Operation *result) -> LogicalResult {
-        auto index = result->getAttrOfType<IntegerAttr>("index");
-        if (index && index.getInt() != 0)
-          return result->emitError("a tensor op has only result 0");
-        return success();
-      })
+          [](auto call) { return pdll::checkCall(call, call.getName()); })
+      .Case<pdl::ResultOp, pdl::ResultsOp>([](auto result) { return checkResult(result); })
       .Case([](pdl::EraseOp erase) -> LogicalResult {
         return erase.emitError("a rewrite cannot erase; ops that lose their uses go by themselves");
+      })
+      .Case([](pdl::RewriteOp rewrite) -> LogicalResult {
+        if (!rewrite.getRoot() || !rewrite.getRoot().getDefiningOp<pdl::OperationOp>())
+          return rewrite.emitError("a rewrite must be rooted at an op of its pattern");
+        return success();
       })
       .Default(success());
 }
 
-/// PDL lets a variable that nothing matched reach the interpreter, as null.
+/// PDL allows a variable that nothing matches.
 LogicalResult checkVariablesAreMatched(pdl::PatternOp pattern) {
   SetVector<Operation *> matched;
-  if (Value root = pattern.getRewriter().getRoot())
-    matched.insert(root.getDefiningOp());
-  for (size_t next = 0; next < matched.size(); ++next)
-    for (Value part : matched[next]->getOperands())
-      matched.insert(part.getDefiningOp());
-
+  pdll::startsOf(pattern, matched);
   WalkResult walk = pattern.walk([&](Operation *op) -> WalkResult {
     bool needsMatch = llvm::TypeSwitch<Operation *, bool>(op)
                           .Case<pdl::OperandOp, pdl::OperandsOp>([](Operation *) { return true; })
@@ -174,7 +216,7 @@ LogicalResult checkVariablesAreMatched(pdl::PatternOp pattern) {
                           .Case([](pdl::TypesOp types) { return !types.getConstantTypes(); })
                           .Default(false);
     if (needsMatch && !matched.contains(op))
-      return op->emitError("this is neither the root op nor a part of what it is computed from");
+      return op->emitError("this is neither the root op nor joined to it through ops' operands");
     return WalkResult::advance();
   });
   return failure(walk.wasInterrupted());
@@ -194,35 +236,26 @@ void relocate(pdl::PatternOp pattern, StringRef path) {
   pattern.walk([&](Operation *op) { op->setLoc(inFile(op->getLoc(), start)); });
 }
 
-UserRewrite freeze(pdl::PatternOp pattern) {
-  auto place = cast<FileLineColLoc>(pattern.getLoc());
-  std::string unnamed =
-      (llvm::sys::path::filename(place.getFilename()) + ":" + Twine(place.getLine())).str();
-  OwningOpRef<ModuleOp> module = ModuleOp::create(place);
-  module->push_back(pattern.clone());
-  PDLPatternModule alone(std::move(module));
-  registerLibrary(alone);
-  return {pattern.getSymName().value_or(unnamed).str(), place, pattern.getBenefit(),
-          RewritePatternSet(std::move(alone))};
-}
-
 } // namespace
 
-FailureOr<std::vector<UserRewrite>> readRewrites(StringRef path, MLIRContext &context) {
-  llvm::Expected<std::string> text = translate(path);
+FailureOr<UserRewrites> readPdll(const llvm::MemoryBuffer &file, MLIRContext &context) {
+  StringRef path = file.getBufferIdentifier();
+  llvm::Expected<std::string> text = textOf(file);
+  if (text)
+    text = translate(path, *text, pdll::library());
   if (!text)
     return emitError(UnknownLoc::get(&context), toString(text.takeError()));
   OwningOpRef<ModuleOp> module =
       parseSourceString<ModuleOp>(*text, ParserConfig(&context, /*verifyAfterParse=*/false), path);
   if (!module)
     return failure();
-  std::vector<UserRewrite> rewrites;
+  UserRewrites rewrites;
   for (auto pattern : module->getOps<pdl::PatternOp>()) {
     relocate(pattern, path);
     if (pattern.walk([](Operation *op) -> WalkResult { return check(op); }).wasInterrupted() ||
         failed(verify(pattern)) || failed(checkVariablesAreMatched(pattern)))
       return failure();
-    rewrites.push_back(freeze(pattern));
+    rewrites.push_back(pdll::makeRewrite(pattern));
   }
   if (rewrites.empty())
     return emitError(UnknownLoc::get(&context)) << "'" << path << "' has no Pattern";

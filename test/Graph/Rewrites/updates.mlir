@@ -31,3 +31,15 @@ func.func @widen_scatter(%x: !all, %new: tensor<1x2xf32>, %at: tensor<1x2xi64>) 
   %2 = kiln.insert %1 into %x starts <5, 0> steps <1, 1> : (!all, !row) -> !all
   return %2 : !all
 }
+
+// Its indices would then be checked against 4 columns, and not 3.
+// CHECK-LABEL: @widen_scatter_leaves_a_narrower_part
+// CHECK: kiln.scatter
+// CHECK-NEXT: kiln.insert
+!part = tensor<9x3xf32>
+func.func @widen_scatter_leaves_a_narrower_part(%x: !all, %new: tensor<1x2xf32>, %at: tensor<1x2xi64>) -> !all {
+  %0 = kiln.slice %x dim 1 start <0> step <1> : (!all) -> !part
+  %1 = kiln.scatter %new into %0[%at] dims [0, -1] : (!part, tensor<1x2xf32>, tensor<1x2xi64>) -> !part
+  %2 = kiln.insert %1 into %x starts <0, 0> steps <1, 1> : (!all, !part) -> !all
+  return %2 : !all
+}

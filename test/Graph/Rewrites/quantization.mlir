@@ -66,3 +66,25 @@ func.func @only_an_equal_pair_cancels(%x: tensor<4xi8>, %s: tensor<4xf32>) -> (t
   %1 = kiln.quantize %a, %s, %a.zero : (tensor<4xf32>, tensor<4xf32>, tensor<4xi8>) -> tensor<4xi8>
   return %0, %1 : tensor<4xi8>, tensor<4xi8>
 }
+
+!bytes = tensor<1x4xi8>
+!reals = tensor<1x4xf32>
+
+// CHECK-LABEL: func @view_before_dequantize
+// CHECK:         %[[BYTES:.*]] = kiln.slice %arg0
+// CHECK:         kiln.dequantize %[[BYTES]]
+// CHECK-NEXT:    return
+func.func @view_before_dequantize(%x: !bytes, %s: !reals, %z: !bytes) -> tensor<1x2xf32> {
+  %0 = kiln.dequantize %x, %s, %z : (!bytes, !reals, !bytes) -> !reals
+  %1 = kiln.slice %0 dim 1 start <1> step <1> : (!reals) -> tensor<1x2xf32>
+  return %1 : tensor<1x2xf32>
+}
+
+// CHECK-LABEL: func @view_before_dequantize_leaves_a_broadcast
+// CHECK-NEXT:    kiln.dequantize %arg0
+// CHECK-NEXT:    kiln.broadcast
+func.func @view_before_dequantize_leaves_a_broadcast(%x: !bytes, %s: !reals, %z: !bytes) -> tensor<3x4xf32> {
+  %0 = kiln.dequantize %x, %s, %z : (!bytes, !reals, !bytes) -> !reals
+  %1 = kiln.broadcast %0 : (!reals) -> tensor<3x4xf32>
+  return %1 : tensor<3x4xf32>
+}

@@ -1,0 +1,15 @@
+// Where to look for the rest of a pattern, once a part of it is found.
+#pragma once
+
+#include "mlir/IR/Operation.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace kiln {
+
+/// `value`, and all that it is computed from. Only for patterns, which are small.
+llvm::SetVector<mlir::Value> coneOf(mlir::Value value);
+
+/// The ops of `block` that are computed from `sources`, nearest first, as far as a pattern reaches.
+llvm::SmallVector<mlir::Operation *> opsDownstreamOf(mlir::ValueRange sources, mlir::Block *block);
+
+} // namespace kiln

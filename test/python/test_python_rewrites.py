@@ -1,0 +1,393 @@
+"""kiln.Rewrite. Most replacements here add MARK to their pattern, which shows what matched."""
+
+import math
+import re
+import runpy
+from pathlib import Path
+
+import exporting
+import kiln
+import pytest
+import torch
+import torch.nn.functional as F
+import transformers as hf
+from oracle import assert_matches, compare, compile_program, run_tool
+from test_models import SMALL, masked_lm, padded_batch
+from torch import nn, randn
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples/rewriting"
+MARK = 3
+
+
+def marking(pattern, *examples, name=None):
+    return kiln.Rewrite(pattern, lambda *xs: pattern(*xs) + MARK, examples, name=name)
+
+
+class Cases(nn.Module):
+    """Calls each case, a function and then its inputs, on inputs of its own."""
+
+    def __init__(self, cases):
+        super().__init__()
+        self.cases = cases
+        self.layers = nn.ModuleList(case[0] for case in cases if isinstance(case[0], nn.Module))
+        self.inputs = tuple(x for case in cases for x in case[1:])
+
+    def forward(self, *inputs):
+        given = iter(inputs)
+        return tuple(case[0](*(next(given) for _ in case[1:])) for case in self.cases)
+
+
+def flags_of(rewrites):
+    return ["--trace-rewrites", *(f"--rewrites={Path(each)}" for each in rewrites)]
+
+
+def check_marks(rewrites, hits, misses=(), form="traced"):
+    """Gives the compiler's log."""
+    model = Cases([*hits, *misses]).eval()
+    if form == "traced":
+        compiled = compile_program(model, *model.inputs, flags=flags_of(rewrites))
+    else:
+        path = exporting.export(model, *model.inputs, core=form == "core")
+        compiled = exporting.compile_file(path, *flags_of(rewrites))
+    with torch.no_grad():
+        pairs = list(zip(compiled(*model.inputs), model(*model.inputs), strict=True))
+    marked = [i for i, (a, b) in enumerate(pairs) if (a.double() - b).mean().abs() > MARK / 2]
+    assert marked == list(range(len(hits))), compiled.log
+    for i, (ours, theirs) in enumerate(pairs):
+        assert_matches(ours, theirs + MARK * (i < len(hits)), name=f"case {i}")
+    return compiled.log
+
+
+@pytest.fixture(scope="module")
+def gelu():
+    return marking(F.gelu, randn(2, 8), name="gelu")
+
+
+ROOT_2 = math.sqrt(2)
+GELUS = [
+    nn.GELU(),
+    F.gelu,
+    lambda x: x * 0.5 * (1.0 + torch.erf(x / ROOT_2)),
+    lambda x: (torch.erf(0.7071 * x) + 1) * x / 2,
+    lambda x: x * (0.5 + 0.5 * torch.erf(x / 1.4142)),
+    lambda x: 0.5 * (x * (1 + torch.erf(x / torch.sqrt(torch.tensor(2.0))))),
+    lambda x: F.gelu(2 * x + 1),
+    lambda x: F.gelu(x * x.cos()),
+    lambda x: F.gelu(x.t()[1:]).t(),
+]
+NOT_GELUS = [
+    nn.GELU("tanh"),
+    lambda x: x * 0.5 * (1 + torch.erf(x * 0.707)),
+    lambda x: x * 0.50001 * (1 + torch.erf(x / ROOT_2)),
+    lambda x: x * 0.5 * (1 - torch.erf(x / ROOT_2)),
+    lambda x: x * 0.5 * (2 + torch.erf(x / ROOT_2)),
+    lambda x: x.t() * 0.5 * (1 + torch.erf(x / ROOT_2)),
+    lambda x: x.cos() * 0.5 * (1 + torch.erf(x / ROOT_2)),
+    lambda x: x[:1] * 0.5 * (1 + torch.erf(x / ROOT_2)),
+    lambda x: x * 0.5 / (1 + torch.erf(x / ROOT_2)),
+]
+
+
+@pytest.mark.parametrize("form", ["traced", "exported", "core"])
+def test_each_spelling_matches_and_nothing_else(gelu, form):
+    hits, misses = ([(f, randn(3, 3)) for f in each] for each in (GELUS, NOT_GELUS))
+    log = check_marks([gelu], hits, misses, form)
+    assert "'gelu' nearly matched this kiln.map, but it has a factor of 0.707 " in log
+
+
+def test_a_scripted_model_with_named_sizes(gelu):
+    def model(x):
+        y = x.flatten(1)[:, ::2]
+        return (1.0 + torch.erf(y / math.sqrt(2.0))) * y * 0.5
+
+    compiled = compile_program(
+        model, randn(2, 3, 4), script=True, shapes=["a,b,c"], flags=flags_of([gelu])
+    )
+    for shape in [(2, 3, 4), (1, 5, 1)]:
+        compare(compiled, lambda x: model(x) + MARK, randn(shape))
+
+
+def test_other_ranks_and_dtypes(gelu):
+    inputs = [randn(()), randn(5), randn(2, 1, 3, 2), randn(4).double(), randn(4).bfloat16()]
+    check_marks([gelu], [(F.gelu, x) for x in inputs])
+
+
+def layer_norm(x, weight, bias):
+    return F.layer_norm(x, x.shape[-1:], weight, bias)
+
+
+def enlivened(module):
+    with torch.no_grad():
+        for tensor in module.state_dict().values():
+            if tensor.is_floating_point():
+                tensor.uniform_(0.5, 1.5)
+    return module
+
+
+def test_settings_and_axes_must_be_the_patterns():
+    rewrites = [
+        marking(layer_norm, randn(2, 8), randn(8), randn(8), name="norm"),
+        marking(lambda x: x.mean(-1), randn(2, 8)),
+        marking(lambda x: torch.floor(x / 10), randn(2)),
+    ]
+    hits = [
+        (enlivened(nn.LayerNorm(5)), randn(2, 3, 5)),
+        (enlivened(nn.LayerNorm(5)), randn(5)),
+        (layer_norm, randn(2, 2, 2, 4), randn(4), randn(4)),
+        (lambda x: x.mean(2), randn(2, 3, 5)),
+        (lambda x: x.sum(-1, keepdim=True) / 6, randn(2, 6)),
+        (lambda x: (x / 10).floor(), randn(3, 3)),
+    ]
+    misses = [
+        (enlivened(nn.LayerNorm(5, eps=1e-6)), randn(2, 5)),
+        (lambda x, w, b: F.layer_norm(x, [4]) * w[:, None] + b, randn(4, 4), randn(4), randn(4)),
+        (lambda x, w, b: F.rms_norm(x, [4], w, 1e-5) + b, randn(4, 4), randn(4), randn(4)),
+        (lambda x: x.sum(-1) / 8, randn(2, 6)),
+        (lambda x: x.mean(0), randn(8, 8)),
+        (lambda x: (x * 0.1).floor(), randn(3)),
+    ]
+    log = check_marks(rewrites, hits, misses)
+    assert "but the 'epsilon' of its kiln.normalize is 1e-06, and the pattern's is 1e-05" in log
+
+
+def test_a_norm_as_one_op_or_as_its_formula():
+    def by_hand(x, weight):
+        return weight * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6))
+
+    def centered(x, weight, bias, unbiased=False):
+        deviation = (x.var(-1, keepdim=True, unbiased=unbiased) + 1e-5).sqrt()
+        return weight * (x - x.mean(-1, keepdim=True)) / deviation + bias
+
+    rewrites = [
+        marking(layer_norm, randn(2, 8), randn(8), randn(8)),
+        marking(by_hand, randn(2, 8), randn(8)),
+    ]
+    x, weight, bias = randn(2, 3, 5), randn(5), randn(5)
+    hits = [(centered, x, weight, bias), (by_hand, x, weight), (enlivened(nn.RMSNorm(5, 1e-6)), x)]
+    misses = [
+        (lambda *xs: centered(*xs, unbiased=True), x, weight, bias),
+        (enlivened(nn.RMSNorm(5, 1e-5)), x),
+    ]
+    check_marks(rewrites, hits, misses)
+
+
+def test_what_python_made_of_an_example_ties_a_rewrite_to_it():
+    rewrites = [
+        marking(lambda x: x.sin() / math.sqrt(x.size(-1)), randn(2, 4), name="root"),
+        marking(lambda x: x.cos() if x.size(0) < 100 else x, randn(2, 4)),
+        marking(lambda x: x.tanh() * torch.finfo(x.dtype).eps, randn(2)),
+    ]
+    hits = [
+        (lambda x: x.sin() / 2, randn(3, 5, 4)),
+        (torch.cos, randn(2, 4)),
+        (lambda x: x.tanh() * 2**-23, randn(3)),
+    ]
+    misses = [
+        (lambda x: x.sin() / 2, randn(2, 9)),
+        (torch.cos, randn(200, 4)),
+        (lambda x: x.tanh() * 2**-23, randn(3).double()),
+    ]
+    assert "holds only where dimension -1 is 4" in check_marks(rewrites, hits, misses)
+
+
+def test_functions_that_agree_only_at_the_examples_rank():
+    rewrite = kiln.Rewrite(
+        lambda x: x.cumsum(1), lambda x: x.flip(-1).flip(-1).cumsum(-1), randn(2, 4)
+    )
+    x = randn(3, 3, 3)
+    assert_matches(kiln.compile(lambda x: x.cumsum(1), x, rewrites=rewrite)(x), x.cumsum(1))
+
+
+def linear_relu(x, weight, bias):
+    return F.linear(x, weight, bias).relu()
+
+
+def conv_norm(x, weight, mean, variance, scale, shift):
+    return F.batch_norm(F.conv2d(x, weight, padding=1), mean, variance, scale, shift)
+
+
+def attention(q, k, v):
+    return (q @ k.transpose(-1, -2) / 2).softmax(-1) @ v
+
+
+def heads(x):
+    return x.unflatten(-1, (2, 4)).transpose(1, 2)
+
+
+@pytest.mark.parametrize("form", ["traced", "core"])
+def test_weights_are_arguments(form, weighted):
+    def conv(**options):
+        return enlivened(
+            nn.Sequential(nn.Conv2d(3, 5, 3, bias=False, **options), nn.BatchNorm2d(5))
+        )
+
+    hits = [
+        (nn.Sequential(nn.Linear(5, 7), nn.ReLU()), randn(2, 3, 5)),
+        (nn.Sequential(nn.Linear(5, 1), nn.ReLU()), randn(1, 5)),
+        (lambda x, w, b: (b + x @ w.t()).clamp(min=0), randn(2, 3, 3), randn(3, 3), randn(3)),
+        (lambda x, b: (x + b).exp(), randn(2, 3, 4), randn(3, 1)),
+        (lambda x, b: (b + x).exp(), randn(2, 3, 4), randn(())),
+        (conv(padding=1), randn(2, 3, 6, 5)),
+        (lambda *qkv: attention(*map(heads, qkv)), *randn(3, 2, 5, 8)),
+        (F.scaled_dot_product_attention, *randn(3, 2, 3, 5, 4)),
+    ]
+    misses = [
+        (conv(padding=1, stride=2), randn(2, 3, 6, 5)),
+        (conv(padding=2), randn(2, 3, 6, 5)),
+        (F.scaled_dot_product_attention, *randn(3, 2, 3, 5, 8)),
+    ]
+    assert "the 'strides' of its kiln.conv is [2, 2]" in check_marks(weighted, hits, misses, form)
+
+
+@pytest.fixture(scope="module")
+def weighted():
+    return [
+        marking(linear_relu, randn(2, 8), randn(4, 8), randn(4)),
+        marking(lambda x, bias: (x + bias).exp(), randn(2, 8), randn(8)),
+        marking(conv_norm, randn(1, 2, 4, 4), randn(6, 2, 3, 3), *torch.rand(4, 6)),
+        marking(attention, *randn(3, 2, 6, 4)),
+    ]
+
+
+def test_several_results():
+    def polar(x, r):
+        return x.sin(), r * x.cos()
+
+    def model(x, y, z):
+        early = x.sin().exp()
+        cosine = x.cos()
+        # The second pair would be a cycle.
+        return early, cosine * y.abs(), cosine, z.cos() * z.sin().abs()
+
+    def expected(x, y, z):
+        return (x.sin() + 1).exp(), x.cos() * y.abs() + 2, *model(x, y, z)[2:]
+
+    rewrite = kiln.Rewrite(polar, lambda x, r: (x.sin() + 1, r * x.cos() + 2), tuple(randn(2, 3)))
+    inputs = randn(3, 2, 4)
+    compiled = compile_program(model, *inputs, flags=flags_of([rewrite]))
+    compare(compiled, expected, *inputs)
+    assert "one of its operands is computed from one of its results" in compiled.log
+
+
+def test_rewrites_apply_in_order_and_stop():
+    table = torch.tensor([1.0, 2, 3])
+    rewrites = [
+        kiln.Rewrite(torch.sin, lambda x: x.cos() * table, randn(2, 3)),
+        kiln.Rewrite(torch.cos, lambda x: x.sin() + 1, randn(2, 3)),
+    ]
+    x = randn(4, 3)
+    assert_matches(kiln.compile(torch.sin, x, rewrites=rewrites)(x), (x.sin() + 1) * table)
+
+
+def test_a_saved_rewrite(gelu, tmp_path):
+    graph = ROOT / "test/Compatibility/Inputs/rewrite-v1/graph.mlir"
+    for name in ["rule.mlir", "rule.MLIRBC"]:
+        gelu.save(tmp_path / name)
+        assert "constant 3.0" in run_tool("kiln-opt", graph, "--rewrites", tmp_path / name).stdout
+    text = (tmp_path / "rule.mlir").read_text()
+    damaged = {
+        "is a rewrite of version 2, from a newer Kiln": re.sub(
+            r"(?<!\.)version = 1", "version = 2", text
+        ),
+        "damaged kiln.rewrite attribute": text.replace("fixed_dims = []", "fixed_dims = [-3]"),
+        "needs a @pattern and a @replacement": text.replace("@replacement", "@other"),
+        "is IR, but no rewrite": text.replace("kiln.rewrite", "kiln.other"),
+        "is not a rewrite that this Kiln can read": text[: len(text) // 2],
+    }
+    for message, edited in damaged.items():
+        (bad := tmp_path / "bad.mlir").write_text(edited)
+        assert message in run_tool("kiln-opt", graph, "--rewrites", bad, status=1).stderr
+
+
+BAD = {
+    "the pattern has 1 results, and the replacement 2": (torch.sin, lambda x: (x.sin(), x.cos())),
+    r"result 0 is f32 \[2, 3\] in the pattern, and f32 \[3, 2\] in": (torch.sin, torch.t),
+    "its result 0 is only an argument": (lambda x: x * 1, torch.sin),
+    "random numbers": (torch.sin, torch.rand_like),
+    "the replacement takes a tensor's value into Python": (torch.sin, lambda x: x * float(x.sum())),
+    r"the pattern has the parameters \['weight', 'bias'\]": (nn.LayerNorm(3), torch.sin),
+    "in the rewrite's replacement: .*tracing failed": (torch.sin, lambda x: x @ x),
+}
+
+
+@pytest.mark.parametrize("message", BAD)
+def test_a_bad_rewrite_is_an_error(message):
+    with pytest.raises(kiln.Error, match=message):
+        kiln.Rewrite(*BAD[message], randn(2, 3))
+
+
+def test_a_rewrite_from_an_earlier_release():
+    saved = ROOT / "test/Compatibility/Inputs/rewrite-v1"
+    done = run_tool("kiln-opt", saved / "graph.mlir", "--rewrites", saved / "tanh_gelu.mlirbc")
+    assert "map tanh" in done.stdout
+    assert "map erf" not in done.stdout
+
+
+def run_example(name, folder, monkeypatch):
+    assert (EXAMPLES / f"{name}.py").read_text() in (ROOT / "docs/rewriting.md").read_text()
+    monkeypatch.chdir(folder)
+    runpy.run_path(str(EXAMPLES / f"{name}.py"))
+    return folder / f"{name}.mlirbc"
+
+
+def compile_bert(model, inputs, form, flags):
+    if form == "pt":
+        return compile_program(model, *inputs, shapes=["batch,seq"] * 2, flags=flags)
+    sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    return exporting.compile_file(exporting.export(model, *inputs, sizes=(sizes, sizes)), *flags)
+
+
+@pytest.fixture(scope="module")
+def add_norm_library(tmp_path_factory):
+    library = tmp_path_factory.mktemp("kernels") / "libadd_norm.so"
+    run_tool(
+        "cc",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        f"-I{ROOT}/include",
+        EXAMPLES / "AddNorm.c",
+        "-lm",
+        "-o",
+        library,
+    )
+    return library
+
+
+@pytest.mark.parametrize("form", ["pt", "pt2"])
+def test_the_manuals_rewrites_in_bert(form, add_norm_library, tmp_path, monkeypatch):
+    config = hf.BertConfig(**SMALL)
+    model = masked_lm(config).eval()
+    rewrites = [run_example(name, tmp_path, monkeypatch) for name in ["tanh_gelu", "add_norm"]]
+    compiled = compile_bert(model, padded_batch(config, 9, 6), form, flags_of(rewrites))
+    # The head has a GELU too, and the embeddings an addition before their norm.
+    assert compiled.log.count("applied gelu") == config.num_hidden_layers + 1
+    assert compiled.log.count("applied add_norm") == 2 * config.num_hidden_layers + 1
+
+    in_tanh_form = masked_lm(hf.BertConfig(**SMALL, hidden_act="gelu_pytorch_tanh")).eval()
+    in_tanh_form.load_state_dict(model.state_dict())
+    inputs = padded_batch(config, 5, 12, 3)
+    with torch.no_grad():
+        assert_matches(
+            kiln.load(compiled.path, kernels=[add_norm_library])(*inputs), in_tanh_form(*inputs)
+        )
+
+
+def test_a_kernel_gets_only_what_its_examples_had(add_norm_library, tmp_path, monkeypatch):
+    def block(x, residual, weight, bias):
+        total = residual + x
+        return total.sin() + F.layer_norm(total, [4], weight, bias, 1e-12) + total
+
+    shapes = [(2, 3, 4), (3, 4), (4,), (4,)]
+    cases = [
+        (block, *(randn(shape, dtype=dtype) for shape in shapes))
+        for dtype in (torch.float32, torch.float64)
+    ]
+    model = Cases(cases)
+    flags = flags_of([run_example("add_norm", tmp_path, monkeypatch)])
+    compiled = compile_program(model, *model.inputs, flags=flags)
+    assert compiled.log.count("applied add_norm") == 1
+    assert "is f64, and the rewrite holds only for f32" in compiled.log
+    fast = kiln.load(compiled.path, kernels=[add_norm_library])
+    assert_matches(fast(*model.inputs), model(*model.inputs))
