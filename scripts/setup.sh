@@ -10,7 +10,7 @@ cuda_version=13.0.88
 system_packages=(
   ca-certificates ccache clang-22 clang-format-22 clang-tidy-22 cmake flatbuffers-compiler git
   libclang-22-dev libflatbuffers-dev liblld-22-dev libmlir-22-dev libxxhash-dev libzstd-dev lld-22
-  llvm-22-dev llvm-22-tools mlir-22-tools ninja-build nlohmann-json3-dev time zlib1g-dev
+  llvm-22-dev llvm-22-tools mlir-22-tools ninja-build nlohmann-json3-dev qemu-user time zlib1g-dev
 )
 
 fail() {

@@ -11,7 +11,10 @@ namespace kiln {
 struct TargetOptions {
   /// A `Backend`'s name.
   std::string backend = "cpu";
+  /// As `--cpu` has it, which may list several.
   std::string cpu = "native";
+  /// That list, while `cpu` is one of several.
+  std::string peers;
   std::string gpuArch = "sm_80";
   bool allowsTF32 = false;
   /// Whether the user chose any of the above. If not, `exec` IR keeps its own target.

@@ -4,7 +4,7 @@ kiln_library(KilnCompiler
   SOURCES CompileFlags.cpp Compiler.cpp MachineCode.cpp Methods.cpp Packaging.cpp ScheduleFile.cpp
           Calibration.cpp ErrorBound.cpp HostTensor.cpp LoadedArtifact.cpp Precision.cpp
           PrecisionFlags.cpp Samples.cpp Search.cpp Tuning.cpp TuningInputs.cpp
-          Folding.cpp ObjectFile.cpp
+          Folding.cpp ObjectFile.cpp Variants.cpp
           CpuBackend.cpp Cuda/CudaBackend.cpp Cuda/CudaToolkit.cpp Cuda/GpuCode.cpp
           Cuda/Simulation.cpp
   LINK KilnPrecision KilnCuda KilnFrontend KilnLinalg KilnImportBase KilnPlugin)

@@ -1,5 +1,7 @@
 #include "lib/Compiler/CompileFlags.h"
 
+#include "passes/targets/cpu/Variants.h"
+
 namespace cl = llvm::cl;
 using llvm::createStringError;
 
@@ -23,8 +25,9 @@ CompileFlags::CompileFlags(cl::OptionCategory &category)
       expandSoftmax("expand-softmax", cl::cat(category),
                     cl::desc("With --emit=linalg, write simpler ops in place of linalg.softmax")),
       target("target", cl::cat(category), cl::desc("What the model will run on")),
-      cpu("cpu", cl::init("native"), cl::cat(category), cl::value_desc("name"),
-          cl::desc("A CPU, or a level of CPUs, by LLVM's name (default: this CPU)")),
+      cpu("cpu", cl::init("native"), cl::cat(category), cl::value_desc("names"),
+          cl::desc("An x86-64 or AArch64 CPU by LLVM's name, several with commas, or portable for "
+                   "every x86-64 (default: this CPU)")),
       gpuArch("gpu-arch", cl::init("sm_80"), cl::cat(category), cl::value_desc("sm_NN"),
               cl::desc("The oldest GPU architecture to run on (default: sm_80)")),
       tf32("tf32", cl::cat(category),
@@ -71,6 +74,16 @@ llvm::Error CompileFlags::readTarget(CompileOptions &options) const {
                                                : "";
   if (!backendNamed(options.target.backend).isForGpu() && !forGpu.empty())
     return createStringError(forGpu + " needs --target cuda or cuda-sim");
+
+  llvm::StringRef forOneCpu =
+      isGiven(schedules)        ? "--schedules"
+      : isGiven(savedSchedules) ? "--save-schedules"
+      : llvm::is_contained({Emit::Exec, Emit::Dot, Emit::Llvm, Emit::Assembly}, emit)
+          ? "this --emit"
+          : "";
+  if (!backendNamed(options.target.backend).isForGpu() && !forOneCpu.empty() &&
+      cantFail(cpu::listCpus(cpu, &context)).size() > 1)
+    return createStringError(forOneCpu + " takes one CPU, since each has kernels of its own");
   return llvm::Error::success();
 }
 

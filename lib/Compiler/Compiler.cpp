@@ -13,6 +13,7 @@
 #include "passes/frontend/Passes.h"
 #include "passes/precision/Passes.h"
 #include "passes/targets/common/Program.h"
+#include "passes/targets/cpu/Variants.h"
 #include "passes/targets/linalg/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -100,13 +101,18 @@ LogicalResult layOutForTarget(ModuleOp module, const CompileOptions &options) {
   });
 }
 
+LogicalResult runCodegen(ModuleOp module) {
+  return runPasses(
+      module, [&](OpPassManager &passes) { backendOf(exec::targetOf(module)).addCodegen(passes); });
+}
+
 LogicalResult writePlanned(ModuleOp module, const CompileOptions &options, StringRef path) {
   if (options.emit == Emit::Exec)
     return writeIR(module, options, path);
   if (options.emit == Emit::Dot)
     return writeDrawing(module, path);
   const Backend &backend = backendOf(exec::targetOf(module));
-  if (failed(runPasses(module, [&](OpPassManager &passes) { backend.addCodegen(passes); })))
+  if (failed(runCodegen(module)))
     return failure();
   if (options.emit == Emit::Artifact)
     return writeArtifact(module, backend, path);
@@ -115,18 +121,66 @@ LogicalResult writePlanned(ModuleOp module, const CompileOptions &options, Strin
 }
 
 /// Goes on from any point after the layout.
+LogicalResult compileLaidOut(ModuleOp module, const CompileOptions &options, StringRef path);
+
+LogicalResult tuneIfAsked(ModuleOp module, const CompileOptions &options) {
+  auto finish = [](ModuleOp copy, StringRef file) { return compileLaidOut(copy, {}, file); };
+  return options.tuning.seconds > 0 ? tune(module, options.tuning, finish) : success();
+}
+
 LogicalResult compileLaidOut(ModuleOp module, const CompileOptions &options, StringRef path) {
   if (failed(runPasses(module, addKernelForming)) ||
       (!options.schedules.empty() && failed(applySchedules(module, options.schedules))))
     return failure();
-  auto finish = [](ModuleOp copy, StringRef file) { return compileLaidOut(copy, {}, file); };
-  if (options.tuning.seconds > 0 && failed(tune(module, options.tuning, finish)))
+  if (failed(tuneIfAsked(module, options)))
     return failure();
   // Packing narrows the choice, so it is noted first.
   std::string schedules = options.savedSchedules.empty() ? "" : printSchedules(module);
   if (failed(runPasses(module, addKernelPlanning)) || failed(writePlanned(module, options, path)))
     return failure();
   return schedules.empty() ? success() : writeCode(module, schedules, options.savedSchedules);
+}
+
+LogicalResult compileForEach(ArrayRef<std::string> cpus, ModuleOp module,
+                             const CompileOptions &options, StringRef path) {
+  SmallVector<OwningOpRef<ModuleOp>> copies;
+  CompileOptions own = options;
+  own.target.peers = options.target.cpu;
+  for (const std::string &cpu : cpus) {
+    own.target.cpu = cpu;
+    ModuleOp copy = *copies.emplace_back(module.clone());
+    if (failed(layOutForTarget(copy, own)) || failed(runPasses(copy, [](OpPassManager &passes) {
+          addKernelForming(passes);
+          passes.addPass(createSchedulePass());
+        })))
+      return failure();
+    own.rewrites.trace = false;
+  }
+  SmallVector<ModuleOp> modules =
+      cpu::distinctVariants(llvm::map_to_vector(copies, [](auto &copy) { return *copy; }));
+  if (failed(tuneIfAsked(variantUsedHere(modules), options)))
+    return failure();
+  for (ModuleOp each : modules)
+    if (failed(runPasses(each, addKernelPlanning)))
+      return failure();
+  FailureOr<Variants> variants = generateVariants(modules, runCodegen);
+  if (failed(variants))
+    return failure();
+  exec::Target least = exec::targetOf(modules.back());
+  module->setAttr(exec::kTarget, least);
+  return writeArtifact(modules.back(), backendOf(least), path, std::move(*variants));
+}
+
+LogicalResult compileGraph(ModuleOp module, CompileOptions options, StringRef path) {
+  llvm::Expected<SmallVector<std::string>> cpus =
+      cpu::listCpus(options.target.cpu, module.getContext());
+  if (!cpus)
+    return module.emitError(toString(cpus.takeError()));
+  if (cpus->size() > 1 && !backendNamed(options.target.backend).isForGpu())
+    return compileForEach(*cpus, module, options, path);
+  options.target.cpu = cpus->back();
+  return failed(layOutForTarget(module, options)) ? failure()
+                                                  : compileLaidOut(module, options, path);
 }
 
 /// IR that is laid out has its target and its precision, and flags can change neither.
@@ -185,9 +239,7 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
         appendAddedPasses(passes);
       })))
     return failure();
-  auto forHost = [](ModuleOp graph, StringRef file) {
-    return failed(layOutForTarget(graph, {})) ? failure() : compileLaidOut(graph, {}, file);
-  };
+  auto forHost = [](ModuleOp graph, StringRef file) { return compileGraph(graph, {}, file); };
   if (failed(applyPrecision(module, options.precision, forHost)) ||
       (options.foldsWeights && failed(foldWeights(module, forHost))))
     return failure();
@@ -195,8 +247,7 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
     return writeIR(module, options, path);
   if (options.emit == Emit::Linalg)
     return writeLinalg(module, options, path);
-  return failed(layOutForTarget(module, options)) ? failure()
-                                                  : compileLaidOut(module, options, path);
+  return compileGraph(module, options, path);
 }
 
 LogicalResult listRewrites(const CompileOptions &options, MLIRContext &context) {

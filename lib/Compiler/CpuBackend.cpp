@@ -1,5 +1,6 @@
 #include "lib/Compiler/Backend.h"
 #include "passes/targets/cpu/Passes.h"
+#include "passes/targets/cpu/Variants.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -21,7 +22,10 @@ public:
 
   llvm::Expected<exec::Target> configure(const TargetOptions &options,
                                          MLIRContext *context) const override {
-    return cpu::targetNamed(options.cpu, context);
+    llvm::Expected<SmallVector<std::string>> cpus = cpu::listCpus(options.cpu, context);
+    if (!cpus)
+      return cpus.takeError();
+    return cpu::targetAmong(cpus->back(), cpus->size() > 1 ? options.cpu : "", context);
   }
 
   bool owns(exec::Target target) const override { return isa<cpu::TargetAttr>(target); }
@@ -34,6 +38,7 @@ public:
                  const SimplifyPassOptions &rewrites) const override {
     passes.addPass(
         createCpuLayoutPass({.cpu = options.cpu,
+                             .peers = options.peers,
                              .winograd = !llvm::is_contained(rewrites.disabled, cpu::kWinograd),
                              .trace = rewrites.trace}));
   }

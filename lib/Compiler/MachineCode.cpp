@@ -29,10 +29,14 @@ std::unique_ptr<llvm::TargetMachine> createMachine(cpu::TargetAttr target) {
   // The features are spelled out, so that the code needs no more than the artifact says.
   auto features = llvm::map_range(target.getFeatures().getAsValueRange<mlir::StringAttr>(),
                                   [](llvm::StringRef name) { return "+" + name.str(); });
+  llvm::TargetOptions options;
+  // So weights are prepared to the same bits on every architecture.
+  if (target == mlir::cast<cpu::TargetAttr>(target.host()))
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, error)
-          ->createTargetMachine(triple, architecture.genericCpu(), llvm::join(features, ","), {},
-                                llvm::Reloc::PIC_));
+          ->createTargetMachine(triple, architecture.genericCpu(), llvm::join(features, ","),
+                                options, llvm::Reloc::PIC_));
 }
 
 void setAttributes(llvm::Module &module, cpu::TargetAttr target) {

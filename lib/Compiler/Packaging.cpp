@@ -8,6 +8,7 @@
 #include "lib/Support/Progress.h"
 #include "passes/precision/Passes.h"
 #include "passes/targets/common/Program.h"
+#include "passes/targets/cpu/Architecture.h"
 
 using namespace mlir;
 
@@ -23,13 +24,21 @@ bool isWorthKeeping(ParamOp parameter) {
   return mayBeMissing || bytesOf(parameter.getData().getType()).constantTerm() <= kKeptBytes;
 }
 
+FailureOr<std::string> generateForThisMachine(ModuleOp code) {
+  llvm::Expected<cpu::TargetAttr> native = cpu::targetNamed("native", code.getContext());
+  if (!native)
+    return code.emitError(toString(native.takeError()));
+  return generateCode(code, cast<cpu::TargetAttr>(native->host()), CodeForm::SharedObject);
+}
+
 class Package {
 public:
-  Package(ModuleOp module, const Backend &backend, DeviceCode device)
+  Package(ModuleOp module, const Backend &backend, DeviceCode device, Variants variants)
       : module(module), symbols(module) {
     manifest.compiler_version = KILN_RELEASE;
     manifest.target = backend.name();
     manifest.gpu = std::move(device.gpu);
+    manifest.variants = std::move(variants);
     manifest.architecture = device.cpu.getArchitecture();
     manifest.cpu = device.cpu.getName();
     for (StringRef feature : device.cpu.getFeatures().getAsValueRange<StringAttr>())
@@ -40,7 +49,8 @@ public:
     manifest.edits_in_place = module->hasAttr(program::kEditsInPlace);
   }
 
-  LogicalResult write(StringRef code, StringRef prepareCode, StringRef path) {
+  LogicalResult write(StringRef code, StringRef prepareCode, StringRef prepareHere,
+                      StringRef path) {
     for (exec::ProgramOp method : module.getOps<exec::ProgramOp>())
       if (!exec::preparesWeights(method) && !manifest.methods.emplace_back(describeMethod(method)))
         return failure();
@@ -58,7 +68,8 @@ public:
       if (suppliedKernels())
         runtime::resolveKernels(runtime::externalSymbols(manifest), suppliedKernels());
       runtime::writeArtifact(path.str(), std::move(manifest), std::as_bytes(std::span(code)),
-                             std::as_bytes(std::span(prepareCode)), views, keep);
+                             std::as_bytes(std::span(prepareCode)), views, keep,
+                             std::as_bytes(std::span(prepareHere)));
     } catch (const std::exception &error) {
       return emitError(UnknownLoc::get(module.getContext()), error.what());
     }
@@ -151,21 +162,26 @@ private:
 
 } // namespace
 
-LogicalResult writeArtifact(ModuleOp module, const Backend &backend, StringRef path) {
+LogicalResult writeArtifact(ModuleOp module, const Backend &backend, StringRef path,
+                            Variants variants) {
   FailureOr<DeviceCode> device = backend.buildDeviceCode(module);
   if (failed(device))
     return failure();
   reportStep("generating machine code");
   FailureOr<std::string> code =
       generateCode(codeOf(module, program::kCode), device->cpu, CodeForm::SharedObject);
-  FailureOr<std::string> prepareCode = std::string();
-  if (ModuleOp prepare = codeOf(module, program::kPrepareCode))
-    prepareCode =
-        generateCode(prepare, cast<cpu::TargetAttr>(device->cpu.host()), CodeForm::SharedObject);
-  if (failed(code) || failed(prepareCode))
+  FailureOr<std::string> prepareCode = std::string(), prepareHere = std::string();
+  if (ModuleOp prepare = codeOf(module, program::kPrepareCode)) {
+    auto baseline = cast<cpu::TargetAttr>(device->cpu.host());
+    prepareCode = generateCode(prepare, baseline, CodeForm::SharedObject);
+    if (!cpu::architectureOf(baseline).isHost())
+      prepareHere = generateForThisMachine(prepare);
+  }
+  if (failed(code) || failed(prepareCode) || failed(prepareHere))
     return failure();
   reportStep("preparing and writing the weights");
-  return Package(module, backend, std::move(*device)).write(*code, *prepareCode, path);
+  return Package(module, backend, std::move(*device), std::move(variants))
+      .write(*code, *prepareCode, *prepareHere, path);
 }
 
 } // namespace kiln

@@ -25,6 +25,8 @@ def _option_values(name: str, value: Any) -> list[str]:
         raise Error(f"the option {name!r} cannot take tensors; save them, and give the file's name")
     if isinstance(value, Mapping):
         return [f"{key}={_item_text(name, item)}" for key, item in value.items()]
+    if isinstance(value, list | tuple) and name == "cpu":
+        return [",".join(map(str, value))]
     if isinstance(value, list | tuple):
         return [_text(item) for item in value]
     return (

@@ -44,8 +44,11 @@ double multiplyAndAddWidest() {
     return multiplyAndAdd512();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     return multiplyAndAdd256();
-#endif
   return multiplyAndAdd<4, 12>();
+#else
+  // Up to four units, of four cycles each.
+  return multiplyAndAdd<4, 24>();
+#endif
 }
 
 /// The least nanoseconds that `tasks` calls of `body` take, in a few tries.

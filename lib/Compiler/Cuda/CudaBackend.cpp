@@ -1,5 +1,6 @@
 #include "lib/Compiler/Backend.h"
 #include "lib/Compiler/Cuda/GpuCode.h"
+#include "passes/targets/cpu/Variants.h"
 #include "passes/targets/cuda/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -25,7 +26,11 @@ public:
 
   llvm::Expected<exec::Target> configure(const TargetOptions &options,
                                          MLIRContext *context) const override {
-    return cuda::targetNamed(options.gpuArch, options.allowsTF32, simulator(options), context);
+    llvm::Expected<SmallVector<std::string>> cpus = cpu::listCpus(options.cpu, context);
+    if (!cpus)
+      return cpus.takeError();
+    return cuda::targetNamed(options.gpuArch, options.allowsTF32, cpus->back(), isSimulated,
+                             context);
   }
 
   bool owns(exec::Target target) const override {
@@ -42,8 +47,10 @@ public:
 
   void addLayout(OpPassManager &passes, const TargetOptions &options,
                  const SimplifyPassOptions &) const override {
-    passes.addPass(createCudaLayoutPass(
-        {.arch = options.gpuArch, .tf32 = options.allowsTF32, .simulator = simulator(options)}));
+    passes.addPass(createCudaLayoutPass({.arch = options.gpuArch,
+                                         .tf32 = options.allowsTF32,
+                                         .simulator = isSimulated ? options.cpu : "",
+                                         .host = options.cpu}));
   }
 
   void addCodegen(OpPassManager &passes) const override { addCudaCodegen(passes); }
@@ -60,10 +67,6 @@ public:
   }
 
 private:
-  std::string simulator(const TargetOptions &options) const {
-    return isSimulated ? options.cpu : "";
-  }
-
   bool isSimulated;
 };
 

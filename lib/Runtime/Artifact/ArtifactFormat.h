@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little, "Kiln's files are litt
 /// that must not be ignored, a new entry in the host table. A file has the lowest version that
 /// it needs. Version 2 lets an input's size be a sum or a product, 3 lets code edit in place
 /// and a GPU's kernels count, and 4 has a random key among its states or a padded list as a result.
-/// Version 5 calls external kernels.
+/// Version 5 calls external kernels, or has code for several CPUs.
 inline constexpr uint64_t kFormatVersion = 5;
 
 /// The same in every version, so that any runtime can tell a newer file from a damaged one.

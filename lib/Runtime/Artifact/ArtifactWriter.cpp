@@ -18,7 +18,7 @@ static bool hasPaddedList(const std::unique_ptr<manifest::NestingT> &nesting) {
 }
 
 static uint64_t versionNeededBy(const manifest::ManifestT &manifest) {
-  if (std::ranges::any_of(manifest.sites, &manifest::SiteT::external))
+  if (std::ranges::any_of(manifest.sites, &manifest::SiteT::external) || !manifest.variants.empty())
     return 5;
   if (drawsRandomNumbers(manifest) ||
       std::ranges::any_of(manifest.methods, hasPaddedList, &manifest::MethodT::result))

@@ -2,6 +2,7 @@
 
 #include "lib/Runtime/Artifact/States.h"
 #include "lib/Runtime/Execution/ExternalKernels.h"
+#include "lib/Runtime/Execution/Host.h"
 #include <nlohmann/json.hpp>
 
 namespace kiln::runtime {
@@ -101,6 +102,30 @@ static Json describeParameters(const ManifestT &manifest) {
   return list;
 }
 
+template <typename Code>
+static Json describeCpu(const Code &code) {
+  return {{"cpu", code.cpu}, {"cpu_features", code.cpu_features}};
+}
+
+static Json describeTarget(const ManifestT &manifest) {
+  const VariantT *chosen = chooseVariant(manifest);
+  Json target = {{"name", manifest.target}, {"architecture", manifest.architecture}};
+  target.update(chosen ? describeCpu(*chosen) : describeCpu(manifest));
+  if (manifest.gpu)
+    target["gpu_arch"] = "sm_" + std::to_string(manifest.gpu->capability);
+  if (manifest.variants.empty())
+    return target;
+  Json &variants = target["variants"];
+  for (const auto &variant : manifest.variants) {
+    Json &entry = variants.emplace_back(describeCpu(*variant));
+    if (!variant->vendor.empty())
+      entry["vendor"] = variant->vendor;
+    entry["used_here"] = variant.get() == chosen;
+  }
+  variants.emplace_back(describeCpu(manifest))["used_here"] = !chosen && canRunCode(manifest);
+  return target;
+}
+
 std::string describe(const Artifact &artifact, size_t method) {
   const ManifestT &manifest = *artifact.manifest;
   Json methods = describeEach(manifest.methods, describeMethod);
@@ -109,12 +134,6 @@ std::string describe(const Artifact &artifact, size_t method) {
     if (const WeightT &initial = *manifest.weights[state->initial]; !isRandomKey(*state))
       states.push_back(
           {{"name", state->name}, {"shape", initial.shape}, {"dtype", dtypeName(initial.dtype)}});
-  Json target = {{"name", manifest.target},
-                 {"architecture", manifest.architecture},
-                 {"cpu", manifest.cpu},
-                 {"cpu_features", manifest.cpu_features}};
-  if (manifest.gpu)
-    target["gpu_arch"] = "sm_" + std::to_string(manifest.gpu->capability);
   Json description = {{"inputs", methods[method]["inputs"]},
                       {"outputs", methods[method]["outputs"]},
                       {"parameters", describeParameters(manifest)},
@@ -122,7 +141,7 @@ std::string describe(const Artifact &artifact, size_t method) {
                       {"state", states},
                       {"external_kernels", externalSymbols(manifest)},
                       {"random", drawsRandomNumbers(manifest)},
-                      {"target", target},
+                      {"target", describeTarget(manifest)},
                       {"precision", manifest.precision},
                       {"calibrated", manifest.calibrated},
                       {"has_weights", artifact.hasWeights()},

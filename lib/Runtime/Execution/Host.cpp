@@ -3,8 +3,12 @@
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
 
+#include <algorithm>
+
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace kiln::runtime {
@@ -87,16 +91,33 @@ std::optional<bool> hostHasFeature(std::string_view name) {
   return std::nullopt;
 }
 
+static std::string hostVendor() {
+  unsigned unused, name[3] = {};
+  __get_cpuid(0, &unused, &name[0], &name[2], &name[1]);
+  return {reinterpret_cast<const char *>(name), sizeof name};
+}
+
 #elif defined(__aarch64__)
 
 static constexpr std::string_view kArchitecture = "aarch64";
 
 std::optional<bool> hostHasFeature(std::string_view name) {
-  // Linux requires these of every CPU.
-  if (name == "neon" || name == "fp-armv8")
-    return true;
+  struct Feature {
+    std::string_view name;
+    unsigned long word, mask;
+  };
+  static constexpr Feature kFeatures[] = {
+      {"fp-armv8", AT_HWCAP, HWCAP_FP},      {"neon", AT_HWCAP, HWCAP_ASIMD},
+      {"fullfp16", AT_HWCAP, HWCAP_ASIMDHP}, {"fp16fml", AT_HWCAP, HWCAP_ASIMDFHM},
+      {"dotprod", AT_HWCAP, HWCAP_ASIMDDP},  {"i8mm", AT_HWCAP2, HWCAP2_I8MM},
+      {"bf16", AT_HWCAP2, HWCAP2_BF16}};
+  for (const Feature &feature : kFeatures)
+    if (feature.name == name)
+      return (getauxval(feature.word) & feature.mask) != 0;
   return std::nullopt;
 }
+
+static std::string hostVendor() { return ""; }
 
 #else
 #error "Kiln's runtime supports x86_64 and aarch64"
@@ -108,12 +129,31 @@ void requireArchitecture(const manifest::ManifestT &manifest) {
                 quote(manifest.architecture), ", but this machine is ", quote(kArchitecture));
 }
 
+static bool hostIs(std::string_view architecture, const std::vector<std::string> &features) {
+  return architecture == kArchitecture &&
+         std::ranges::all_of(features, [](auto &each) { return hostHasFeature(each) == true; });
+}
+
+bool canRunCode(const manifest::ManifestT &manifest) {
+  return hostIs(manifest.architecture, manifest.cpu_features);
+}
+
+const manifest::VariantT *chooseVariant(const manifest::ManifestT &manifest) {
+  for (const auto &variant : manifest.variants)
+    if (hostIs(manifest.architecture, variant->cpu_features) &&
+        (variant->vendor.empty() || variant->vendor == hostVendor()))
+      return variant.get();
+  return nullptr;
+}
+
 void requireTarget(const manifest::ManifestT &manifest) {
   bool isForGpu = manifest.target == "cuda" || manifest.target == "cuda-sim";
   if (manifest.gpu ? !isForGpu : manifest.target != "cpu")
     throw Error(Cause::Unsupported, "the model was compiled for the target ",
                 quote(manifest.target), ", which this runtime does not have");
   requireArchitecture(manifest);
+  if (chooseVariant(manifest))
+    return;
   std::vector<std::string> missing, unknown;
   for (const std::string &feature : manifest.cpu_features)
     if (std::optional<bool> present = hostHasFeature(feature); present != true)

@@ -15,7 +15,13 @@ std::optional<bool> hostHasFeature(std::string_view name);
 /// Throws unless the manifest's `prepare_code` can run here.
 void requireArchitecture(const manifest::ManifestT &manifest);
 
-/// Throws unless the manifest's `code` can run here.
+/// Whether the manifest's `code` can run here.
+bool canRunCode(const manifest::ManifestT &manifest);
+
+/// The one of the manifest's `variants` that this machine uses. Null where it uses `code`.
+const manifest::VariantT *chooseVariant(const manifest::ManifestT &manifest);
+
+/// Throws unless that can run here.
 void requireTarget(const manifest::ManifestT &manifest);
 
 } // namespace kiln::runtime

@@ -13,7 +13,9 @@ Model::Model(Artifact artifact, std::optional<int> device, const KernelSource &s
     throw Error(Cause::InvalidArgument,
                 "the model was compiled for the CPU, so it cannot run on GPU ", *device,
                 "; compile it with --target cuda");
-  code = std::make_shared<SharedObject>(contents.code.bytes);
+  const manifest::VariantT *variant = chooseVariant(manifest());
+  code = std::make_shared<SharedObject>(variant ? std::as_bytes(std::span(variant->code))
+                                                : contents.code.bytes);
   if (abi::Alarm *found = alarm())
     found->poll = Watch::pollCurrent;
   for (const auto &method : manifest().methods)

@@ -10,9 +10,10 @@ namespace kiln::runtime {
 /// `parameters` and `keep` follow the manifest's `parameters`. A kept one is stored, so that the
 /// weights made from it can be rebuilt from a `state_dict` that lacks it. A parameter that is not
 /// kept and is no weight's source needs no data. Weights are prepared and written one at a time.
-/// `prepareCode` may be empty.
+/// `prepareCode` may be empty. Where it is for another architecture, `prepareHere` is the same
+/// code for this one.
 void writeArtifact(const std::string &path, manifest::ManifestT manifest, Bytes code,
                    Bytes prepareCode, std::span<const TensorView> parameters,
-                   const std::vector<bool> &keep);
+                   const std::vector<bool> &keep, Bytes prepareHere = {});
 
 } // namespace kiln::runtime

@@ -7,6 +7,12 @@ using namespace mlir;
 
 namespace kiln {
 
+template <typename List>
+static void resume(List &list, ModuleOp module, StringRef name) {
+  if (auto earlier = module->getAttrOfType<ArrayAttr>(name))
+    list = List(earlier.begin(), earlier.end());
+}
+
 /// Writes `programs` and their kernels into a nested module, and leaves them as declarations.
 static LogicalResult emitModule(ModuleOp parent, StringRef name, ArrayRef<exec::ProgramOp> programs,
                                 MakeKernelWriter makeWriter, ProgramTables &tables) {
@@ -35,6 +41,14 @@ LogicalResult emitPrograms(ModuleOp module, MakeKernelWriter forMethods,
     (exec::preparesWeights(each) ? preparers : methods).push_back(each);
 
   ProgramTables tables;
+  if (module->hasAttr(program::kSites)) {
+    resume(tables.weights, module, program::kWeights);
+    resume(tables.states, module, program::kStates);
+    resume(tables.sites, module, program::kSites);
+    // The module that began the tables prepares the weights.
+    for (exec::ProgramOp each : std::exchange(preparers, {}))
+      each.eraseBody();
+  }
   if (failed(emitModule(module, program::kCode, methods, forMethods, tables)) ||
       (!preparers.empty() &&
        failed(emitModule(module, program::kPrepareCode, preparers, forPreparers, tables))))
@@ -48,6 +62,13 @@ LogicalResult emitPrograms(ModuleOp module, MakeKernelWriter forMethods,
   if (tables.editsInPlace)
     module->setAttr(program::kEditsInPlace, builder.getUnitAttr());
   return success();
+}
+
+void handOnTables(ModuleOp from, ModuleOp to) {
+  for (StringRef name :
+       {program::kWeights, program::kStates, program::kSites, program::kEditsInPlace})
+    if (Attribute table = from->getAttr(name))
+      to->setAttr(name, table);
 }
 
 } // namespace kiln

@@ -11,4 +11,8 @@ using MakeKernelWriter = llvm::function_ref<std::unique_ptr<KernelWriter>(mlir::
 mlir::LogicalResult emitPrograms(mlir::ModuleOp module, MakeKernelWriter forMethods,
                                  MakeKernelWriter forPreparers);
 
+/// Gives `to` the numbers of weights, states and sites that `from` has come to. If `to` is yet to
+/// be emitted, its code keeps to them and adds its own, and it prepares no weights.
+void handOnTables(mlir::ModuleOp from, mlir::ModuleOp to);
+
 } // namespace kiln

@@ -1,8 +1,15 @@
 #include "passes/targets/cpu/Architecture.h"
 
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+
 using namespace mlir;
 
 namespace kiln::cpu {
+
+bool Architecture::isHost() const {
+  return llvm::Triple(llvm::sys::getProcessTriple()).getArch() == llvm::Triple(triple()).getArch();
+}
 
 const Architecture *findArchitecture(StringRef name) {
   auto found =
@@ -14,24 +21,46 @@ const Architecture &architectureOf(TargetAttr target) {
   return *findArchitecture(target.getArchitecture());
 }
 
+TargetAttr findCpu(StringRef name, MLIRContext *context) {
+  for (const Architecture *architecture : Architectures::all())
+    if (TargetAttr target = architecture->describe(name, context))
+      return target;
+  return nullptr;
+}
+
 llvm::Expected<TargetAttr> targetNamed(StringRef name, MLIRContext *context) {
   context->loadDialect<CpuDialect>();
+  if (TargetAttr target = findCpu(name.trim().lower(), context))
+    return target;
   std::string examples;
-  for (const Architecture *architecture : Architectures::all()) {
-    if (TargetAttr target = architecture->describe(name.trim().lower(), context))
-      return target;
-    examples += ", " + architecture->exampleNames().str();
-  }
+  for (const Architecture *architecture : Architectures::all())
+    examples += "; " + architecture->exampleNames().str();
   if (name == "native")
     return llvm::createStringError("Kiln cannot compile for this machine's architecture");
   return llvm::createStringError("unknown CPU '" + name + "': use native" + examples);
 }
 
-SmallVector<const Microkernel *> microkernelsFor(DType lhs, DType rhs, DType sums,
+TargetAttr requiredBy(ModuleOp module) {
+  auto target = cast<TargetAttr>(exec::targetOf(module));
+  llvm::StringSet<> features;
+  for (exec::KernelOp kernel : module.getOps<exec::KernelOp>()) {
+    SmallVector<StringRef, 2> names;
+    if (auto matmul = dyn_cast<MatmulAttr>(kernel.getScheduleAttr()))
+      names = {matmul.getMicrokernel()};
+    if (auto attention = dyn_cast<AttentionAttr>(kernel.getScheduleAttr()))
+      names = {attention.getKeys(), attention.getValues()};
+    for (StringRef name : exec::preparesWeights(kernel) ? ArrayRef<StringRef>() : names)
+      features.insert(microkernelNamed(name, target).feature);
+  }
+  return architectureOf(target).requiring(target, features);
+}
+
+SmallVector<const Microkernel *> microkernelsFor(std::optional<DType> lhs, DType rhs, DType sums,
                                                  TargetAttr target) {
   SmallVector<const Microkernel *> usable;
   for (const Microkernel &each : architectureOf(target).microkernels(target))
-    if (each.product.takes(lhs, rhs, sums) && (each.feature.empty() || target.has(each.feature)))
+    if (each.product.takes(lhs.value_or(each.product.left), rhs, sums) &&
+        (each.feature.empty() || target.has(each.feature)))
       usable.push_back(&each);
   return usable;
 }
@@ -49,9 +78,8 @@ const Microkernel &microkernelNamed(StringRef name, TargetAttr target) {
 }
 
 Arithmetic arithmeticFor(Emitter &emitter, TargetAttr target) {
-  const Architecture &architecture = architectureOf(target);
-  return {emitter, architecture.convertsF16(target.runsOn()),
-          architecture.roundsToBF16(target.runsOn())};
+  TargetAttr cpu = target.runsOn();
+  return {emitter, architectureOf(cpu).convertsF16(cpu), architectureOf(cpu).roundsToBF16(cpu)};
 }
 
 } // namespace kiln::cpu

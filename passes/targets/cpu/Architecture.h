@@ -23,6 +23,8 @@ public:
   virtual TargetAttr baseline(mlir::MLIRContext *context) const = 0;
   /// Names to offer in place of an unknown one.
   virtual llvm::StringRef exampleNames() const = 0;
+  /// Those that `portable` stands for.
+  virtual llvm::SmallVector<llvm::StringRef> portableCpus() const { return {}; }
   virtual bool usesFeature(llvm::StringRef feature) const = 0;
   /// `target` without the features that only microkernels use, but for those in `used`.
   virtual TargetAttr requiring(TargetAttr target, const llvm::StringSet<> &used) const = 0;
@@ -31,6 +33,8 @@ public:
   virtual llvm::ArrayRef<Microkernel> microkernels(TargetAttr target) const = 0;
   /// The rows of a matmul whose arithmetic takes a core well longer than fetching the weights.
   virtual int64_t rowsToHideWeights(TargetAttr target) const = 0;
+  /// The maker whose CPUs alone the target's schedules are meant for, or nothing.
+  virtual llvm::StringRef vendorOf(TargetAttr target) const { return ""; }
   virtual bool convertsF16(TargetAttr target) const = 0;
   virtual bool roundsToBF16(TargetAttr target) const = 0;
 
@@ -38,16 +42,24 @@ public:
   virtual void initializeLlvm() const = 0;
   virtual llvm::StringRef triple() const = 0;
   virtual llvm::StringRef genericCpu() const = 0;
+
+  /// Whether the compiler itself runs on one of the family.
+  bool isHost() const;
 };
 
 using Architectures = Registry<Architecture>;
 
 const Architecture *findArchitecture(llvm::StringRef name);
 const Architecture &architectureOf(TargetAttr target);
+/// Null for a name that no architecture knows.
+TargetAttr findCpu(llvm::StringRef name, mlir::MLIRContext *context);
 
-/// Those that the target can run for these dtypes.
-llvm::SmallVector<const Microkernel *> microkernelsFor(DType lhs, DType rhs, DType sums,
-                                                       TargetAttr target);
+/// The target of a scheduled module, without the features that none of its kernels uses.
+TargetAttr requiredBy(mlir::ModuleOp module);
+
+/// Those that the target can run for these dtypes. Without `lhs`, for any left operand.
+llvm::SmallVector<const Microkernel *> microkernelsFor(std::optional<DType> lhs, DType rhs,
+                                                       DType sums, TargetAttr target);
 /// The most products that one of them adds up in a lane. 0 if there is none.
 int64_t largestGroup(DType lhs, DType rhs, DType sums, TargetAttr target);
 /// `name` is from a legal schedule.

@@ -246,7 +246,7 @@ private:
     for (int64_t i = 0; i < tiling.tallest; ++i)
       emitter.store(rowOf(left, i), addresses, i);
     TileKind kind{right.microkernel, operandType, operandType};
-    kind.unroll = unrollFor(part.depth, *right.microkernel);
+    kind.unroll = unrollFor(part.depth, *right.microkernel, kind.panelDepth);
     int64_t rowBytes = right.width * byteWidth(dtype);
     emitter.loop(part.panels, [&](const Size &panel) {
       Value memory = emitter.advance(

@@ -12,11 +12,12 @@ Candidates attentionSchedules(const Kernel &kernel, TargetAttr target) {
   Size queries = shapeOf(op).end()[-2], features = shapeOf(op).back();
   Size length = shapeOf(op.getKey()).end()[-2], depth = shapeOf(op.getKey()).back();
   int64_t ofAllHeads = product(leading(shapeOf(op))).estimate(1);
-  // The kernel packs its own panels, in whole vectors of columns.
+  // The kernel packs its own panels, in whole vectors of columns, and with a group to a lane.
   DType operands = dtypeOf(op.getKey());
   auto usable = llvm::filter_to_vector(
       microkernelsFor(operands, operands, dtypeOf(op), target), [&](auto *each) {
         return each->sumsPerVector() == target.lanes(dtypeOf(op)) &&
+               each->product.group * byteWidth(each->product.left) == byteWidth(dtypeOf(op)) &&
                mod(depth, each->stride()) == 0;
       });
   Candidates candidates;

@@ -11,7 +11,9 @@ kiln_library(KilnCpu
           Layout.cpp LongLines.cpp LoopKernel.cpp MatmulKernel.cpp MatmulOperands.cpp
           MatmulSchedules.cpp Microkernel.cpp Nibbles.cpp Passes.cpp Polls.cpp QuantizeKernel.cpp
           ReduceKernel.cpp RowKernels.cpp ScanKernel.cpp ScatterKernel.cpp Selection.cpp
-          Shuffles.cpp SortKernels.cpp Task.cpp TileSoftmax.cpp Tiles.cpp TransposingKernel.cpp
-          VisibleKeys.cpp Winograd.cpp WinogradKernels.cpp x86/Microkernels.cpp x86/X86.cpp
+          Shuffles.cpp SortKernels.cpp Tables.cpp Task.cpp TileSoftmax.cpp Tiles.cpp
+          TransposingKernel.cpp Variants.cpp VisibleKeys.cpp Winograd.cpp WinogradKernels.cpp
+          aarch64/AArch64.cpp aarch64/Microkernels.cpp x86/Microkernels.cpp x86/X86.cpp
   LINK KilnCodegen
   DEPENDS KilnCpuTables KilnCpuDialectTables)
+target_link_libraries(KilnCpu PRIVATE KilnRuntimeCore)

@@ -18,20 +18,6 @@ namespace kiln {
 
 namespace {
 
-llvm::StringSet<> featuresOfMicrokernels(ModuleOp module, cpu::TargetAttr target) {
-  llvm::StringSet<> features;
-  for (exec::KernelOp kernel : module.getOps<exec::KernelOp>()) {
-    SmallVector<StringRef, 2> names;
-    if (auto matmul = dyn_cast<cpu::MatmulAttr>(kernel.getScheduleAttr()))
-      names = {matmul.getMicrokernel()};
-    if (auto attention = dyn_cast<cpu::AttentionAttr>(kernel.getScheduleAttr()))
-      names = {attention.getKeys(), attention.getValues()};
-    for (StringRef name : exec::preparesWeights(kernel) ? ArrayRef<StringRef>() : names)
-      features.insert(cpu::microkernelNamed(name, target).feature);
-  }
-  return features;
-}
-
 struct CpuCodegenPass : impl::CpuCodegenPassBase<CpuCodegenPass> {
   void runOnOperation() override {
     if (failed(run(getOperation())))
@@ -44,7 +30,7 @@ struct CpuCodegenPass : impl::CpuCodegenPassBase<CpuCodegenPass> {
       return module.emitError("--kiln-cpu-codegen needs a CPU: run --kiln-cpu-layout first");
     if (failed(exec::requireStage(module, exec::Stage::Planned, getArgument())))
       return failure();
-    target = cpu::architectureOf(target).requiring(target, featuresOfMicrokernels(module, target));
+    target = cpu::requiredBy(module);
     module->setAttr(exec::kTarget, target);
     return emitPrograms(
         module, [&](ModuleOp code) { return std::make_unique<cpu::KernelLibrary>(code, target); },

@@ -3,6 +3,7 @@
 #include "passes/targets/cpu/Architecture.h"
 #include "passes/targets/cpu/Bands.h"
 #include "passes/targets/cpu/KernelKinds.h"
+#include "passes/targets/cpu/Tiles.h"
 
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -28,7 +29,7 @@ void CpuDialect::initialize() {
 LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                  StringRef architecture, StringRef, StringRef, ArrayAttr features,
                                  int64_t vectorBytes, int64_t vectorRegisters, int64_t cacheBytes,
-                                 StringAttr emulatedOn) {
+                                 StringAttr emulatedOn, ArrayAttr peers) {
   const Architecture *known = findArchitecture(architecture);
   if (!known)
     return emitError() << "unknown architecture '" << architecture << "'";
@@ -39,8 +40,14 @@ LogicalResult TargetAttr::verify(function_ref<InFlightDiagnostic()> emitError,
       cacheBytes > INT32_MAX)
     return emitError() << "a CPU needs vectors of 16, 32 or 64 bytes, 8 or more of them, and a "
                           "cache of 4 KiB to 2 GiB";
-  if (emulatedOn && !known->describe(emulatedOn, emulatedOn.getContext()))
+  if (emulatedOn && !findCpu(emulatedOn, emulatedOn.getContext()))
     return emitError() << "cannot emulate on the unknown CPU " << emulatedOn;
+  auto isPeer = [&](Attribute each) {
+    auto peer = dyn_cast<TargetAttr>(each);
+    return peer && peer.getArchitecture() == architecture;
+  };
+  if (peers && (peers.empty() || !llvm::all_of(peers, isPeer)))
+    return emitError() << "a CPU's peers must be CPUs of its architecture";
   return success();
 }
 
@@ -53,10 +60,28 @@ int64_t TargetAttr::lanes(DType dtype) const {
 }
 
 TargetAttr TargetAttr::runsOn() const {
-  return getEmulatedOn() ? architectureOf(*this).describe(getEmulatedOn(), getContext()) : *this;
+  return getEmulatedOn() ? findCpu(getEmulatedOn(), getContext()) : *this;
 }
 
-exec::Target TargetAttr::host() const { return architectureOf(*this).baseline(getContext()); }
+TargetAttr TargetAttr::withFeatures(StringRef name, ArrayRef<StringRef> features) const {
+  return get(getContext(), getArchitecture(), name, getTuning(),
+             Builder(getContext()).getStrArrayAttr(features), getVectorBytes(),
+             getVectorRegisters(), getCacheBytes(), getEmulatedOn(), getPeers());
+}
+
+TargetAttr TargetAttr::withPeers(ArrayAttr peers) const {
+  return get(getContext(), getArchitecture(), getName(), getTuning(), getFeatures(),
+             getVectorBytes(), getVectorRegisters(), getCacheBytes(), getEmulatedOn(), peers);
+}
+
+std::vector<TargetAttr> TargetAttr::sharersOfWeights() const {
+  if (!getPeers())
+    return {*this};
+  auto peers = getPeers().getAsRange<TargetAttr>();
+  return {peers.begin(), peers.end()};
+}
+
+exec::Target TargetAttr::host() const { return architectureOf(runsOn()).baseline(getContext()); }
 
 OpOperand *TargetAttr::useInMemory(OpOperand &operand) const {
   // So the products are stored tile by tile, which lets them be made in bands.
@@ -78,8 +103,9 @@ exec::PackingAttr TargetAttr::packing(Attribute schedule) const {
   auto matmul = dyn_cast<MatmulAttr>(schedule);
   if (!matmul)
     return nullptr;
-  const Microkernel &microkernel = microkernelNamed(matmul.getMicrokernel(), *this);
-  return exec::PackingAttr::get(getContext(), microkernel.columns, microkernel.stride());
+  return matmul.getPacking()
+             ? matmul.getPacking()
+             : ownPacking(microkernelNamed(matmul.getMicrokernel(), *this), getContext());
 }
 
 } // namespace kiln::cpu

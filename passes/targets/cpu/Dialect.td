@@ -22,13 +22,16 @@ def Cpu_TargetAttr : Cpu_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target
     Code runs on every CPU of the architecture that has `features`, which go by LLVM's names.
     `tuning` is the CPU whose timings LLVM schedules for, and `cache_bytes` the second-level cache
     that one core can count on. With `emulated_on`, this CPU's schedules are compiled to the
-    instructions of the one named, so that any machine can test them.
+    instructions of the one named, of any
+    architecture, so that any machine can test them. `peers` lists the CPUs of an
+    artifact that has several, the most capable first. They lay out and pack weights alike.
   }];
   let parameters = (ins StringRefParameter<>:$architecture, StringRefParameter<>:$name,
                         StringRefParameter<>:$tuning, "::mlir::ArrayAttr":$features,
                         "int64_t":$vector_bytes, "int64_t":$vector_registers,
                         "int64_t":$cache_bytes,
-                        OptionalParameter<"::mlir::StringAttr">:$emulated_on);
+                        OptionalParameter<"::mlir::StringAttr">:$emulated_on,
+                        OptionalParameter<"::mlir::ArrayAttr">:$peers);
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     bool has(::llvm::StringRef feature) const;
@@ -36,6 +39,10 @@ def Cpu_TargetAttr : Cpu_Attr<"Target", [DeclareAttrInterfaceMethods<Exec_Target
     int64_t lanes(DType dtype) const;
     /// The CPU whose instructions the code uses.
     TargetAttr runsOn() const;
+    TargetAttr withFeatures(::llvm::StringRef name, ::llvm::ArrayRef<::llvm::StringRef> features) const;
+    TargetAttr withPeers(::mlir::ArrayAttr peers) const;
+    /// Its peers, or else itself alone.
+    std::vector<TargetAttr> sharersOfWeights() const;
   }];
 }
 
@@ -80,11 +87,13 @@ def Cpu_MatmulAttr : Cpu_Attr<"Matmul"> {
   let description = [{
     The depth is taken in slabs of at most `depth_block` elements, `unroll` steps to an iteration.
     A block has up to `most_tiles` tiles, and down to `least_tiles` if tasks are few. From
-    `halved_from` rows on, unless that is 0, the blocks are even in number.
+    `halved_from` rows on, unless that is 0, the blocks are even in number. With `packing`, the
+    panels are wider or deeper than the microkernel's own, because another CPU reads them too.
   }];
   let parameters = (ins StringRefParameter<>:$microkernel, "int64_t":$depth_block,
                         "int64_t":$unroll, "int64_t":$panels, "int64_t":$most_tiles,
-                        "int64_t":$least_tiles, "int64_t":$halved_from);
+                        "int64_t":$least_tiles, "int64_t":$halved_from,
+                        OptionalParameter<"::kiln::exec::PackingAttr">:$packing);
 }
 
 def Cpu_AttentionAttr : Cpu_Attr<"Attention"> {

@@ -6,6 +6,7 @@
 #include "passes/targets/cpu/MatmulOperands.h"
 #include "passes/targets/cpu/Passes.h"
 #include "passes/targets/cpu/Selection.h"
+#include "passes/targets/cpu/Variants.h"
 #include "passes/targets/cpu/Winograd.h"
 
 using namespace mlir;
@@ -113,7 +114,8 @@ struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
   using Base::Base;
 
   Value lowerConv(cpu::TargetAttr target, Graph &graph, ConvOp op, Value input) {
-    if (auto tile = winograd ? cpu::chooseWinogradTile(op, target) : std::nullopt) {
+    if (auto tile = winograd ? cpu::chooseWinogradTile(op, target.sharersOfWeights().front())
+                             : std::nullopt) {
       if (trace)
         emitRemark(op.getLoc()) << "applied " << cpu::kWinograd;
       return cpu::convolveByWinograd(graph, op, input, *tile);
@@ -140,7 +142,7 @@ struct CpuLayoutPass : impl::CpuLayoutPassBase<CpuLayoutPass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(adoptTarget(module, cpu::targetNamed(cpu, &getContext()), getArgument())))
+    if (failed(adoptTarget(module, cpu::targetAmong(cpu, peers, &getContext()), getArgument())))
       return signalPassFailure();
     auto target = cast<cpu::TargetAttr>(exec::targetOf(module));
     for (func::FuncOp function : module.getOps<func::FuncOp>()) {

@@ -19,12 +19,14 @@ public:
       : task(task), emitter(task.emitter), op(task.kernel.anchorAs<exec::RowMatmulOp>()),
         schedule(task.kernel.scheduleAs<MatmulAttr>()),
         microkernel(microkernelNamed(schedule.getMicrokernel(), task.target)), dtype(dtypeOf(op)),
-        lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]), width(microkernel.columns),
-        panelCount(ceilDiv(shapeOf(op).back(), width)), groupSize(schedule.getPanels()),
-        kind{.microkernel = &microkernel,
-             .lhsType = dtypeOf(op.getLhs()),
-             .panelType = dtypeOf(op.getRhs()),
-             .unroll = schedule.getUnroll()},
+        lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]), packing(task.target.packing(schedule)),
+        width(packing.getColumns()), panelCount(ceilDiv(shapeOf(op).back(), width)),
+        groupSize(schedule.getPanels()), kind{.microkernel = &microkernel,
+                                              .lhsType = dtypeOf(op.getLhs()),
+                                              .panelType = dtypeOf(op.getRhs()),
+                                              .panelColumns = width,
+                                              .panelDepth = packing.getDepth(),
+                                              .unroll = schedule.getUnroll()},
         stride(kind.unroll * microkernel.stride()), firstRow(task.band ? task.band->first : 0),
         tiling(task.band ? task.band->count : lhs[1], microkernel.rows),
         panelRowBytes(width * byteWidth(kind.panelType)) {
@@ -54,12 +56,20 @@ public:
 private:
   int64_t sumsPitch() const { return groupSize * width; }
 
+  /// A strip is as wide as a tile.
+  int64_t stripsPerPanel() const { return width / microkernel.columns; }
+  int64_t stripRowBytes() const { return panelRowBytes / stripsPerPanel(); }
+
   void multiplyBlock(const Index &at) {
     batch = at[0];
     firstPanel = at[2] * groupSize;
     panels = mod(panelCount, groupSize) == 0
                  ? groupSize
                  : emitter.name(min(panelCount - firstPanel, groupSize));
+    strips = panels * stripsPerPanel();
+    if (stripsPerPanel() > 1 && mod(shapeOf(op).back(), width) != 0)
+      strips = emitter.name(min(strips, ceilDiv(shapeOf(op).back(), microkernel.columns) -
+                                            firstPanel * stripsPerPanel()));
     firstTile = emitter.name(floorDiv(at[1] * tiling.count, blocks));
     tiles = blocks == 1 ? tiling.count
                         : emitter.name(floorDiv((at[1] + 1) * tiling.count, blocks) - firstTile);
@@ -95,7 +105,7 @@ private:
   /// Whether tiles can go straight into the result, since they are whole and nothing follows.
   bool storesDirectly() {
     return task.kernel.computed() == SmallVector<Value>{op} && !task.kernel.isTied() &&
-           resultOffset({0, 0, 1}) == 1 && mod(shapeOf(op).back(), width) == 0;
+           resultOffset({0, 0, 1}) == 1 && mod(shapeOf(op).back(), microkernel.columns) == 0;
   }
 
   void multiplySlab(const Size &slab) {
@@ -119,7 +129,7 @@ private:
     // reads each weight once, and looks only far enough ahead to cover the wait.
     constexpr int64_t kLookAhead = 4096;
     Size ahead = select(equal(tiling.count, 1), kLookAhead, panels * steps * panelRowBytes);
-    operands.upcomingStep = emitter.name(ceilDiv(panelRowBytes * stride, tiles));
+    operands.upcomingStep = emitter.name(ceilDiv(stripRowBytes() * stride, tiles));
     Size share = floorDiv(steps, stride) * operands.upcomingStep;
     emitter.loop(tiles, [&](const Size &tile) {
       Size start = emitter.name(firstRow + tiling.start(firstTile + tile));
@@ -134,10 +144,12 @@ private:
         tileSums = emitter.advance(
             task.results[0], resultOffset({batch, start, firstPanel * width}) * byteWidth(dtype));
       }
-      emitter.loop(panels, [&](const Size &panel) {
-        operands.panel = emitter.advance(weights, panel * steps * panelRowBytes);
-        operands.upcoming = emitter.advance(weights, ahead + (tile * panels + panel) * share);
-        operands.sums = emitter.advance(tileSums, panel * width * byteWidth(dtype));
+      emitter.loop(strips, [&](const Size &strip) {
+        operands.panel = emitter.advance(
+            weights, floorDiv(strip, stripsPerPanel()) * steps * panelRowBytes +
+                         mod(strip, stripsPerPanel()) * stripRowBytes() * kind.panelDepth);
+        operands.upcoming = emitter.advance(weights, ahead + (tile * strips + strip) * share);
+        operands.sums = emitter.advance(tileSums, strip * microkernel.columns * byteWidth(dtype));
         callTile(height, operands);
       });
       if (!storesDirectly())
@@ -150,7 +162,7 @@ private:
     Value stored = task.memoryOf(skipViews(op.storedRhs().get()));
     if (!expanded)
       return emitter.advance(stored, first * panelRowBytes);
-    expandPanels(emitter, microkernel,
+    expandPanels(emitter, packing, microkernel.lanes,
                  emitter.advance(stored, ExpandNibblesOp::storedLength(first) * panelRowBytes),
                  expanded, floorDiv(count, ExpandNibblesOp::kBlock));
     return expanded;
@@ -184,7 +196,7 @@ private:
     Size firstColumn = firstPanel * width;
     Emitter::Span span(columns, firstColumn, min(columns - firstColumn, sumsPitch()));
     // The long chains of a function's steps then overlap.
-    int64_t together = hasLongEpilogue() ? width : microkernel.sumsPerVector();
+    int64_t together = hasLongEpilogue() ? microkernel.columns : microkernel.sumsPerVector();
     forEachRow(start, height, [&](const Size &i, const Size &row) {
       emitter.vectorLoop(span, together, [&](auto &&column, auto &&lanes) {
         Value sum =
@@ -196,7 +208,7 @@ private:
 
   /// The fewer tiles share a slab, the more each must prefetch.
   void callTile(const Size &height, const TileOperands &operands) {
-    int64_t lines = llvm::divideCeil(panelRowBytes * stride, kCacheLineBytes);
+    int64_t lines = llvm::divideCeil(stripRowBytes() * stride, kCacheLineBytes);
     auto callSharedBy = [&](int64_t sharers, ArrayRef<int64_t> heights) {
       kind.prefetches = llvm::divideCeil(lines, std::max<int64_t>(sharers, 1));
       task.tiles.call(emitter, kind, height, heights, operands);
@@ -221,6 +233,7 @@ private:
   DType dtype;
   Shape lhs;
   Size depth;
+  exec::PackingAttr packing;
   int64_t width;
   Size panelCount;
   int64_t groupSize;
@@ -235,7 +248,7 @@ private:
   Size blocks = 1, groups;
 
   // This task's.
-  Size batch, firstPanel, panels, firstTile, tiles;
+  Size batch, firstPanel, panels, strips, firstTile, tiles;
   Value rows, runs, sums;
   /// Null unless the weights are nibbles.
   Value expanded;

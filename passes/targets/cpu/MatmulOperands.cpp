@@ -13,8 +13,11 @@ namespace {
 
 using enum DType;
 
-/// What the left operand of a product of bytes is stored as.
-DType formOfBytes(TargetAttr target) { return largestGroup(U8, I8, I32, target) > 0 ? U8 : I16; }
+/// What a product of bytes stores its left operand as, which comes as `dtype`.
+DType formOfBytes(DType dtype, TargetAttr target) {
+  return std::ranges::max({dtype, U8, I8, I16}, {},
+                          [&](DType form) { return largestGroup(form, I8, I32, target); });
+}
 
 bool sumsBytes(Operation *op) {
   return isByte(dtypeOf(op->getOperand(1))) && dtypeOf(op->getResult(0)) == I32;
@@ -35,23 +38,26 @@ Value withExpansionLast(Graph &graph, Value rhs) {
                                  graph.reshape(expansion.getInput(), shape));
 }
 
-/// Adds 128 to each element of `lhs`, and takes what that adds to the sums off again.
-Value multiplySigned(Graph &graph, Value lhs, Value rhs) {
-  constexpr int64_t kShift = 128;
+/// Shifts each element of `lhs` by 128 to make it the other kind of byte, and takes what that adds
+/// to the sums off again.
+Value multiplyShifted(Graph &graph, Value lhs, Value rhs) {
+  DType form = dtypeOf(lhs) == I8 ? U8 : I8;
+  int64_t shift = form == U8 ? 128 : -128;
   Value shifted = beneathViews(graph, lhs, [&](Value bytes) {
-    Value signBit = graph.integerConstant(kShift, shapeOf(bytes), U8);
-    return graph.map(Function::Xor, {graph.cast(bytes, U8), signBit});
+    Value signBit = graph.integerConstant(shift, shapeOf(bytes), form);
+    return graph.map(Function::Xor, {graph.cast(bytes, form), signBit});
   });
   Value sums = multiply(graph, shifted, rhs, I32);
   Value totals = graph.transpose(graph.reduce(Combiner::Sum, graph.cast(rhs, I32), 2));
   Value added =
-      graph.map(Function::Mul, {totals, graph.integerConstant(kShift, shapeOf(totals), I32)});
+      graph.map(Function::Mul, {totals, graph.integerConstant(shift, shapeOf(totals), I32)});
   return graph.map(Function::Sub, {sums, graph.broadcast(added, shapeOf(sums))});
 }
 
 Value multiplyBytes(Graph &graph, exec::RowMatmulOp op, TargetAttr target) {
   Value lhs = op.getLhs(), rhs = withExpansionLast(graph, op.getRhs());
-  if (formOfBytes(target) == I16)
+  DType form = formOfBytes(dtypeOf(lhs), target);
+  if (form == I16)
     lhs = castBeneathViews(graph, lhs, I16);
   if (int64_t unit = runMultiple(op, target); mod(shapeOf(lhs).back(), unit) != 0) {
     Shape shape = shapeOf(lhs);
@@ -60,16 +66,29 @@ Value multiplyBytes(Graph &graph, exec::RowMatmulOp op, TargetAttr target) {
     rhs = graph.reshape(padToMultiple(graph, graph.reshape(rhs, shape), unit),
                         {shape[0], shape[1], shape[2] * shapeOf(lhs).back()});
   }
-  return dtypeOf(lhs) == I8 ? multiplySigned(graph, lhs, rhs) : multiply(graph, lhs, rhs, I32);
+  return dtypeOf(lhs) == form ? multiply(graph, lhs, rhs, I32) : multiplyShifted(graph, lhs, rhs);
+}
+
+/// Whether a microkernel multiplies the op's operands without widening them.
+bool takesAsStored(exec::RowMatmulOp op, TargetAttr target) {
+  return llvm::any_of(
+      microkernelsFor(dtypeOf(op.getLhs()), dtypeOf(op.getRhs()), dtypeOf(op), target),
+      [&](const Microkernel *each) {
+        return each->product.isNarrow() && mod(shapeOf(op.getLhs()).back(), each->stride()) == 0;
+      });
 }
 
 } // namespace
 
 int64_t runMultiple(Operation *op, TargetAttr target) {
-  if (sumsBytes(op))
-    return largestGroup(formOfBytes(target), I8, I32, target);
-  return largestGroup(dtypeOf(op->getOperand(0)), dtypeOf(op->getOperand(1)),
-                      dtypeOf(op->getResult(0)), target);
+  DType lhs = dtypeOf(op->getOperand(0));
+  int64_t multiple = 0;
+  for (TargetAttr peer : target.sharersOfWeights())
+    multiple =
+        std::max(multiple, sumsBytes(op) ? largestGroup(formOfBytes(lhs, peer), I8, I32, peer)
+                                         : largestGroup(lhs, dtypeOf(op->getOperand(1)),
+                                                        dtypeOf(op->getResult(0)), peer));
+  return multiple;
 }
 
 Value adaptMatmul(Graph &graph, exec::RowMatmulOp op, TargetAttr target) {
@@ -81,8 +100,7 @@ Value adaptMatmul(Graph &graph, exec::RowMatmulOp op, TargetAttr target) {
                     beneathViews(graph, op.getRhs(),
                                  [](Value cast) { return cast.getDefiningOp()->getOperand(0); }),
                     F32);
-  int64_t unit = runMultiple(op, target);
-  if (!isHalf(dtypeOf(op.getLhs())) || (unit > 1 && mod(shapeOf(op.getLhs()).back(), unit) == 0))
+  if (!isHalf(dtypeOf(op.getLhs())) || takesAsStored(op, target))
     return op;
   return multiply(graph, castBeneathViews(graph, op.getLhs(), F32), op.getRhs(), F32);
 }

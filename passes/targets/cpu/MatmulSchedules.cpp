@@ -38,24 +38,59 @@ bool readsArguments(exec::RowMatmulOp op) {
 
 int64_t guess(const Size &size) { return std::max<int64_t>(size.estimate(), 1); }
 
+/// The target's microkernels for the op's right operand, and for `lhs` if that is given.
+SmallVector<const Microkernel *> fittingMicrokernels(exec::RowMatmulOp op, std::optional<DType> lhs,
+                                                     TargetAttr target) {
+  return llvm::filter_to_vector(
+      microkernelsFor(lhs, dtypeOf(op.getRhs()), dtypeOf(op), target), [&](auto *each) {
+        return mod(shapeOf(op.getLhs()).back(), each->stride()) == 0 &&
+               (!op.expansion() || ExpandNibblesOp::kHeader % each->stride() == 0);
+      });
+}
+
+/// Panels for all of the target's peers: as wide as the first would have them, and as deep as any
+/// needs. Each peer comes to the same, since its form of the left operand has no part in this.
+exec::PackingAttr packingForPeers(exec::RowMatmulOp op, TargetAttr target) {
+  std::vector<TargetAttr> peers = target.sharersOfWeights();
+  SmallVector<const Microkernel *> choices = fittingMicrokernels(op, std::nullopt, peers.front());
+  if (peers.size() == 1 || choices.empty())
+    return nullptr;
+  Shape rhs = shapeOf(op.getRhs());
+  const Microkernel *best = std::ranges::min(
+      choices, {}, [&](const Microkernel *each) { return cyclesPerRow(*each, rhs[1], rhs[2]); });
+  int64_t depth = best->stride();
+  for (TargetAttr peer : peers)
+    for (const Microkernel *each : fittingMicrokernels(op, std::nullopt, peer))
+      depth = std::max(depth, each->product.group);
+  return exec::PackingAttr::get(target.getContext(), best->columns, depth);
+}
+
+bool canRead(const Microkernel &microkernel, exec::PackingAttr packing) {
+  return microkernel.depth > 1 ? packing == ownPacking(microkernel, packing.getContext())
+                               : packing.getColumns() % microkernel.columns == 0 &&
+                                     packing.getDepth() % microkernel.stride() == 0;
+}
+
 class Blocking {
 public:
-  Blocking(exec::RowMatmulOp op, const Microkernel &microkernel, TargetAttr target)
-      : microkernel(microkernel), context(target.getContext()), isExpanded(op.expansion()),
+  Blocking(exec::RowMatmulOp op, const Microkernel &microkernel, exec::PackingAttr packing,
+           TargetAttr target)
+      : microkernel(microkernel), packing(packing), context(target.getContext()),
+        isExpanded(op.expansion()),
         // Threads that share out the rows each keep to their own from kernel to kernel, and so pass
         // less between their caches. But each reads all the weights.
         halvedFrom(2 * architectureOf(target).rowsToHideWeights(target)), lhs(shapeOf(op.getLhs())),
         depth(lhs[2] * lhs[3]),
         steps(std::max<int64_t>(guess(depth) / microkernel.product.group, 1)),
-        panels(ceilDiv(shapeOf(op).back(), microkernel.columns)),
+        panels(ceilDiv(shapeOf(op).back(), packing.getColumns())),
         tiles(ceilDiv(lhs[1], microkernel.rows)),
         // Such weights can be used again cheaply, so their blocks are short and the rows stay in
         // cache too. Other weights should be read as few times as possible.
-        staysInCache(guess(panels) * guess(depth) * microkernel.columns *
+        staysInCache(guess(panels) * guess(depth) * packing.getColumns() *
                          byteWidth(dtypeOf(op.getRhs())) <=
                      target.getCacheBytes() / 2),
         mostTiles(staysInCache ? std::max<int64_t>(8, kLeastSteps / steps / guess(panels)) : 48),
-        slab(slabBytes(target) / (microkernel.columns * byteWidth(microkernel.product.right))) {}
+        slab(slabBytes(target) / (packing.getColumns() * byteWidth(microkernel.product.right))) {}
 
   MatmulAttr preferred() const { return with(slab, mostTiles, groupSize(slab)); }
 
@@ -93,11 +128,13 @@ private:
     return MatmulAttr::get(
         context, microkernel.name(),
         std::max<int64_t>(std::min(depthBlock, depth.constant().value_or(depthBlock)), 1),
-        unrollFor(lhs[3], microkernel), group, most, least,
-        lhs[0] == 1 && !isExpanded ? halvedFrom : 0);
+        unrollFor(lhs[3], microkernel, packing.getDepth()), group, most, least,
+        lhs[0] == 1 && !isExpanded ? halvedFrom : 0,
+        packing == ownPacking(microkernel, context) ? nullptr : packing);
   }
 
   const Microkernel &microkernel;
+  exec::PackingAttr packing;
   MLIRContext *context;
   bool isExpanded;
   int64_t halvedFrom;
@@ -117,13 +154,18 @@ Candidates matmulSchedules(const Kernel &kernel, TargetAttr target) {
   if (!readsArguments(op))
     return candidates;
   Shape rhs = shapeOf(op.getRhs());
-  for (const Microkernel *microkernel :
-       microkernelsFor(dtypeOf(op.getLhs()), dtypeOf(op.getRhs()), dtypeOf(op), target)) {
-    if (mod(shapeOf(op.getLhs()).back(), microkernel->stride()) != 0)
+  SmallVector<const Microkernel *> usable = fittingMicrokernels(op, dtypeOf(op.getLhs()), target);
+  exec::PackingAttr shared = packingForPeers(op, target);
+  auto readsShared = [&](const Microkernel *each) { return shared && canRead(*each, shared); };
+  // Otherwise, as for weights of a column or two, this CPU gets a copy of its own.
+  bool shares = llvm::any_of(usable, readsShared);
+  for (const Microkernel *microkernel : usable) {
+    if (shares && !readsShared(microkernel))
       continue;
-    Blocking blocking(op, *microkernel, target);
+    exec::PackingAttr packing = shares ? shared : ownPacking(*microkernel, target.getContext());
+    Blocking blocking(op, *microkernel, packing, target);
     double cycles = cyclesPerRow(*microkernel, rhs[1], rhs[2]);
-    if (widensInPairs(*microkernel, dtypeOf(op.getRhs())))
+    if (widensInPairs(*microkernel, dtypeOf(op.getRhs()), packing.getDepth()))
       cycles *= kWidenedInPairs;
     candidates.push_back({blocking.preferred(), priceOf(cycles)});
     for (MatmulAttr other : blocking.others())

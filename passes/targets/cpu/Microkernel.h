@@ -8,13 +8,21 @@ namespace kiln::cpu {
 struct Product {
   /// The operands as they are loaded, and the sums.
   DType left, right, sums;
-  /// How many neighbouring products a lane adds up. With 1, operands are in their registers' form,
-  /// and a half may stand for an `f32`. With more, they are as in memory.
+  /// How many neighbouring products a lane adds up.
   int64_t group;
   mlir::Value (*step)(Emitter &, mlir::Value left, mlir::Value right, mlir::Value sums);
+  /// Whether the left operand may be in any lane of a register, so that a load serves several
+  /// steps.
+  bool picksLanes = false;
+  /// With 2, the operands have a group of each of two rows and of two columns, and the sums are
+  /// that square, row by row.
+  int64_t rows = 1;
 
+  /// Then the operands are as in memory. Otherwise they are in their registers' form, and a half
+  /// may stand for an `f32`.
+  bool isNarrow() const { return left != sums; }
   bool takes(DType lhs, DType rhs, DType result) const;
-  /// What `step` gives for groups, in instructions that every CPU has.
+  /// What a narrow `step` gives, in instructions that every CPU has.
   mlir::Value portableStep(Arithmetic &arithmetic, Emitter &emitter, mlir::Value lhs,
                            mlir::Value rhs, mlir::Value before) const;
 };
@@ -37,9 +45,9 @@ struct Microkernel {
   std::string name() const;
   /// The elements of a row that one step takes.
   int64_t stride() const { return depth * product.group; }
-  /// The vectors of sums in a row of the tile.
-  int64_t vectors() const { return columns * depth / lanes; }
-  /// The finished sums that each of them gives.
+  /// The vectors that one step loads from the panel.
+  int64_t vectors() const { return columns * depth * product.rows / lanes; }
+  /// The finished sums of a row that are stored together.
   int64_t sumsPerVector() const { return lanes / depth; }
 };
 

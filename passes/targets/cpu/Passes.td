@@ -10,6 +10,8 @@ def CpuLayoutPass : Pass<"kiln-cpu-layout", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"cpu", "cpu", "std::string", "\"native\"", "The CPU to compile for">,
+    Option<"peers", "peers", "std::string", "\"\"",
+           "All the CPUs that share its weights, as `--cpu` lists them">,
     Option<"winograd", "winograd", "bool", "true", "Use Winograd's method">,
     Option<"trace", "trace", "bool", "false", "Emit a remark for each use of it">
   ];

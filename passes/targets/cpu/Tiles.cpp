@@ -7,26 +7,35 @@ using namespace mlir;
 namespace kiln::cpu {
 namespace {
 
+bool isEmulated(const Microkernel &microkernel, TargetAttr target) {
+  TargetAttr cpu = target.runsOn();
+  return cpu.getArchitecture() != target.getArchitecture() ||
+         (!microkernel.feature.empty() && !cpu.has(microkernel.feature));
+}
+
 /// The body of one tile function. Its arguments follow `TileOperands`.
 class TileLoop {
 public:
-  TileLoop(Emitter &emitter, const TileKind &kind, TargetAttr target, ValueRange arguments)
+  TileLoop(Emitter &emitter, const TileKind &kind, TargetAttr target, bool isPortable,
+           ValueRange arguments)
       : emitter(emitter), arithmetic(arithmeticFor(emitter, target)), kind(kind),
         microkernel(*kind.microkernel), product(microkernel.product),
-        vectors(microkernel.vectors()), splitsPairs(widensInPairs(microkernel, kind.panelType)),
-        isPortable(product.group > 1 && !microkernel.feature.empty() &&
-                   !target.runsOn().has(microkernel.feature)) {
+        vectors(microkernel.vectors()), stepsPerRow(kind.panelDepth / microkernel.stride()),
+        splitsPairs(widensInPairs(microkernel, kind.panelType, kind.panelDepth)),
+        isPortable(product.isNarrow() && (isPortable || isEmulated(microkernel, target))) {
     auto size = [&](int position) { return emitter.define(arguments[position], INT64_MAX); };
     operands = {arguments[0], arguments[1], size(2), size(3),      arguments[4],
                 arguments[5], size(6),      size(7), arguments[8], size(9)};
     for (int64_t row = 0; row < kind.height; ++row)
       rows.push_back(emitter.load(emitter.pointerType(), operands.rows, row));
+    // A square's second row is then worked out in vain.
+    rows.resize(llvm::alignTo(kind.height, product.rows), rows.back());
   }
 
   void emit() {
     DType dtype = product.sums;
     Type sumType = Emitter::withLanes(arithmetic.registerType(dtype), microkernel.lanes);
-    Emitter::Values state(kind.height * vectors, emitter.zero(sumType));
+    Emitter::Values state(rows.size() / product.rows * vectors, emitter.zero(sumType));
     // The two moving addresses ride behind the sums.
     state.append({operands.panel, operands.upcoming});
     int64_t stride = kind.unroll * microkernel.stride();
@@ -40,13 +49,16 @@ public:
     state.pop_back_n(2);
     if (splitsPairs)
       joinPairs(state);
+    if (product.rows > 1)
+      state = rowsOfSquares(state);
     int64_t width = microkernel.sumsPerVector();
     if (width == 1)
       for (Value &parts : state)
         parts = arithmetic.fold(Combiner::Sum, dtype, parts);
 
     auto offsetOf = [&](size_t i) {
-      return operands.sumsPitch * (i / vectors) + i % vectors * width;
+      int64_t perRow = microkernel.columns / width;
+      return operands.sumsPitch * (i / perRow) + i % perRow * width;
     };
     // Earlier slabs are added last, since one long chain of additions would round far more.
     state = emitter.loop(operands.accumulate, state, [&](const Size &, Emitter::Values sums) {
@@ -66,35 +78,84 @@ private:
     return arithmetic.number(arithmetic.load(dtype, base, run.position, run.lanes));
   }
 
-  /// `groups` groups of an operand, as the step takes them.
-  Value loadOperand(DType dtype, Value base, const Size &start, int64_t groups) {
-    if (dtype == DType::I8 && product.right == DType::F32)
-      return arithmetic.convert(load(dtype, base, start, groups), dtype, DType::F32);
-    if (product.group == 1)
-      return load(dtype, base, start, groups);
-    Type element = arithmetic.memoryType(dtype);
-    Run run = runFrom(start, groups * product.group);
-    Value loaded = emitter.load(element, base, run.position, run.lanes);
-    if (groups > 1)
-      return loaded;
-    Value group =
-        emitter.reinterpret(loaded, emitter.getIntegerType(8 * byteWidth(dtype) * product.group));
-    return emitter.reinterpret(emitter.splat(group, microkernel.lanes), element);
+  Value loadStored(DType dtype, Value base, const Size &start, int64_t width) {
+    Run run = runFrom(start, width);
+    return emitter.load(arithmetic.memoryType(dtype), base, run.position, run.lanes);
   }
 
-  Emitter::Values loadPanelRow(Value panel, int64_t start) {
-    int64_t lanes = microkernel.lanes;
+  /// `count` groups of a row of the left operand, each as one lane.
+  Value loadGroups(Value row, const Size &start, int64_t count) {
+    if (!product.isNarrow())
+      return load(kind.lhsType, row, start, count);
+    return emitter.reinterpret(loadStored(kind.lhsType, row, start, count * product.group),
+                               emitter.getIntegerType(8 * byteWidth(product.left) * product.group));
+  }
+
+  /// The steps that one load of a row of the left operand serves.
+  int64_t stepsPerLoad() const {
+    return product.picksLanes ? std::min(kind.unroll, microkernel.lanes) : 1;
+  }
+
+  /// A step's left operand, from lane `lane` of what was loaded for each of its rows.
+  Value leftOperand(ArrayRef<Value> loaded, int64_t lane) {
+    Value groups = loaded.front();
+    if (product.rows > 1)
+      groups = emitter.shuffle(emitter.splat(groups, 2), emitter.splat(loaded.back(), 2), 2,
+                               [](int64_t row) { return 2 * row; });
+    else if (stepsPerLoad() > 1)
+      groups = emitter.shuffle(groups, groups, microkernel.lanes, [&](int64_t) { return lane; });
+    if (!product.isNarrow())
+      return groups;
+    return emitter.reinterpret(emitter.splat(groups, microkernel.lanes / product.rows),
+                               arithmetic.memoryType(kind.lhsType));
+  }
+
+  /// One vector of a step's right operand. A panel that is deeper than the microkernel has those of
+  /// several steps interleaved, and this is number `part` of them.
+  Value rightOperand(Value panel, int64_t start, int64_t width, int64_t part) {
+    DType dtype = kind.panelType;
+    if (dtype == DType::BF16 && !product.isNarrow() && stepsPerRow == 2)
+      return widenPairs(panel, start)[part];
+    Value stored = loadStored(dtype, panel, start, width * stepsPerRow);
+    if (int64_t group = product.group; stepsPerRow > 1)
+      stored = emitter.shuffle(stored, stored, width, [&](int64_t lane) {
+        return (lane / group * stepsPerRow + part) * group + lane % group;
+      });
+    if (product.isNarrow())
+      return stored;
+    Value value = arithmetic.fromMemory(stored, dtype);
+    return dtype == DType::I8 ? arithmetic.convert(value, dtype, product.right) : value;
+  }
+
+  /// The first and the second of each pair of `bf16`.
+  std::array<Value, 2> widenPairs(Value panel, int64_t start) {
+    Number pairs = load(DType::I32, panel, start / 2, microkernel.lanes);
+    return {(pairs << 16).asFloat32(), (pairs & -0x10000).asFloat32()};
+  }
+
+  Emitter::Values loadPanelRow(Value panel, int64_t step) {
+    int64_t width = microkernel.lanes * product.group / product.rows;
     Emitter::Values row;
     for (int64_t vector = 0; vector < vectors; vector += splitsPairs ? 2 : 1) {
-      Size first = start + vector * lanes * product.group;
-      if (!splitsPairs) {
-        row.push_back(loadOperand(kind.panelType, panel, first, lanes));
-        continue;
-      }
-      Number pairs = load(DType::I32, panel, floorDiv(first, 2), lanes);
-      row.append({(pairs << 16).asFloat32(), (pairs & -0x10000).asFloat32()});
+      int64_t first =
+          step / stepsPerRow * kind.panelColumns * kind.panelDepth + vector * width * stepsPerRow;
+      if (splitsPairs)
+        llvm::append_range(row, widenPairs(panel, first));
+      else
+        row.push_back(rightOperand(panel, first, width, step % stepsPerRow));
     }
     return row;
+  }
+
+  /// From sums of two rows by two columns to those of a row's neighbouring columns.
+  Emitter::Values rowsOfSquares(ArrayRef<Value> squares) {
+    Emitter::Values sums;
+    for (int64_t row = 0; row < kind.height; ++row)
+      for (int64_t i = row / 2 * vectors; i < (row / 2 + 1) * vectors; i += 2)
+        sums.push_back(emitter.shuffle(squares[i], squares[i + 1], 4, [&](int64_t lane) {
+          return lane / 2 * 4 + row % 2 * 2 + lane % 2;
+        }));
+    return sums;
   }
 
   /// From sums of the even and of the odd columns to those of neighbouring ones.
@@ -112,22 +173,26 @@ private:
   Emitter::Values iterate(const Size &first, Emitter::Values state) {
     Value &panel = state.end()[-2];
     Value &upcoming = state.back();
-    int64_t perVector = microkernel.lanes * product.group;
+    Emitter::Values loaded(rows.size());
     for (int64_t step = 0; step < kind.unroll; ++step) {
       for (int64_t line = step; line < kind.prefetches; line += kind.unroll)
         prefetch(emitter, emitter.advance(upcoming, line * kCacheLineBytes));
-      Emitter::Values right = loadPanelRow(panel, step * vectors * perVector);
-      for (auto [row, address] : llvm::enumerate(rows)) {
-        Value left = loadOperand(kind.lhsType, address, first + step * microkernel.stride(),
-                                 microkernel.depth);
+      Emitter::Values right = loadPanelRow(panel, step);
+      int64_t lane = step % stepsPerLoad();
+      for (size_t top = 0; top < rows.size(); top += product.rows) {
+        for (size_t row = top; lane == 0 && row < top + product.rows; ++row)
+          loaded[row] = loadGroups(rows[row], first + step * microkernel.stride(),
+                                   microkernel.depth * stepsPerLoad());
+        Value left = leftOperand(ArrayRef(loaded).slice(top, product.rows), lane);
         for (auto [vector, factor] : llvm::enumerate(right)) {
-          Value &sum = state[row * vectors + vector];
+          Value &sum = state[top / product.rows * vectors + vector];
           sum = isPortable ? product.portableStep(arithmetic, emitter, left, factor, sum)
                            : product.step(emitter, left, factor, sum);
         }
       }
     }
-    panel = emitter.advance(panel, kind.unroll * vectors * perVector * byteWidth(kind.panelType));
+    panel = emitter.advance(panel, kind.unroll * microkernel.stride() * kind.panelColumns *
+                                       byteWidth(kind.panelType));
     upcoming = emitter.advance(upcoming, operands.upcomingStep);
     return state;
   }
@@ -138,6 +203,8 @@ private:
   const Microkernel &microkernel;
   const Product &product;
   int64_t vectors;
+  /// The steps whose right operands a row of the panel has.
+  int64_t stepsPerRow;
   bool splitsPairs, isPortable;
   TileOperands operands;
   Emitter::Values rows;
@@ -152,16 +219,21 @@ SmallVector<int64_t> RowTiling::heights() const {
                                              ceilDiv(rows, count).constantTerm()));
 }
 
-bool widensInPairs(const Microkernel &microkernel, DType panelType) {
-  return panelType == DType::BF16 && microkernel.stride() == 1 && microkernel.vectors() % 2 == 0;
+exec::PackingAttr ownPacking(const Microkernel &microkernel, MLIRContext *context) {
+  return exec::PackingAttr::get(context, microkernel.columns, microkernel.stride());
+}
+
+bool widensInPairs(const Microkernel &microkernel, DType panelType, int64_t panelDepth) {
+  return panelType == DType::BF16 && panelDepth == 1 && microkernel.vectors() % 2 == 0;
 }
 
 void prefetch(Emitter &emitter, Value address) {
   LLVM::Prefetch::create(emitter, address, /*rw=*/0, /*hint=*/2, /*cache=*/1);
 }
 
-int64_t unrollFor(const Size &unit, const Microkernel &microkernel) {
-  return mod(unit, 4 * microkernel.stride()) == 0 ? 4 : 1;
+int64_t unrollFor(const Size &unit, const Microkernel &microkernel, int64_t panelDepth) {
+  return std::max<int64_t>(mod(unit, 4 * microkernel.stride()) == 0 ? 4 : 1,
+                           panelDepth / microkernel.stride());
 }
 
 double cyclesPerRow(const Microkernel &microkernel, const Size &columns, const Size &depth) {
@@ -207,10 +279,13 @@ func::FuncOp TileLibrary::define(const TileKind &kind, TypeRange argumentTypes) 
                     kind.unroll, kind.prefetches);
   if (kind.panelType != kind.microkernel->product.right)
     name += llvm::formatv("_{0}_by_{1}", nameOf(kind.lhsType), nameOf(kind.panelType));
+  if (kind.panelColumns != kind.microkernel->columns ||
+      kind.panelDepth != kind.microkernel->stride())
+    name += llvm::formatv("_in_{0}x{1}", kind.panelColumns, kind.panelDepth);
   function = func::FuncOp::create(emitter, name, emitter.getFunctionType(argumentTypes, {}));
   function.setPrivate();
   emitter.setInsertionPointToStart(function.addEntryBlock());
-  TileLoop(emitter, kind, target, function.getArguments()).emit();
+  TileLoop(emitter, kind, target, isPortable, function.getArguments()).emit();
   func::ReturnOp::create(emitter);
   return function;
 }

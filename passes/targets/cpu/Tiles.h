@@ -32,6 +32,8 @@ struct TileKind {
   const Microkernel *microkernel;
   /// As they are in memory. A half widens as it is loaded.
   DType lhsType, panelType;
+  /// The panel's packing, of which the tile may read a part.
+  int64_t panelColumns = microkernel->columns, panelDepth = microkernel->stride();
   int64_t height = 0;
   /// Steps per iteration. What they take must divide every run's length.
   int64_t unroll = 1;
@@ -48,7 +50,7 @@ struct TileOperands {
   mlir::Value runs;
   Size runCount;
   Size runLength;
-  /// Has `columns` elements per element of the runs.
+  /// The tile's first column in a panel, which has `panelColumns` elements per element of the runs.
   mlir::Value panel;
   /// Receives the tile, in rows `sumsPitch` elements apart; with `accumulate`, is added to.
   mlir::Value sums;
@@ -62,7 +64,9 @@ struct TileOperands {
 /// Writes each kind of tile once per module.
 class TileLibrary {
 public:
-  TileLibrary(mlir::ModuleOp module, TargetAttr target) : module(module), target(target) {}
+  /// With `isPortable`, the tiles use no instruction that is particular to an architecture.
+  TileLibrary(mlir::ModuleOp module, TargetAttr target, bool isPortable)
+      : module(module), target(target), isPortable(isPortable) {}
 
   /// Runs the tile whose height is `height`, one of `heights`.
   void call(Emitter &emitter, TileKind kind, const Size &height, llvm::ArrayRef<int64_t> heights,
@@ -73,18 +77,22 @@ private:
 
   mlir::ModuleOp module;
   TargetAttr target;
+  bool isPortable;
   std::map<TileKind, mlir::func::FuncOp> defined;
 };
 
+/// The packing whose panels are just as wide and deep as the microkernel.
+exec::PackingAttr ownPacking(const Microkernel &microkernel, mlir::MLIRContext *context);
+
 /// Whether a panel of `bf16` widens by one instruction to a vector, and not two: a load then gives
 /// the even columns and the odd ones.
-bool widensInPairs(const Microkernel &microkernel, DType panelType);
+bool widensInPairs(const Microkernel &microkernel, DType panelType, int64_t panelDepth);
 
 /// Asks for a line to be brought to the second-level cache.
 void prefetch(Emitter &emitter, mlir::Value address);
 
 /// Steps per iteration for runs whose lengths are all multiples of `unit`.
-int64_t unrollFor(const Size &unit, const Microkernel &microkernel);
+int64_t unrollFor(const Size &unit, const Microkernel &microkernel, int64_t panelDepth);
 
 /// The cycles that a row of the left operand takes against `columns` columns of that `depth`.
 double cyclesPerRow(const Microkernel &microkernel, const Size &columns, const Size &depth);

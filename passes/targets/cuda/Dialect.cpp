@@ -60,8 +60,8 @@ void CudaDialect::initialize() {
       >();
 }
 
-llvm::Expected<TargetAttr> targetNamed(StringRef architecture, bool allowsTF32, StringRef simulator,
-                                       MLIRContext *context) {
+llvm::Expected<TargetAttr> targetNamed(StringRef architecture, bool allowsTF32, StringRef host,
+                                       bool isSimulated, MLIRContext *context) {
   context->loadDialect<CudaDialect>();
   // Also as people write it: `SM_90`, `sm90`, `90` or `9.0`.
   std::string typed = architecture.trim().lower();
@@ -72,9 +72,7 @@ llvm::Expected<TargetAttr> targetNamed(StringRef architecture, bool allowsTF32, 
   int64_t capability = 0;
   if (digits.getAsInteger(10, capability) || !generationOf(capability, isExact))
     return llvm::createStringError(unknownArchitecture(architecture));
-  bool isSimulated = !simulator.empty();
-  llvm::Expected<cpu::TargetAttr> cpu =
-      cpu::targetNamed(isSimulated ? simulator : "native", context);
+  llvm::Expected<cpu::TargetAttr> cpu = cpu::targetNamed(host, context);
   if (!cpu)
     return cpu.takeError();
   return TargetAttr::get(context, capability, allowsTF32, isSimulated,

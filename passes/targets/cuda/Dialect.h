@@ -9,10 +9,11 @@
 
 namespace kiln::cuda {
 
-/// `architecture` is such as `sm_80`. Unless `simulator` is empty, it names the CPU that simulates
-/// the GPU.
+/// `architecture` is such as `sm_80`. `host` names the CPU that simulates the GPU, or else any of
+/// the architecture that launches its kernels.
 llvm::Expected<TargetAttr> targetNamed(llvm::StringRef architecture, bool allowsTF32,
-                                       llvm::StringRef simulator, mlir::MLIRContext *context);
+                                       llvm::StringRef host, bool isSimulated,
+                                       mlir::MLIRContext *context);
 
 inline constexpr int64_t kWarpSize = 32;
 /// The widest access to memory, and the alignment that every tensor has at least.

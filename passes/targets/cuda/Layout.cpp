@@ -49,7 +49,9 @@ struct CudaLayoutPass : impl::CudaLayoutPassBase<CudaLayoutPass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(adoptTarget(module, cuda::targetNamed(arch, tf32, simulator, &getContext()),
+    if (failed(adoptTarget(module,
+                           cuda::targetNamed(arch, tf32, simulator.empty() ? host : simulator,
+                                             !simulator.empty(), &getContext()),
                            getArgument())))
       return signalPassFailure();
     for (func::FuncOp function : module.getOps<func::FuncOp>()) {

@@ -13,7 +13,9 @@ def CudaLayoutPass : Pass<"kiln-cuda-layout", "::mlir::ModuleOp"> {
     Option<"arch", "arch", "std::string", "\"sm_80\"", "The oldest architecture to run on">,
     Option<"tf32", "tf32", "bool", "false",
            "Round the operands of f32 matmuls and convolutions to TF32, for the tensor cores">,
-    Option<"simulator", "simulator", "std::string", "", "A CPU that is to simulate the GPU">
+    Option<"simulator", "simulator", "std::string", "", "A CPU that is to simulate the GPU">,
+    Option<"host", "host", "std::string", "\"native\"",
+           "Otherwise, a CPU of the architecture that launches the kernels">
   ];
   let dependentDialects = ["::kiln::cuda::CudaDialect"];
 }

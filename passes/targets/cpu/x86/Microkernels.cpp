@@ -9,8 +9,9 @@
 
 #include "passes/targets/cpu/x86/Microkernels.h"
 
+#include "passes/targets/cpu/Tables.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 
@@ -18,19 +19,8 @@ namespace kiln::cpu::x86 {
 namespace {
 
 using enum DType;
-using Table = std::vector<Microkernel>;
 
 int64_t bitsOf(Value sums) { return 32 * Emitter::widthOf(sums); }
-
-Value intrinsic(Emitter &emitter, const Twine &name, Type result, ValueRange operands) {
-  return LLVM::CallIntrinsicOp::create(emitter, result, emitter.getStringAttr("llvm." + name),
-                                       operands)
-      .getResult(0);
-}
-
-Value multiplyAdd(Emitter &emitter, Value left, Value right, Value sums) {
-  return Number(emitter, left).mulAdd({emitter, right}, {emitter, sums});
-}
 
 /// `pmaddubsw` would take bytes as they are, but saturates at 16 bits. This is exact.
 Value pmaddwd(Emitter &emitter, Value left, Value right, Value sums) {
@@ -38,10 +28,8 @@ Value pmaddwd(Emitter &emitter, Value left, Value right, Value sums) {
                    : bitsOf(sums) == 256 ? "avx2.pmadd.wd"
                                          : "avx512.pmaddw.d.512";
   Value words = Number(emitter, right).convert<arith::ExtSIOp>(emitter.getI16Type());
-  Number products(emitter, intrinsic(emitter, "x86." + name, sums.getType(), {left, words}));
-  // Without the fence, LLVM regroups the additions of several steps, and runs out of registers.
-  Value floats = (Number(emitter, sums) + products).asFloat32();
-  return Number(emitter, intrinsic(emitter, "arithmetic.fence", floats.getType(), floats)).bits();
+  return addInOrder(emitter, sums,
+                    intrinsic(emitter, "x86." + name, sums.getType(), {left, words}));
 }
 
 Value vpdpbusd(Emitter &emitter, Value left, Value right, Value sums) {
@@ -59,22 +47,6 @@ constexpr Product kFloats{F32, F32, F32, 1, multiplyAdd};
 constexpr Product kWords{I16, I8, I32, 2, pmaddwd};
 constexpr Product kBytes{U8, I8, I32, 4, vpdpbusd};
 constexpr Product kHalves{BF16, BF16, F32, 2, vdpbf16ps};
-
-/// The rarer dtypes borrow the tiles of `f32`, register for register.
-Table withOtherDTypes(Table table) {
-  for (Microkernel row : Table(table))
-    if (row.product.left == F32 && row.depth == 1)
-      for (DType dtype : {F64, I64, I32, I16, I8, U8}) {
-        Microkernel &copy = table.emplace_back(row);
-        copy.product = {dtype, dtype, dtype, 1, multiplyAdd};
-        if (byteWidth(dtype) == 8) {
-          copy.columns /= 2;
-          copy.lanes /= 2;
-          copy.rate /= 2;
-        }
-      }
-  return table;
-}
 
 } // namespace
 

@@ -5,7 +5,6 @@
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/TargetParser/Host.h"
-#include "llvm/TargetParser/Triple.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
 using namespace mlir;
@@ -53,10 +52,10 @@ std::string nameFor(StringRef cpu, const FeatureSet &features) {
   return cpu.str();
 }
 
-ArrayAttr listOf(const FeatureSet &features, MLIRContext *context) {
+SmallVector<StringRef> listOf(const FeatureSet &features) {
   SmallVector<StringRef> names = among(kFeatures, features);
   names.append(among(kMicrokernelFeatures, features));
-  return Builder(context).getStrArrayAttr(names);
+  return names;
 }
 
 class X86 final : public Architecture {
@@ -64,8 +63,7 @@ public:
   StringRef name() const override { return "x86_64"; }
 
   TargetAttr describe(StringRef cpu, MLIRContext *context) const override {
-    bool isHost = llvm::Triple(llvm::sys::getProcessTriple()).getArch() == llvm::Triple::x86_64;
-    if (cpu == "native" && isHost)
+    if (cpu == "native" && isHost())
       return withFeatures(llvm::sys::getHostCPUName(), llvm::sys::getHostCPUFeatures(), context);
     if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
       return nullptr;
@@ -74,11 +72,18 @@ public:
 
   TargetAttr baseline(MLIRContext *context) const override {
     return TargetAttr::get(context, name(), genericCpu(), "generic", ArrayAttr::get(context, {}),
-                           16, 16, 256 * 1024, nullptr);
+                           16, 16, 256 * 1024, nullptr, nullptr);
   }
 
   StringRef exampleNames() const override {
-    return "x86-64-v2, x86-64-v3, x86-64-v4, or a name that LLVM knows, such as znver3";
+    return "for x86, portable, x86-64-v2, x86-64-v3, x86-64-v4 or a name that LLVM knows, such as "
+           "znver3";
+  }
+
+  /// One for each table of microkernels and each product in it, and AMD's for their schedules.
+  SmallVector<StringRef> portableCpus() const override {
+    return {"znver4", "sapphirerapids", "icelake-server", "x86-64-v4", "alderlake",
+            "znver3", "x86-64-v3",      "x86-64-v2",      "x86-64"};
   }
 
   bool usesFeature(StringRef feature) const override {
@@ -90,11 +95,7 @@ public:
     FeatureSet kept;
     for (StringRef feature : target.getFeatures().getAsValueRange<StringAttr>())
       kept[feature] = used.contains(feature) || llvm::is_contained(kFeatures, feature);
-    MLIRContext *context = target.getContext();
-    return TargetAttr::get(context, name(), nameFor(target.getName(), kept), target.getTuning(),
-                           listOf(kept, context), target.getVectorBytes(),
-                           target.getVectorRegisters(), target.getCacheBytes(),
-                           target.getEmulatedOn());
+    return target.withFeatures(nameFor(target.getName(), kept), listOf(kept));
   }
 
   ArrayRef<Microkernel> microkernels(TargetAttr target) const override {
@@ -105,7 +106,11 @@ public:
 
   /// One of AMD's cores can draw several times as much from memory as one of a Xeon's.
   int64_t rowsToHideWeights(TargetAttr target) const override {
-    return target.getTuning().starts_with("znver") ? 16 : 128;
+    return vendorOf(target).empty() ? 128 : 16;
+  }
+
+  StringRef vendorOf(TargetAttr target) const override {
+    return target.getTuning().starts_with("znver") ? "AuthenticAMD" : "";
   }
 
   bool convertsF16(TargetAttr target) const override { return target.has("f16c"); }
@@ -131,8 +136,9 @@ private:
     int64_t vectorBytes = isWidest ? 64 : llvm::is_contained(features, "avx") ? 32 : 16;
     int64_t cacheKibibytes = isWidest ? 1024 : llvm::is_contained(features, "avx2") ? 512 : 256;
     return TargetAttr::get(context, name(), nameFor(cpu, all),
-                           llvm::is_contained(kLevels, cpu) ? "generic" : cpu, listOf(all, context),
-                           vectorBytes, isWidest ? 32 : 16, cacheKibibytes * 1024, nullptr);
+                           llvm::is_contained(kLevels, cpu) ? "generic" : cpu,
+                           Builder(context).getStrArrayAttr(listOf(all)), vectorBytes,
+                           isWidest ? 32 : 16, cacheKibibytes * 1024, nullptr, nullptr);
   }
 };
 
