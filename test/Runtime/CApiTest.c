@@ -162,6 +162,26 @@ static void testCheckedBinding(const kiln_model *model) {
   kiln_model_free(bound);
 }
 
+static void testLoadingFromMemory(const char *path) {
+  static char buffer[1 << 20];
+  char *odd = buffer + 1;
+  FILE *file = fopen(path, "rb");
+  size_t size = fread(odd, 1, sizeof buffer - 1, file);
+  fclose(file);
+
+  kiln_model *model;
+  kiln_context *context;
+  FAILS(kiln_model_load_memory(NULL, size, 1, &model), KILN_INVALID_ARGUMENT, "'data' is null");
+  FAILS(kiln_model_load_memory(NULL, 0, 1, &model), KILN_BAD_FILE, "not a Kiln artifact");
+  FAILS(kiln_model_load_memory(odd, size - 1, 1, &model), KILN_BAD_FILE, "truncated");
+  EXPECT(kiln_model_load_memory(odd, size, 1, &model) == KILN_OK);
+  memset(buffer, 0, sizeof buffer);
+  EXPECT(kiln_context_create(model, 1, &context) == KILN_OK);
+  EXPECT(*(float *)runForward(context, 1)[0].data == 6 * 8);
+  kiln_context_free(context);
+  kiln_model_free(model);
+}
+
 int main(int argc, char **argv) {
   EXPECT(argc == 3);
   kiln_model *model = NULL;
@@ -180,6 +200,7 @@ int main(int argc, char **argv) {
   testBinding(model, argv[2]);
   testCheckedBinding(model);
   testThreads(model);
+  testLoadingFromMemory(argv[1]);
   kiln_context_free(context);
   kiln_model_free(model);
   return 0;
