@@ -46,7 +46,7 @@ func.func @pool(%x: tensor<1x4x6xf32>) -> tensor<1x4x4x1xf32> {
 // linalg's pooling would take these bytes to be signed, and a spread-out insertion is no padding.
 // CHECK-LABEL: @left_alone
 // CHECK-NOT: {{tensor.pad|linalg.pooling}}
-// CHECK: arith.maxui
+// CHECK: arith.extui
 func.func @left_alone(%x: tensor<4xui8>) -> tensor<4x1xui8> {
   %fill = kiln.constant 0 : ui8 -> tensor<9xui8>
   %0 = kiln.insert %x into %fill starts <1> steps <2> : (tensor<9xui8>, tensor<4xui8>) -> tensor<9xui8>

@@ -42,7 +42,7 @@ def through_iree(program, *inputs, shapes=None, script=False, flags=(), suffix="
 
 
 def test_a_small_resnet_with_folded_weights_as_bytecode():
-    model = timm.models.ResNet(timm.models.resnet.BasicBlock, [1, 1], channels=[8, 16])
+    model = timm.models.ResNet(timm.models.resnet.BasicBlock, [1] * 4, channels=[8, 8, 16, 16])
     x = torch.randn(2, 3, 32, 32)
     enliven_batch_norms(model, x)
     compiled = through_iree(model, x, flags=["--fold-weights"], suffix=".mlirbc")

@@ -169,6 +169,18 @@ Value TensorBuilder::generate(Sizes shape, DType dtype,
   });
 }
 
+Size TensorBuilder::search(const Size &low, const Size &high, const Size &steps,
+                           function_ref<Number(const Size &)> isPast) {
+  Emitter::Values range{number(low), number(high)};
+  range = emitter.loop(steps, range, [&](const Size &, ValueRange ends) {
+    Number from = number(ends[0]), to = number(ends[1]), middle = (from + to) >> 1;
+    Number goesDown = isPast(emitter.define(middle, INT64_MAX));
+    goesDown = goesDown | (to <= from);
+    return Emitter::Values{goesDown.select(from, middle + 1), goesDown.select(middle, to)};
+  });
+  return emitter.define(range[0], INT64_MAX);
+}
+
 void TensorBuilder::requireNone(Value tensor, Body isBad, StringRef message) {
   int64_t rank = rankOf(tensor);
   Value none = emitter.integer(0, emitter.getI32Type());

@@ -45,6 +45,10 @@ public:
   Value elementwise(mlir::ValueRange tensors, Sizes shape, DType dtype, Body body);
   Value convert(Value tensor, Sizes shape, DType from, DType to);
   Value generate(Sizes shape, DType dtype, llvm::function_ref<Value(const Index &)> element);
+  /// The first place from `low` to `high` that `isPast`, or `high`. They are fewer than `2^steps`
+  /// apart. `isPast` may be asked about `high` too, and is then ignored.
+  Size search(const Size &low, const Size &high, const Size &steps,
+              llvm::function_ref<Number(const Size &)> isPast);
   /// Asserts that `isBad` holds for no element. The assertion is not in the loops, where IREE
   /// would drop it.
   void requireNone(Value tensor, Body isBad, llvm::StringRef message);
@@ -59,7 +63,8 @@ protected:
 mlir::Value lowerConvolution(Lowering &lowering, ConvOp op);
 mlir::Value lowerPooling(Lowering &lowering, ReduceOp op, DType sumType);
 
-/// Sequences.cpp
+/// Sequences.cpp. `targets` is a vector of where each update goes, as a row-major offset.
+mlir::Value lowerScatter(Lowering &lowering, ScatterOp op, mlir::Value targets);
 mlir::Value lowerScan(Lowering &lowering, ScanOp op);
 mlir::Value lowerSort(Lowering &lowering, ArgsortOp op);
 

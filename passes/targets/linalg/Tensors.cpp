@@ -108,14 +108,11 @@ public:
 
   Value lower(ScatterOp op) {
     checkIndices(op, shapeOf(op));
-    return sweep(shapeOf(op.getUpdates()), lowered(op.getBase()), [&](auto &&index, Value base) {
-      Index position = place(op, shapeOf(op), index);
-      Value update = extract(lowered(op.getUpdates()), index);
-      if (op.getCombiner())
-        update = lowering.apply(functionOf(*op.getCombiner()), dtypeOf(op),
-                                {extract(base, position), update});
-      return tensor::InsertOp::create(emitter, update, base, indices(position));
+    Shape updates = shapeOf(op.getUpdates());
+    Value targets = generate(updates, DType::I64, [&](const Index &index) {
+      return emitter.evaluate(linearize(place(op, shapeOf(op), index), shapeOf(op)));
     });
+    return lowerScatter(lowering, op, reshape(targets, updates, {product(updates)}));
   }
 
   Value lower(ReduceOp op) {
@@ -186,13 +183,6 @@ private:
     return generate(shapeOf(result), dtypeOf(result), [&](const Index &index) {
       return extract(lowered(view->getOperand(0)), view.sourceIndex(index));
     });
-  }
-
-  /// Carries `tensor` through every index of `shape`, in row-major order.
-  Value sweep(const Shape &shape, Value tensor, function_ref<Value(const Index &, Value)> step) {
-    return emitter.loop(product(shape), tensor, [&](const Size &i, ValueRange carried) {
-      return Emitter::Values{step(delinearize(i, shape), carried[0])};
-    })[0];
   }
 
   template <typename Op>
