@@ -8,7 +8,7 @@ kiln.param @stem.weight names ["stem.weight"] = dense<1.0> : tensor<4x4x3x3xf32>
 
 // CHECK-LABEL: @dense
 // CHECK: arith.constant {{.*}} tensor<4x4x3x3xf32> loc("stem.weight"
-// CHECK: tensor.pad %arg0 low[0, 0, 1, 1] high[0, 0, 1, 1]
+// CHECK: tensor.pad %arg0 low[0, 0, 1, 1] high[0, 0, 0, 0]
 // CHECK: linalg.conv_2d_nchw_fchw {{.*}}strides = dense<2>{{.*}} loc("stem"("model.py":3:1))
 func.func @dense(%x: !images) -> tensor<1x4x3x3xf32> {
   %w = kiln.read @stem.weight : tensor<4x4x3x3xf32>

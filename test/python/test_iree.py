@@ -11,7 +11,7 @@ import timm
 import torch
 import transformers as hf
 from oracle import assert_matches, input_flags, record, run_tool
-from test_linalg import PAGE, Windows, control_flow, indexing
+from test_linalg import PAGE, Windows, control_flow, indexing, strided
 from test_pretrained import BERT, RESNET18, SENTENCES, assert_close, load, tokenize
 from torch import nn
 
@@ -92,6 +92,14 @@ def test_sort_and_cumsum(shape):
 def test_other_ops(make):
     program, x = make(), torch.randn(2, 2, 8, 8)
     assert_matches(through_iree(program, x, script=program is control_flow)(x), program(x))
+
+
+@pytest.mark.exhaustive
+def test_windows_of_named_sizes():
+    model = strided()
+    compiled = through_iree(model, torch.randn(2, 2, 8, 8), shapes=["batch,2,height,width"])
+    for x in (torch.randn(2, 2, 8, 8), torch.randn(1, 2, 21, 14)):
+        assert_matches(compiled(x), model(x))
 
 
 class History(nn.Module):

@@ -79,6 +79,11 @@ class Windows(nn.Module):
         return torch.cat([part.flatten() for part in parts])
 
 
+def strided():
+    layers = [nn.Conv2d(2, 4, 3, 2, 1), nn.MaxPool2d(2, 1), nn.Conv2d(4, 4, 1, 2, groups=2)]
+    return nn.Sequential(*layers, nn.AvgPool2d(3, 2, 1), nn.Flatten(0))
+
+
 def long_sum(x):
     return (x.flatten()[:2, None] + torch.full([1 << 20], 0.7)).mean(1)
 
@@ -139,6 +144,7 @@ def difference(text, x, expected, folder, decomposes=True):
     [
         (Network, False, None),
         (Network, False, "batch,2,8,8"),
+        (strided, False, "batch,2,height,width"),
         (lambda: indexing, False, None),
         (lambda: sequences, False, None),
         (lambda: sequences, False, "batch,2,height,8"),

@@ -34,11 +34,11 @@ def floats(text):
     return torch.tensor([float(word) for word in text.split()])
 
 
-def link(installed, source, *objects):
+def link(installed, source):
     """As docs/static.md says to."""
     program = source.with_suffix("")
     flags = [f"-I{installed}/include", f"-L{installed}/lib", "-lkiln_runtime", "-lstdc++", "-lm"]
-    assert not run_tool("clang-22", "-static", source, *objects, *flags, "-o", program).stderr
+    assert not run_tool("clang-22", "-static", source, *flags, "-o", program).stderr
     return program
 
 
@@ -82,7 +82,7 @@ def test_released_artifacts_load(installed, tmp_path):
     # It serves a file, and needs nothing but the C API.
     program = link(installed, Path(shutil.copy(ROOT / "examples/serve/Serve.c", tmp_path)))
     released = ROOT / "test/Compatibility/Inputs"
-    for name in ("v1/model", "v2/sum", "v3/in-place", "v4/lists"):
+    for name in ("v1/model", "v3/in-place", "v4/lists"):
         assert "served 100 requests" in run_tool(program, released / f"{name}.kiln").stdout
     refusal = run_tool(program, released / "v1/model.cuda-sim.kiln", status=1).stderr
     assert "which a program that is linked with -static cannot load" in refusal

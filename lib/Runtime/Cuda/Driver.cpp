@@ -12,7 +12,7 @@
 namespace kiln::runtime::cuda {
 
 static void *openLibrary() {
-  void *library = openInstalledLibrary("libcuda.so.1");
+  void *library = openDynamically("libcuda.so.1");
   if (!library)
     throw Error(Cause::Unsupported, "the model needs an NVIDIA GPU, but no CUDA driver is ",
                 "installed (", dlerror(), ")");
@@ -21,7 +21,7 @@ static void *openLibrary() {
 
 /// The loader looks in the run path of whichever program or library holds this code.
 static auto *openSimulator() {
-  void *library = openInstalledLibrary("libkiln_simulator.so");
+  void *library = openDynamically("libkiln_simulator.so");
   void *find = library ? dlsym(library, "kiln_simulator_find") : nullptr;
   if (!find)
     throw Error(Cause::Unsupported, "the model is for cuda-sim, but the GPU simulator cannot be ",

@@ -3,6 +3,7 @@
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/Base/Text.h"
 #include "lib/Runtime/Execution/ExternalKernels.h"
+#include "lib/Runtime/Execution/Libraries.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -14,7 +15,7 @@ namespace {
 void *openLibrary(const std::string &path) {
   // Without a slash, the loader would search the system's folders instead of the current one.
   std::string file = path.find('/') == std::string::npos ? "./" + path : path;
-  void *library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void *library = openDynamically(file.c_str());
   if (!library)
     throw Error(Cause::Io, "cannot load the kernels ", quote(path), ": ", dlerror());
   return library;

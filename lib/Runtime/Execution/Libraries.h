@@ -2,8 +2,8 @@
 
 namespace kiln::runtime {
 
-/// Opens an installed library as `dlopen` does, which a static link must not name. Each
+/// Opens a library as `dlopen` does, which a static link must not name. Each
 /// SharedObject.cpp defines it.
-void *openInstalledLibrary(const char *name);
+void *openDynamically(const char *name);
 
 } // namespace kiln::runtime

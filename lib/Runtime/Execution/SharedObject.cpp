@@ -28,7 +28,7 @@ static std::string uniquePath(const Descriptor &file, ino_t inode) {
   return concat(folder, file.get());
 }
 
-void *openInstalledLibrary(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
+void *openDynamically(const char *name) { return dlopen(name, RTLD_NOW | RTLD_LOCAL); }
 
 SharedObject::SharedObject(Bytes image) {
   Descriptor file(memfd_create("kiln-code", MFD_CLOEXEC));

@@ -151,7 +151,7 @@ private:
 
 } // namespace
 
-void *openInstalledLibrary(const char *name) {
+void *openDynamically(const char *name) {
   auto *open = reinterpret_cast<decltype(&dlopen)>(dlsym(RTLD_DEFAULT, "dlopen"));
   if (!open)
     throw Error(Cause::Unsupported, "the model needs ", name,

@@ -30,6 +30,22 @@ constexpr NamedOp kSumPools[] = {named<upstream::PoolingNcwSumOp>,
 constexpr NamedOp kMaxPools[] = {named<upstream::PoolingNcwMaxOp>,
                                  named<upstream::PoolingNchwMaxOp>};
 
+/// The part of `shape` that windows of these widths touch, to make `result`. IREE fails on some
+/// inputs that are larger than that.
+Shape reachOf(Shape shape, ArrayRef<Size> result, ArrayRef<Size> widths, Ints strides,
+              Ints dilations) {
+  for (auto [size, count, width, stride, dilation] :
+       llvm::zip_equal(MutableArrayRef(shape).take_back(widths.size()),
+                       result.take_back(widths.size()), widths, strides, dilations))
+    if (stride > 1 || size.isConstant())
+      size = min(size, max((count - 1) * stride + (width - 1) * dilation + 1, 0));
+  return shape;
+}
+
+Value crop(TensorBuilder &builder, Value tensor, const Shape &from, const Shape &to) {
+  return from == to ? tensor : builder.slice(tensor, Shape(to.size(), 0), to);
+}
+
 class Convolution : TensorBuilder {
 public:
   Convolution(Lowering &lowering, ConvOp op)
@@ -38,8 +54,15 @@ public:
     llvm::append_range(before, op.getPadding());
     for (auto [size, amount] : llvm::zip_equal(padded, before))
       size += 2 * amount;
+    Shape reach = reachOf(padded, shapeOf(op), ArrayRef(shapeOf(op.getFilter())).drop_front(2),
+                          op.getStrides(), op.getDilations());
+    for (auto [size, own, amount, needed] :
+         llvm::zip_equal(padded, shapeOf(op.getInput()), before, reach))
+      size = max(own + amount, needed);
     images = pad(lowered(op.getInput()), shapeOf(op.getInput()), before, padded,
                  lowering.identity(Combiner::Sum, dtypeOf(op.getInput())));
+    images = crop(*this, images, padded, reach);
+    padded = reach;
   }
 
   Value lower() {
@@ -138,9 +161,11 @@ Value lowerPooling(Lowering &lowering, ReduceOp op, DType sumType) {
   auto strides = llvm::map_to_vector(windows, [](WindowOp w) -> int64_t { return w.getStride(); });
   auto dilations =
       llvm::map_to_vector(windows, [](WindowOp w) -> int64_t { return w.getDilation(); });
+  Shape reach = reachOf(shapeOf(input), pooled, widths, strides, dilations);
+  Value images = crop(builder, builder.lowered(input), shapeOf(input), reach);
   Value result = pools[spatial - 1](
       lowering.emitter,
-      {builder.reshape(input, asImages(shapeOf(input))), builder.empty(widths, dtypeOf(op))},
+      {builder.reshape(images, reach, asImages(reach)), builder.empty(widths, dtypeOf(op))},
       builder.filled(asImages(pooled), lowering.identity(op.getCombiner(), sumType)), strides,
       dilations);
   return builder.reshape(result, asImages(pooled), pooled);
