@@ -138,6 +138,15 @@ kiln_status kiln::runtime::loadModel(const char *path, std::optional<int> device
   });
 }
 
+kiln_status kiln::runtime::borrowModel(Bytes contents, std::optional<int> device,
+                                       std::span<const std::string> kernels, int32_t threads,
+                                       kiln_model **model) {
+  return guard([&] {
+    *model = new kiln_model(Artifact::borrowMemory(contents, threads), device,
+                            openKernelLibraries(kernels));
+  });
+}
+
 const kiln::manifest::ManifestT &kiln::runtime::manifestOf(const kiln_model &model) {
   return model.model.manifest();
 }

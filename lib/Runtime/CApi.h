@@ -12,6 +12,10 @@ namespace kiln::runtime {
 kiln_status loadModel(const char *path, std::optional<int> device,
                       std::span<const std::string> kernels, int32_t threads, kiln_model **model);
 
+/// The same for an artifact's bytes, which outlast the model and all that is bound from it.
+kiln_status borrowModel(std::span<const std::byte> contents, std::optional<int> device,
+                        std::span<const std::string> kernels, int32_t threads, kiln_model **model);
+
 const manifest::ManifestT &manifestOf(const kiln_model &model);
 
 /// The `CUstream` on which a model for a GPU runs. Null stands for the context's own.

@@ -128,7 +128,7 @@ class Graph:
     def _describe_methods(self) -> list[Spec]:
         """The part of `Model.describe` that says what each method takes."""
         bounds = self.module.attributes.get("kiln.bounds", {})
-        described = []
+        described: list[Spec] = []
         for name, method in self.methods.items():
             values = method.regions[0].arguments
             labels = method.attributes.get("arg_attrs", [{}] * len(values))

@@ -31,6 +31,12 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+class Borrowed(NamedTuple):
+    """An artifact's bytes, as an array that never changes. A model reads them where they are."""
+
+    contents: Any
+
+
 class _Method:
     def __init__(self, index: int, spec: Spec, gpu: int | None) -> None:
         """`gpu` is the number of the GPU whose tensors the method takes, if there is one."""
@@ -94,7 +100,7 @@ class Model:
 
     def __init__(
         self,
-        path: Path,
+        path: Path | Borrowed,
         threads: int | None = None,
         *,
         device: Any = None,
@@ -106,8 +112,12 @@ class Model:
         self._device = None if device is None else _cuda.number_of(device)
         self._kernels = library_paths(kernels)
         libraries = [os.fsencode(library) for library in self._kernels]
-        model = _runtime.Model.load(
-            os.fsencode(path), self._limits.thread_count, self._device, libraries
+        self._source = path
+        settings = (self._limits.thread_count, self._device, libraries)
+        model = (
+            _runtime.Model.borrow(path.contents, *settings)
+            if isinstance(path, Borrowed)
+            else _runtime.Model.load(os.fsencode(path), *settings)
         )
         description = json.loads(model.describe())
         gpu = (self._device or 0) if description["target"]["name"] == "cuda" else None

@@ -23,6 +23,10 @@ class NameCheck:
 class Model:
     @staticmethod
     def load(path: bytes, threads: int, device: int | None, kernels: Sequence[bytes]) -> Model: ...
+    @staticmethod
+    def borrow(
+        contents: Any, threads: int, device: int | None, kernels: Sequence[bytes]
+    ) -> Model: ...
     def check_names(self, names: Sequence[str], strip_prefix: str, prefix: str, /) -> NameCheck: ...
     def bind(
         self, names: Sequence[str], arrays: Sequence[Any], prefix: str, threads: int

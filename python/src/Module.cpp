@@ -165,6 +165,16 @@ struct Model {
     return Model(model);
   }
 
+  /// The package keeps `contents` alive.
+  static Model borrow(const Array &contents, int threads, std::optional<int> device,
+                      const std::vector<nb::bytes> &kernels) {
+    std::span bytes(static_cast<const std::byte *>(contents.data()), contents.nbytes());
+    std::vector<std::string> libraries = toPaths(kernels);
+    kiln_model *model;
+    checked([&] { return runtime::borrowModel(bytes, device, libraries, threads, &model); });
+    return Model(model);
+  }
+
   runtime::NameCheck checkNames(std::vector<std::string> names, std::string stripPrefix,
                                 std::string prefix) const {
     return {runtime::manifestOf(*handle),
@@ -330,6 +340,8 @@ NB_MODULE(_runtime, module) {
   nb::class_<Model>(module, "Model")
       .def_static("load", &Model::load, arg("path"), arg("threads"), arg("device").none(),
                   arg("kernels"))
+      .def_static("borrow", &Model::borrow, arg("contents").noconvert(), arg("threads"),
+                  arg("device").none(), arg("kernels"))
       .def("check_names", &Model::checkNames, nb::keep_alive<0, 1>())
       .def("bind", &Model::bind, arg("names"), arg("arrays").noconvert(), arg("prefix"),
            arg("threads"))
