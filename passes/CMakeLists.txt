@@ -1,5 +1,6 @@
 add_subdirectory(frontend)
 add_subdirectory(graph)
+add_subdirectory(offload)
 add_subdirectory(precision)
 add_subdirectory(exec)
 add_subdirectory(inspection)
@@ -9,4 +10,4 @@ add_subdirectory(targets/cuda)
 add_subdirectory(targets/linalg)
 
 kiln_library(KilnPasses SOURCES Registration.cpp
-  LINK KilnCuda KilnFrontend KilnInspection KilnLinalg KilnPrecision)
+  LINK KilnCuda KilnFrontend KilnInspection KilnLinalg KilnOffload KilnPrecision)

@@ -1,9 +1,11 @@
 #include "kiln/dialects.h"
 #include "kiln/passes.h"
+#include "lib/Plugin/Dialects.h"
 #include "passes/exec/Passes.h"
 #include "passes/frontend/Passes.h"
 #include "passes/graph/Passes.h"
 #include "passes/inspection/Passes.h"
+#include "passes/offload/Passes.h"
 #include "passes/precision/Passes.h"
 #include "passes/targets/cpu/Passes.h"
 #include "passes/targets/cuda/Passes.h"
@@ -18,11 +20,13 @@ namespace kiln {
 void registerDialects(mlir::DialectRegistry &registry) {
   registry.insert<KilnDialect, ts::TsDialect, mlir::func::FuncDialect, exec::ExecDialect,
                   cpu::CpuDialect, cuda::CudaDialect>();
+  registerAddedDialects(registry);
 }
 
 static void registerEach() {
   registerFrontendPasses();
   registerGraphPasses();
+  registerOffloadPasses();
   registerPrecisionPasses();
   registerExecPasses();
   registerInspectionPasses();

@@ -1,4 +1,5 @@
-// Adds operators and passes to Kiln, from a shared library that `--plugin` loads:
+// Adds operators, passes, dialects and accelerators to Kiln, from a shared library that `--plugin`
+// loads:
 //
 //   KILN_PLUGIN() { kiln::addOperator("demo::twice(Tensor x) -> Tensor", ...); }
 //
@@ -6,6 +7,7 @@
 #pragma once
 
 #include "dialects/ts/expansion/Operator.h"
+#include "kiln/accelerator.h"
 #include "kiln/dialects.h"
 #include "kiln/version.h"
 
@@ -19,7 +21,8 @@ ts::Operator &addOperator(llvm::StringRef schema, ts::Promotion promotion,
                           ts::Definition definition);
 
 /// `kiln-compile` runs the pass on the simplified `kiln` dialect, before mixed precision.
-/// `kiln-opt` gains the pass's argument as a flag. Throws `std::invalid_argument` if that starts
+/// The pass's argument becomes a flag, which runs it in `kiln-opt`, and in both takes its options.
+/// Throws `std::invalid_argument` if that starts
 /// with `kiln-`.
 void addGraphPass(const mlir::PassAllocatorFunction &create);
 
@@ -28,6 +31,17 @@ void addGraphPass(const mlir::PassAllocatorFunction &create);
 /// `std::invalid_argument` if the name has been added already.
 void addConstraint(llvm::StringRef name,
                    std::function<bool(mlir::ValueRange, llvm::ArrayRef<mlir::Attribute>)> holds);
+
+/// The tools can then read these dialects, and a graph may have their ops until an accelerator
+/// takes them. Throws `std::invalid_argument` for the name of one of Kiln's own.
+void addDialects(const mlir::DialectRegistry &dialects);
+
+template <typename Dialect>
+void addDialect() {
+  mlir::DialectRegistry dialects;
+  dialects.insert<Dialect>();
+  addDialects(dialects);
+}
 
 } // namespace kiln
 

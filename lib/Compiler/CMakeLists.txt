@@ -7,5 +7,5 @@ kiln_library(KilnCompiler
           Folding.cpp ObjectFile.cpp Variants.cpp
           CpuBackend.cpp Cuda/CudaBackend.cpp Cuda/CudaToolkit.cpp Cuda/GpuCode.cpp
           Cuda/Simulation.cpp
-  LINK KilnPrecision KilnCuda KilnFrontend KilnLinalg KilnImportBase KilnPlugin)
+  LINK KilnOffload KilnPrecision KilnCuda KilnFrontend KilnLinalg KilnImportBase KilnPlugin)
 target_link_libraries(KilnCompiler PRIVATE KilnTensorFiles lldELF lldCommon)

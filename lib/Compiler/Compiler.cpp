@@ -6,11 +6,15 @@
 #include "lib/Compiler/Packaging.h"
 #include "lib/Compiler/ScheduleFile.h"
 #include "lib/Import/IRFile.h"
+#include "lib/Plugin/Accelerators.h"
+#include "lib/Plugin/Dialects.h"
 #include "lib/Plugin/Plugins.h"
 #include "lib/Support/Progress.h"
 #include "passes/exec/Drawing.h"
 #include "passes/exec/Passes.h"
 #include "passes/frontend/Passes.h"
+#include "passes/graph/Functions.h"
+#include "passes/offload/Passes.h"
 #include "passes/precision/Passes.h"
 #include "passes/targets/common/Program.h"
 #include "passes/targets/cpu/Variants.h"
@@ -221,6 +225,7 @@ LogicalResult checkCanResume(ModuleOp module, const CompileOptions &options) {
 
 void registerCompilerDialects(DialectRegistry &registry) {
   registry.insert<KilnDialect, ts::TsDialect, exec::ExecDialect, func::FuncDialect>();
+  registerAddedDialects(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   for (const Backend *backend : Backends::all())
@@ -235,8 +240,13 @@ LogicalResult compile(ModuleOp module, const CompileOptions &options, StringRef 
                                                    : compileLaidOut(module, options, path);
   if (failed(runPasses(module, [&](OpPassManager &passes) {
         buildFrontendPipeline(passes);
+        if (hasCalls(module))
+          passes.addPass(createInlinePass());
         passes.addPass(createSimplifyPass(options.rewrites));
         appendAddedPasses(passes);
+        if (!accelerators().empty())
+          passes.addPass(createPartitionPass());
+        passes.addPass(createOffloadPass());
       })))
     return failure();
   auto forHost = [](ModuleOp graph, StringRef file) { return compileGraph(graph, {}, file); };

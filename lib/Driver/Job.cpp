@@ -40,7 +40,7 @@ LogicalResult Job::run(ModuleOp module) const {
 }
 
 JobFlags::JobFlags(cl::OptionCategory &category)
-    : plugins(category),
+    : category(category), plugins(category),
       verify("verify", cl::cat(category),
              cl::desc("Compare with LibTorch, on --example-inputs or on random ones, "
                       "and then at other scales and sizes")),
@@ -52,6 +52,12 @@ JobFlags::JobFlags(cl::OptionCategory &category)
                        "(repeatable)")),
       import(category), compile(category) {}
 
+llvm::Error JobFlags::loadPlugins(int argc, char **argv) {
+  llvm::Error error = plugins.load(argc, argv);
+  passes.emplace(category);
+  return error;
+}
+
 llvm::Expected<Job> JobFlags::read(StringRef model, StringRef output) const {
   Job job{.model = model.str(),
           .output = output.str(),
@@ -61,6 +67,8 @@ llvm::Expected<Job> JobFlags::read(StringRef model, StringRef output) const {
   if (llvm::Error error = import.read().moveInto(job.import))
     return error;
   if (llvm::Error error = compile.read(job.verifies).moveInto(job.options))
+    return error;
+  if (llvm::Error error = passes->read())
     return error;
   job.options.tuning.inputs = job.import.exampleInputs;
   if (!model.empty() && model != "-")

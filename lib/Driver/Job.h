@@ -28,12 +28,15 @@ class JobFlags {
 public:
   explicit JobFlags(llvm::cl::OptionCategory &category);
 
+  /// Call it before parsing, since plugins add flags. An error is bad input.
+  llvm::Error loadPlugins(int argc, char **argv);
   /// What the parsed command line says. An empty `output` is the default. An error is bad usage.
   llvm::Expected<Job> read(llvm::StringRef model, llvm::StringRef output) const;
 
-  PluginFlag plugins;
-
 private:
+  llvm::cl::OptionCategory &category;
+  PluginFlag plugins;
+  std::optional<PassFlags> passes;
   llvm::cl::opt<bool> verify;
   llvm::cl::opt<std::string> original;
   llvm::cl::list<std::string> kernels;

@@ -48,7 +48,7 @@ llvm::Expected<Job> readJob(StringRef model, StringRef output, std::vector<std::
   SmallVector<char *> arguments{nullptr};
   for (std::string &word : words)
     arguments.push_back(word.data());
-  if (llvm::Error error = flags.plugins.load(static_cast<int>(arguments.size()), arguments.data()))
+  if (llvm::Error error = flags.loadPlugins(static_cast<int>(arguments.size()), arguments.data()))
     return error;
   if (llvm::Error error = setFlags(words))
     return error;
@@ -60,15 +60,14 @@ CompileResult runJob(StringRef model, StringRef output, ArrayRef<std::string> fl
   // Neither the table of flags nor the linker can serve two at once.
   static std::mutex turn;
   std::scoped_lock lock(turn);
-  DialectRegistry registry;
-  registerCompilerDialects(registry);
-  context.appendDialectRegistry(registry);
-
   CompileResult result;
   llvm::raw_string_ostream messages(result.messages);
   DiagnosticPrinter printer(&context, messages);
   try {
     llvm::Expected<Job> job = readJob(model, output, flags);
+    DialectRegistry registry;
+    registerCompilerDialects(registry);
+    context.appendDialectRegistry(registry);
     if (!job)
       emitError(UnknownLoc::get(&context), toString(job.takeError()));
     else if (OwningOpRef<ModuleOp> module = load(*job))

@@ -15,7 +15,26 @@ namespace kiln {
 namespace {
 
 std::vector<std::string> schemas;
-std::vector<PassAllocatorFunction> graphPasses;
+
+struct AddedPass {
+  PassAllocatorFunction create;
+  /// As MLIR spells them: `name=value`, with spaces between.
+  std::string options;
+};
+std::vector<AddedPass> graphPasses;
+
+llvm::Expected<std::unique_ptr<Pass>> configure(const AddedPass &added) {
+  std::unique_ptr<Pass> pass = added.create();
+  std::string problem;
+  auto note = [&](const Twine &message) {
+    problem = message.str();
+    return failure();
+  };
+  if (!added.options.empty() && failed(pass->initializeOptions(added.options, note)))
+    return llvm::createStringError("--" + pass->getArgument() + " cannot take '" + added.options +
+                                   (problem.empty() ? "'" : "': ") + StringRef(problem).trim());
+  return pass;
+}
 
 template <typename Function>
 Function *lookUp(void *library, const char *name) {
@@ -83,12 +102,13 @@ void addGraphPass(const PassAllocatorFunction &create) {
     throw std::invalid_argument("its pass '" + flag + "' has a name that is kept for Kiln's own");
   if (!flag.empty())
     registerPass(create);
-  graphPasses.push_back(create);
+  graphPasses.push_back({create});
 }
 
 PluginFlag::PluginFlag(llvm::cl::OptionCategory &category)
     : paths("plugin", llvm::cl::cat(category), llvm::cl::value_desc("file.so"),
-            llvm::cl::desc("Load a library that adds operators or passes (repeatable)")),
+            llvm::cl::desc(
+                "Load a library that adds operators, passes or an accelerator (repeatable)")),
       externs("extern", llvm::cl::cat(category), llvm::cl::value_desc("SCHEMA = SYMBOL like ARG"),
               llvm::cl::desc("A custom operator is this C function (repeatable)")) {}
 
@@ -102,12 +122,33 @@ llvm::Error PluginFlag::load(int argc, char **argv) const {
   return llvm::Error::success();
 }
 
+PassFlags::PassFlags(llvm::cl::OptionCategory &category) {
+  for (auto [index, added] : llvm::enumerate(graphPasses)) {
+    std::unique_ptr<Pass> pass = added.create();
+    // A flag keeps only references to its texts.
+    StringRef name = texts.save(pass->getArgument());
+    if (!name.empty() && !llvm::cl::getRegisteredOptions().contains(name))
+      flags.try_emplace(index, name, llvm::cl::cat(category), llvm::cl::ValueOptional,
+                        llvm::cl::value_desc("options"),
+                        llvm::cl::desc(texts.save(pass->getDescription())));
+  }
+}
+
+llvm::Error PassFlags::read() const {
+  for (const auto &[index, flag] : flags) {
+    graphPasses[index].options = StringRef(llvm::join(flag, " ")).trim();
+    if (llvm::Error error = configure(graphPasses[index]).takeError())
+      return error;
+  }
+  return llvm::Error::success();
+}
+
 ArrayRef<std::string> addedSchemas() { return schemas; }
 
 void appendAddedPasses(OpPassManager &passes) {
   passes.setNesting(OpPassManager::Nesting::Implicit);
-  for (const PassAllocatorFunction &create : graphPasses)
-    passes.addPass(create());
+  for (const AddedPass &added : graphPasses)
+    passes.addPass(llvm::cantFail(configure(added)));
 }
 
 } // namespace kiln

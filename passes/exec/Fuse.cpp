@@ -5,7 +5,7 @@
 #include "passes/exec/Passes.h"
 #include "passes/exec/Updates.h"
 #include "passes/graph/Editing.h"
-#include "passes/graph/Passes.h"
+#include "passes/graph/Functions.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -92,7 +92,7 @@ struct FusePass : impl::FusePassBase<FusePass> {
     ModuleOp module = getOperation();
     if (exec::isFused(module))
       return;
-    if (failed(requireGraph(module, getArgument())))
+    if (failed(flattenGraph(module, getArgument())))
       return signalPassFailure();
     WalkResult walk = module.walk([](TensorOpInterface op) -> WalkResult {
       if (isa<InlinableOpInterface, ReadOp>(*op) || op->hasTrait<trait::Anchor>())

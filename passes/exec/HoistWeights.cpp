@@ -3,7 +3,7 @@
 #include "passes/exec/Outliner.h"
 #include "passes/exec/Passes.h"
 #include "passes/graph/Editing.h"
-#include "passes/graph/Passes.h"
+#include "passes/graph/Functions.h"
 #include "passes/graph/Views.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -202,7 +202,7 @@ struct HoistWeightsPass : impl::HoistWeightsPassBase<HoistWeightsPass> {
     ModuleOp module = getOperation();
     if (exec::isFused(module))
       return;
-    if (failed(requireGraph(module, getArgument())))
+    if (failed(flattenGraph(module, getArgument())))
       return signalPassFailure();
     Outliner outliner(module);
     for (func::FuncOp method : llvm::to_vector(module.getOps<func::FuncOp>()))

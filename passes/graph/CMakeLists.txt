@@ -6,6 +6,7 @@ kiln_library(KilnGraph
     ContractionRewrites.cpp
     Driver.cpp
     Editing.cpp
+    Functions.cpp
     Passes.cpp
     QuantizationRewrites.cpp
     Rotation.cpp

@@ -2,6 +2,7 @@
 
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Symbols.h"
+#include "lib/Plugin/Dialects.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -15,10 +16,11 @@ namespace {
 
 void registerGraphPasses() { registerPasses(); }
 
-/// A target's layout adds tensor ops of its own.
+/// A target's layout adds tensor ops of its own, and so may a plugin.
 static bool isInGraph(Operation *op) {
-  return !op->hasTrait<trait::Retired>() && (isa_and_present<KilnDialect>(op->getDialect()) ||
-                                             isa<TensorOpInterface, StoredTensorInterface>(op));
+  return !op->hasTrait<trait::Retired>() &&
+         (isa_and_present<KilnDialect>(op->getDialect()) ||
+          isa<TensorOpInterface, StoredTensorInterface>(op) || isOfAddedDialect(op));
 }
 
 /// The first op that only lowering brings in, or null.
@@ -42,9 +44,16 @@ LogicalResult requireGraph(ModuleOp module, StringRef pass) {
     auto function = dyn_cast<func::FuncOp>(op);
     if (function && function.isExternal())
       return op->emitError() << "--" << pass << " needs functions with bodies";
+    if (function && !function.getBody().hasOneBlock())
+      return op->emitError() << "--" << pass << " needs functions of one block";
+    if (isOfAddedDialect(op) &&
+        (op->getNumRegions() > 0 || !llvm::all_of(op->getOperandTypes(), isCoreTensor) ||
+         !llvm::all_of(op->getResultTypes(), isCoreTensor)))
+      return op->emitOpError("is in a graph, so it needs Kiln's tensors, and no region");
     bool hasCoreTypes = !function || (llvm::all_of(function.getArgumentTypes(), isCoreTensor) &&
                                       llvm::all_of(function.getResultTypes(), isCoreTensor));
-    bool isCore = isInGraph(op) || op == module || isa<func::FuncOp, func::ReturnOp>(op);
+    bool isCore =
+        isInGraph(op) || op == module || isa<func::FuncOp, func::CallOp, func::ReturnOp>(op);
     if (isCore && hasCoreTypes)
       return WalkResult::advance();
     return op->emitError() << "--" << pass

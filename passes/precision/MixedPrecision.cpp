@@ -1,4 +1,4 @@
-#include "passes/graph/Passes.h"
+#include "passes/graph/Functions.h"
 #include "passes/precision/Passes.h"
 #include "passes/precision/Retyping.h"
 
@@ -26,7 +26,7 @@ struct MixedPrecisionPass : impl::MixedPrecisionPassBase<MixedPrecisionPass> {
     }
     precision::Settings settings{
         *format, keepOutputDType, {fp32Ops, halfOps, fp32Modules, halfModules}};
-    if (failed(requireGraph(getOperation(), getArgument())) ||
+    if (failed(flattenGraph(getOperation(), getArgument())) ||
         failed(precision::narrow(getOperation(), settings, report)))
       signalPassFailure();
   }
@@ -42,7 +42,7 @@ struct QuantizePass : impl::QuantizePassBase<QuantizePass> {
     }
     precision::Settings settings{
         {DType::BF16, bits}, true, {fp32Ops, halfOps, fp32Modules, halfModules}};
-    if (failed(requireGraph(getOperation(), getArgument())) ||
+    if (failed(flattenGraph(getOperation(), getArgument())) ||
         failed(precision::narrow(getOperation(), settings, report)))
       signalPassFailure();
   }

@@ -1,6 +1,6 @@
 #include "dialects/kiln/Signature.h"
 #include "passes/graph/Editing.h"
-#include "passes/graph/Passes.h"
+#include "passes/graph/Functions.h"
 #include "passes/graph/Views.h"
 #include "passes/precision/Passes.h"
 
@@ -137,7 +137,7 @@ private:
 struct Narrow64BitPass : impl::Narrow64BitPassBase<Narrow64BitPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(requireGraph(module, getArgument())))
+    if (failed(flattenGraph(module, getArgument())))
       return signalPassFailure();
     if (module->hasAttr(precision::kNarrowed))
       return;

@@ -401,3 +401,24 @@ exec.program @p(%x: tensor<4xf32>) -> tensor<4xf32> {
   exec.preserve %x[%x] run <1> : tensor<4xf32>, tensor<4xf32>
   exec.return %x : tensor<4xf32>
 }
+
+// -----
+
+!v = tensor<4xf32>
+exec.program private @prepare(%x: !v) -> !v attributes {exec.prepares} {
+  // expected-error @below {{needs to be in a method's program}}
+  %0 = exec.call "f"(%x) : (!v) -> !v
+  exec.return %0 : !v
+}
+
+// -----
+
+!v = tensor<4xf32>
+exec.program @forward(%x: !v) -> !v {
+  %slot = exec.arena_buffer <16>
+  // expected-note @below {{they were written here}}
+  %0 = exec.call "f"(%x) into(%slot) : (!v) -> !v
+  // expected-error @below {{overwrites a buffer whose contents are still needed}}
+  %1 = exec.call "f"(%0) into(%slot) : (!v) -> !v
+  exec.return %1 : !v
+}

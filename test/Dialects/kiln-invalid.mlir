@@ -299,3 +299,19 @@ kiln.param @w names [] = dense<1> : tensor<4xi4>
 
 // expected-error @below {{cannot read the size expression 'n +'}}
 func.func private @f(tensor<?xf32, #kiln.shape<"n +">>)
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{needs the name of a C function}}
+  %0 = kiln.extern "not a name"() : () -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{needs a result}}
+  kiln.extern "f"() : () -> ()
+  return
+}

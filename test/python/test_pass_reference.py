@@ -8,6 +8,7 @@ PAGE = ROOT / "docs/passes.md"
 STAGES = {
     "frontend": "Front end",
     "graph": "Graph",
+    "offload": "Functions and offloading",
     "precision": "Precision",
     "exec": "Kernels",
     "inspection": "Inspection",

@@ -1,18 +1,21 @@
-"""Builds examples/plugin against an installed Kiln, and uses it with the installed tools."""
+"""Builds the example plugins against an installed Kiln, and uses them with the installed tools."""
 
 import os
 import shutil
 from pathlib import Path
 
+import kiln
 import pytest
+import timm
 import torch
 from conftest import BUILD
-from oracle import Compiled, compare, run_tool
+from oracle import Compiled, assert_matches, compare, run_tool
 
 EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
 # A fixed place, so that ccache serves the next run. Unlike BUILD, it keeps any link in the path.
 FOLDER = Path(os.environ.get("KILN_BUILD_DIR", BUILD)).absolute() / "test/plugin"
 TOOLS, PLUGIN = FOLDER / "kiln/bin", FOLDER / "demo/libdemo.so"
+ACCELERATOR, TOY = EXAMPLE.with_name("accelerator"), FOLDER / "toy"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -27,8 +30,9 @@ def _built():
     ]
     settings += [f"PREFIX_PATH={TOOLS.parent}", "CXX_COMPILER_LAUNCHER=ccache"]
     flags = [f"-DCMAKE_{setting}" for setting in settings]
-    run_tool("cmake", "-S", EXAMPLE, "-B", PLUGIN.parent, "-G", "Ninja", *flags)
-    run_tool("cmake", "--build", PLUGIN.parent)
+    for source, build in ((EXAMPLE, PLUGIN.parent), (ACCELERATOR, TOY)):
+        run_tool("cmake", "-S", source, "-B", build, "-G", "Ninja", *flags)
+        run_tool("cmake", "--build", build)
 
 
 @torch.library.custom_op("demo::swish", mutates_args=())
@@ -60,6 +64,31 @@ def test_the_operator_and_the_pass(tmp_path):
     assert "map div" not in run_tool(*optimize, "--demo-reciprocal").stdout
     rewrites = EXAMPLE.parent / "rewriting/hard_swish.pdll"
     assert "matched nothing" in run_tool(*optimize, "--rewrites", rewrites).stderr
+
+
+def test_the_accelerator_takes_the_convolutions_of_resnet_18(tmp_path):
+    def resnet():
+        model = timm.models.resnet18(zero_init_last=False)
+        model(torch.randn(4, 3, 32, 32))  # Gives batch norm statistics to fold.
+        return model.eval()
+
+    model, saved = resnet(), tmp_path / "resnet.pt"
+    torch.jit.trace(model, torch.randn(1, 3, 32, 32), check_trace=False).save(str(saved))
+    source = [saved, "--input=x:batch,3,side,side", "--plugin", TOY / "libtoy_compiler.so"]
+    run_tool(TOOLS / "kiln-compile", *source, "--emit=kiln", "-o", tmp_path / "graph.mlir")
+    graph = (tmp_path / "graph.mlir").read_text()
+    assert graph.count('kiln.extern "toy_run"') == 2
+    assert "kiln.conv" not in graph
+    assert "kiln.map max" not in graph
+
+    run_tool(TOOLS / "kiln-compile", tmp_path / "graph.mlir", "-o", tmp_path / "resnet.kiln")
+    fast = kiln.load(tmp_path / "resnet.kiln", kernels=[TOY / "libtoy_runtime.so"])
+    x = torch.randn(1, 3, 224, 224)
+    assert_matches(fast(x), model(x))
+    other, x = resnet(), torch.randn(2, 3, 45, 45)
+    fast.load_state_dict(other.state_dict())
+    assert_matches(fast(x), other(x))
+    assert sum(len(file.read_text().splitlines()) for file in ACCELERATOR.iterdir()) < 300
 
 
 def test_a_program_imports_a_model_and_runs_a_pipeline(tmp_path):

@@ -32,7 +32,7 @@ int main(int argc, char **argv) {
       cl::desc("Where to write (default: MODEL's name with .kiln, or standard output for text)"));
   cl::alias longOutput("output", cl::aliasopt(output));
   kiln::JobFlags flags(category);
-  if (llvm::Error error = flags.plugins.load(argc, argv))
+  if (llvm::Error error = flags.loadPlugins(argc, argv))
     return kiln::reportBadInput(toString(std::move(error)));
   kiln::parseCommandLine(
       argc, argv, category,

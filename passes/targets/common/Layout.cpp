@@ -2,7 +2,7 @@
 
 #include "dialects/kiln/Indexing.h"
 #include "passes/exec/Passes.h"
-#include "passes/graph/Passes.h"
+#include "passes/graph/Functions.h"
 #include "passes/graph/Rewrites.h"
 #include "passes/graph/Views.h"
 #include "passes/targets/common/ByteWeights.h"
@@ -81,7 +81,7 @@ LogicalResult adoptTarget(ModuleOp module, llvm::Expected<exec::Target> target, 
     return module.emitError(toString(target.takeError()));
   if (exec::targetOf(module) || exec::isFused(module))
     return module.emitError() << "--" << pass << " needs a graph that no back end has laid out";
-  if (failed(requireGraph(module, pass)))
+  if (failed(flattenGraph(module, pass)))
     return failure();
   module->setAttr(exec::kTarget, *target);
   return success();

@@ -3,7 +3,7 @@
 #include "dialects/kiln/Signature.h"
 #include "dialects/kiln/Weights.h"
 #include "passes/graph/Editing.h"
-#include "passes/graph/Passes.h"
+#include "passes/graph/Functions.h"
 #include "passes/targets/linalg/Lowering.h"
 #include "passes/targets/linalg/Passes.h"
 #include "passes/targets/linalg/States.h"
@@ -129,11 +129,17 @@ private:
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
               .Case<ReadOp, CheckOp, BindOp, IfOp, WhileOp, ReadStateOp, WriteStateOp>(
                   [&](auto op) { return lower(op); })
+              .Case<ExternOp>(refuseExtern)
               .Default(refuseLowered);
       if (failed(lowered))
         return failure();
     }
     return success();
+  }
+
+  static LogicalResult refuseExtern(ExternOp op) {
+    return op.emitError() << "linalg has no way to call the external kernel '" << op.getSymbol()
+                          << "'";
   }
 
   static LogicalResult refuseLowered(Operation *op) {
@@ -268,7 +274,7 @@ struct ToLinalgPass : impl::ToLinalgPassBase<ToLinalgPass> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(requireGraph(module, getArgument())) || failed(embedWeights(module)))
+    if (failed(flattenGraph(module, getArgument())) || failed(embedWeights(module)))
       return signalPassFailure();
     SymbolTable symbols(module);
     SmallVector<State> states = statesOf(module, symbols);
