@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import warnings
 from pathlib import Path
 
 import kiln
@@ -31,6 +32,7 @@ class Encoder(nn.Module):
 
 
 def compile_encoder(name: str, artifact: Path) -> Encoder:
+    warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
     encoder, ids = Encoder(name).eval().requires_grad_(False), torch.ones(2, 8, dtype=torch.int64)
     sizes = ["input_ids:batch,seq", "mask:batch,seq"]
     kiln.compile(encoder, (ids, ids.clone()), input=sizes, dim={"seq": (1, 512)}).save(artifact)

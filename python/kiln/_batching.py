@@ -16,8 +16,8 @@ from kiln._sizes import Point, evaluate, names_in
 
 Arrays = dict[str, Any]
 
-# A row starts a new batch where it would more than double the padded size of the shortest.
-_MOST_GROWTH = 2
+# One more call is taken to cost as much as so many rows, so a batch holds no more padding.
+_ROWS_IN_A_CALL = 2
 # How far a row's results may move with its batch, over their largest magnitude.
 _ROUNDING = {"original": 1e-3, "fp16": 2e-2}
 _COARSE_ROUNDING = 0.1
@@ -143,15 +143,15 @@ class Batcher:
                 index
             )
         for group in groups.values():
-            batch: list[int] = []
+            batch, total = list[int](), 0
             for index in group:
-                if batch and (
-                    len(batch) == self._layout.most_rows
-                    or weights[index] > _MOST_GROWTH * weights[batch[0]]
-                ):
+                padding = len(batch) * weights[index] - total
+                is_full = len(batch) == self._layout.most_rows
+                if is_full or padding * len(batch) > _ROWS_IN_A_CALL * total:
                     yield batch
-                    batch = []
+                    batch, total = [], 0
                 batch.append(index)
+                total += weights[index]
             yield batch
 
     def _run_or_split(self, rows: list[Row]) -> list[Arrays | Error]:
