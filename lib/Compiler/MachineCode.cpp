@@ -7,8 +7,10 @@
 
 #include "lld/Common/Driver.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/Operator.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/FileSystem.h"
@@ -21,6 +23,11 @@ LLD_HAS_DRIVER(elf)
 namespace kiln {
 namespace {
 
+/// A baseline fuses no multiply with an add, so weights are prepared alike on every architecture.
+bool roundsProducts(cpu::TargetAttr target) {
+  return target == mlir::cast<cpu::TargetAttr>(target.host());
+}
+
 std::unique_ptr<llvm::TargetMachine> createMachine(cpu::TargetAttr target) {
   const cpu::Architecture &architecture = cpu::architectureOf(target);
   architecture.initializeLlvm();
@@ -30,8 +37,7 @@ std::unique_ptr<llvm::TargetMachine> createMachine(cpu::TargetAttr target) {
   auto features = llvm::map_range(target.getFeatures().getAsValueRange<mlir::StringAttr>(),
                                   [](llvm::StringRef name) { return "+" + name.str(); });
   llvm::TargetOptions options;
-  // So weights are prepared to the same bits on every architecture.
-  if (target == mlir::cast<cpu::TargetAttr>(target.host()))
+  if (roundsProducts(target))
     options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, error)
@@ -44,6 +50,10 @@ void setAttributes(llvm::Module &module, cpu::TargetAttr target) {
     function.setDoesNotThrow();
     if (function.isDeclaration())
       continue;
+    if (roundsProducts(target))
+      for (llvm::Instruction &instruction : llvm::instructions(function))
+        if (llvm::isa<llvm::FPMathOperator>(instruction))
+          instruction.setHasAllowContract(false);
     function.addFnAttr("tune-cpu", target.getTuning());
     function.addFnAttr("prefer-vector-width", std::to_string(8 * target.getVectorBytes()));
     // A tile is written once for all kernels, and wants every register to itself.

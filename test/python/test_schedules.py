@@ -22,7 +22,12 @@ from torch import nn
 
 GPUS = ["sm_80", "sm_90a"]
 SAMPLED = 6
-LEVELS = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "znver4": "avx512_bf16"}
+LEVELS = {
+    "x86-64-v2": "sse4_2",
+    "x86-64-v3": "avx2",
+    "znver4": "avx512_bf16",
+    "neoverse-v1": "i8mm",
+}
 torch.manual_seed(0)
 randn = torch.randn
 

@@ -17,6 +17,8 @@ struct Product {
   /// With 2, the operands have a group of each of two rows and of two columns, and the sums are
   /// that square, row by row.
   int64_t rows = 1;
+  /// Makes a lane of each group of a row, where LLVM would not pick lanes of a plain cast.
+  mlir::Value (*groupsAsLanes)(Emitter &, mlir::Value stored) = nullptr;
 
   /// Then the operands are as in memory. Otherwise they are in their registers' form, and a half
   /// may stand for an `f32`.
@@ -47,6 +49,8 @@ struct Microkernel {
   int64_t stride() const { return depth * product.group; }
   /// The vectors that one step loads from the panel.
   int64_t vectors() const { return columns * depth * product.rows / lanes; }
+  /// The steps that a register of the left operand can serve.
+  int64_t stepsInRegister() const { return product.picksLanes ? lanes / product.rows : 1; }
   /// The finished sums of a row that are stored together.
   int64_t sumsPerVector() const { return lanes / depth; }
 };

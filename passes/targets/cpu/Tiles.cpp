@@ -87,27 +87,33 @@ private:
   Value loadGroups(Value row, const Size &start, int64_t count) {
     if (!product.isNarrow())
       return load(kind.lhsType, row, start, count);
-    return emitter.reinterpret(loadStored(kind.lhsType, row, start, count * product.group),
+    Value stored = loadStored(kind.lhsType, row, start, count * product.group);
+    if (product.groupsAsLanes && !isPortable)
+      return product.groupsAsLanes(emitter, stored);
+    return emitter.reinterpret(stored,
                                emitter.getIntegerType(8 * byteWidth(product.left) * product.group));
   }
 
   /// The steps that one load of a row of the left operand serves.
-  int64_t stepsPerLoad() const {
-    return product.picksLanes ? std::min(kind.unroll, microkernel.lanes) : 1;
-  }
+  int64_t stepsPerLoad() const { return std::min(kind.unroll, microkernel.stepsInRegister()); }
 
-  /// A step's left operand, from lane `lane` of what was loaded for each of its rows.
-  Value leftOperand(ArrayRef<Value> loaded, int64_t lane) {
-    Value groups = loaded.front();
-    if (product.rows > 1)
-      groups = emitter.shuffle(emitter.splat(groups, 2), emitter.splat(loaded.back(), 2), 2,
-                               [](int64_t row) { return 2 * row; });
-    else if (stepsPerLoad() > 1)
-      groups = emitter.shuffle(groups, groups, microkernel.lanes, [&](int64_t) { return lane; });
-    if (!product.isNarrow())
-      return groups;
-    return emitter.reinterpret(emitter.splat(groups, microkernel.lanes / product.rows),
-                               arithmetic.memoryType(kind.lhsType));
+  /// The left operand of each of those steps, for the rows from `top` on that a product takes.
+  Emitter::Values loadLeft(int64_t top, const Size &start) {
+    int64_t steps = stepsPerLoad(), width = microkernel.lanes / product.rows;
+    auto loaded = llvm::map_to_vector(ArrayRef(rows).slice(top, product.rows), [&](Value row) {
+      return loadGroups(row, start, microkernel.depth * steps);
+    });
+    return llvm::map_to_vector(llvm::seq(steps), [&](int64_t step) {
+      Value groups = loaded.front();
+      if (product.rows > 1)
+        groups = emitter.shuffle(emitter.splat(groups, width), emitter.splat(loaded.back(), width),
+                                 width, [&](int64_t row) { return row * width + step; });
+      else if (steps > 1)
+        groups = emitter.shuffle(groups, groups, width, [&](int64_t) { return step; });
+      return product.isNarrow() ? emitter.reinterpret(emitter.splat(groups, width),
+                                                      arithmetic.memoryType(kind.lhsType))
+                                : groups;
+    });
   }
 
   /// One vector of a step's right operand. A panel that is deeper than the microkernel has those of
@@ -133,18 +139,12 @@ private:
     return {(pairs << 16).asFloat32(), (pairs & -0x10000).asFloat32()};
   }
 
-  Emitter::Values loadPanelRow(Value panel, int64_t step) {
+  Value loadPanelVector(Value panel, int64_t step, int64_t vector) {
     int64_t width = microkernel.lanes * product.group / product.rows;
-    Emitter::Values row;
-    for (int64_t vector = 0; vector < vectors; vector += splitsPairs ? 2 : 1) {
-      int64_t first =
-          step / stepsPerRow * kind.panelColumns * kind.panelDepth + vector * width * stepsPerRow;
-      if (splitsPairs)
-        llvm::append_range(row, widenPairs(panel, first));
-      else
-        row.push_back(rightOperand(panel, first, width, step % stepsPerRow));
-    }
-    return row;
+    int64_t row = step / stepsPerRow * kind.panelColumns * kind.panelDepth;
+    if (splitsPairs)
+      return widenPairs(panel, row + vector / 2 * 2 * width)[vector % 2];
+    return rightOperand(panel, row + vector * width * stepsPerRow, width, step % stepsPerRow);
   }
 
   /// From sums of two rows by two columns to those of a row's neighbouring columns.
@@ -170,26 +170,41 @@ private:
     }
   }
 
+  /// One step. One operand stays in registers while the other passes by: the right one, unless the
+  /// left has to stay for later steps.
+  void multiply(function_ref<Value(int64_t)> leftAt, function_ref<Value(int64_t)> rightAt,
+                MutableArrayRef<Value> sums) {
+    auto add = [&](Value left, Value right, Value &sum) {
+      sum = isPortable ? product.portableStep(arithmetic, emitter, left, right, sum)
+                       : product.step(emitter, left, right, sum);
+    };
+    auto tops = llvm::seq(static_cast<int64_t>(rows.size()) / product.rows);
+    if (product.picksLanes) {
+      auto lefts = llvm::map_to_vector(tops, [&](int64_t i) { return leftAt(i * product.rows); });
+      for (int64_t vector : llvm::seq(vectors))
+        for (Value right = rightAt(vector); int64_t i : tops)
+          add(lefts[i], right, sums[i * vectors + vector]);
+      return;
+    }
+    auto rights = llvm::map_to_vector(llvm::seq(vectors), rightAt);
+    for (int64_t i : tops)
+      for (Value left = leftAt(i); int64_t vector : llvm::seq(vectors))
+        add(left, rights[vector], sums[i * vectors + vector]);
+  }
+
   Emitter::Values iterate(const Size &first, Emitter::Values state) {
     Value &panel = state.end()[-2];
     Value &upcoming = state.back();
-    Emitter::Values loaded(rows.size());
+    SmallVector<Emitter::Values> lefts(rows.size());
     for (int64_t step = 0; step < kind.unroll; ++step) {
       for (int64_t line = step; line < kind.prefetches; line += kind.unroll)
         prefetch(emitter, emitter.advance(upcoming, line * kCacheLineBytes));
-      Emitter::Values right = loadPanelRow(panel, step);
-      int64_t lane = step % stepsPerLoad();
-      for (size_t top = 0; top < rows.size(); top += product.rows) {
-        for (size_t row = top; lane == 0 && row < top + product.rows; ++row)
-          loaded[row] = loadGroups(rows[row], first + step * microkernel.stride(),
-                                   microkernel.depth * stepsPerLoad());
-        Value left = leftOperand(ArrayRef(loaded).slice(top, product.rows), lane);
-        for (auto [vector, factor] : llvm::enumerate(right)) {
-          Value &sum = state[top / product.rows * vectors + vector];
-          sum = isPortable ? product.portableStep(arithmetic, emitter, left, factor, sum)
-                           : product.step(emitter, left, factor, sum);
-        }
-      }
+      auto left = [&](int64_t top) {
+        if (step % stepsPerLoad() == 0)
+          lefts[top] = loadLeft(top, first + step * microkernel.stride());
+        return lefts[top][step % stepsPerLoad()];
+      };
+      multiply(left, [&](int64_t vector) { return loadPanelVector(panel, step, vector); }, state);
     }
     panel = emitter.advance(panel, kind.unroll * microkernel.stride() * kind.panelColumns *
                                        byteWidth(kind.panelType));
@@ -232,7 +247,8 @@ void prefetch(Emitter &emitter, Value address) {
 }
 
 int64_t unrollFor(const Size &unit, const Microkernel &microkernel, int64_t panelDepth) {
-  return std::max<int64_t>(mod(unit, 4 * microkernel.stride()) == 0 ? 4 : 1,
+  int64_t steps = microkernel.product.picksLanes ? microkernel.stepsInRegister() : 4;
+  return std::max<int64_t>(mod(unit, steps * microkernel.stride()) == 0 ? steps : 1,
                            panelDepth / microkernel.stride());
 }
 

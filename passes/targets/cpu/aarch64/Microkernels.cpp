@@ -62,6 +62,13 @@ Value bfdot(Emitter &emitter, Value left, Value right, Value sums) {
                     emitter.reinterpret(left, half));
 }
 
+/// LLVM picks a pair only from a register that it knows to hold `bf16`.
+Value pairsAsLanes(Emitter &emitter, Value stored) {
+  Value halves = emitter.reinterpret(stored, emitter.getBF16Type());
+  return emitter.reinterpret(intrinsic(emitter, "arithmetic.fence", halves.getType(), halves),
+                             emitter.getF32Type());
+}
+
 Value bfmmla(Emitter &emitter, Value left, Value right, Value sums) {
   Type half = emitter.getBF16Type();
   return accumulate(emitter, "bfmmla", sums, emitter.reinterpret(left, half),
@@ -74,10 +81,10 @@ constexpr Product kWords{I16, I8, I32, 1, smlal, kByLane};
 constexpr Product kHalves{F16, F16, F32, 1, fmlal, kByLane};
 constexpr Product kSignedBytes{I8, I8, I32, 4, sdot, kByLane};
 constexpr Product kBytes{U8, I8, I32, 4, usdot, kByLane};
-constexpr Product kPairs{BF16, BF16, F32, 2, bfdot, kByLane};
-constexpr Product kSignedByteSquares{I8, I8, I32, 8, smmla, !kByLane, 2};
-constexpr Product kByteSquares{U8, I8, I32, 8, usmmla, !kByLane, 2};
-constexpr Product kPairSquares{BF16, BF16, F32, 4, bfmmla, !kByLane, 2};
+constexpr Product kPairs{BF16, BF16, F32, 2, bfdot, kByLane, 1, pairsAsLanes};
+constexpr Product kSignedByteSquares{I8, I8, I32, 8, smmla, kByLane, 2};
+constexpr Product kByteSquares{U8, I8, I32, 8, usmmla, kByLane, 2};
+constexpr Product kPairSquares{BF16, BF16, F32, 4, bfmmla, kByLane, 2};
 
 } // namespace
 
@@ -88,22 +95,18 @@ llvm::ArrayRef<Microkernel> neonMicrokernels() {
       {kFloats, 5, 16, 1, 4, 14.6, ""},
       {kFloats, 7, 12, 1, 4, 14.7, ""},
       {kFloats, 8, 8, 1, 4, 14.5, ""},
-      {kFloats, 8, 4, 1, 4, 13.0, ""},
       {kWords, 5, 16, 1, 4, 7.3, ""},
       {kWords, 8, 8, 1, 4, 7.2, ""},
       {kHalves, 5, 16, 1, 4, 14.9, "fp16fml"},
       {kHalves, 8, 8, 1, 4, 14.8, "fp16fml"},
       {kSignedBytes, 5, 16, 1, 4, 58.4, "dotprod"},
       {kSignedBytes, 8, 8, 1, 4, 58.0, "dotprod"},
-      {kSignedBytes, 8, 4, 1, 4, 52.0, "dotprod"},
       {kBytes, 5, 16, 1, 4, 58.4, "i8mm"},
       {kBytes, 8, 8, 1, 4, 58.0, "i8mm"},
-      {kBytes, 8, 4, 1, 4, 52.0, "i8mm"},
       {kSignedByteSquares, 6, 16, 1, 4, 102.0, "i8mm"},
       {kByteSquares, 6, 16, 1, 4, 102.0, "i8mm"},
       {kPairs, 5, 16, 1, 4, 29.2, "bf16"},
       {kPairs, 8, 8, 1, 4, 29.0, "bf16"},
-      {kPairs, 8, 4, 1, 4, 26.0, "bf16"},
       {kPairSquares, 6, 16, 1, 4, 51.0, "bf16"},
   });
   return table;
