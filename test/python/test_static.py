@@ -82,7 +82,9 @@ def test_released_artifacts_load(installed, tmp_path):
     # It serves a file, and needs nothing but the C API.
     program = link(installed, Path(shutil.copy(ROOT / "examples/serve/Serve.c", tmp_path)))
     released = ROOT / "test/Compatibility/Inputs"
-    for name in ("v1/model", "v3/in-place", "v4/lists"):
+    for name in ("v1/model", "v3/in-place"):
         assert "served 100 requests" in run_tool(program, released / f"{name}.kiln").stdout
+    # This one's own code refuses the example's zeros.
+    assert "add up to 0" in run_tool(program, released / "v4/lists.kiln", status=1).stderr
     refusal = run_tool(program, released / "v1/model.cuda-sim.kiln", status=1).stderr
     assert "which a program that is linked with -static cannot load" in refusal
