@@ -18,7 +18,8 @@ struct CompileResult {
 };
 
 /// `model` is a TorchScript or torch.export file, or saved IR. `flags` are `kiln-compile`'s, as in
-/// `{"--input", "x:batch,8", "--precision=bf16"}`. What `--plugin` adds stays for later calls.
+/// `{"--input", "x:batch,8", "--precision=bf16"}`. What `--plugin` and `--extern` add stays for
+/// later calls.
 [[nodiscard]] CompileResult compileFile(llvm::StringRef model, llvm::StringRef output,
                                         llvm::ArrayRef<std::string> flags = {});
 

@@ -50,3 +50,11 @@ module attributes {kiln.bounds = {n = array<i64: 1, 8>}} {
     return %0 : !y
   }
 }
+
+// -----
+
+func.func @forward(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @below {{linalg has no way to call the external kernel 'scale'}}
+  %0 = kiln.extern "scale"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}

@@ -74,7 +74,7 @@ def reference():
 def test_every_function_is_on_the_page():
     page = reference()
     for header in HEADERS:
-        names = re.findall(r"(?m)^\w[^(\n]*?(\w+)\(", COMMENT.sub("", header.read_text()))
+        names = re.findall(r"(?m)^[\w[][^(\n]*?(\w+)\(", COMMENT.sub("", header.read_text()))
         assert names and all(f"{name}(" in page for name in names), header
 
 

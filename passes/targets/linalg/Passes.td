@@ -10,7 +10,7 @@ def ToLinalgPass : Pass<"kiln-to-linalg", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"expandSoftmax", "expand-softmax", "bool", "false",
-           "Write no `linalg.softmax`, which `--convert-linalg-to-loops` does not take">];
+           "Write simpler ops in place of `linalg.softmax`">];
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
                            "::mlir::linalg::LinalgDialect", "::mlir::LLVM::LLVMDialect",
                            "::mlir::math::MathDialect", "::mlir::scf::SCFDialect",
