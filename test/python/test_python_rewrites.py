@@ -1,6 +1,8 @@
 """kiln.Rewrite. Most replacements here add MARK to their pattern, which shows what matched."""
 
+import functools
 import math
+import pickle
 import re
 import runpy
 from pathlib import Path
@@ -13,6 +15,7 @@ import torch.nn.functional as F
 import transformers as hf
 from oracle import assert_matches, compare, compile_program, run_tool
 from test_models import SMALL, masked_lm, padded_batch
+from test_pretrained import BERT, load
 from torch import nn, randn
 
 ROOT = Path(__file__).parents[2]
@@ -106,6 +109,19 @@ def test_a_scripted_model_with_named_sizes(gelu):
     )
     for shape in [(2, 3, 4), (1, 5, 1)]:
         compare(compiled, lambda x: model(x) + MARK, randn(shape))
+
+
+def test_a_replacement_that_needs_more_of_a_size_than_the_model_checks():
+    in_pairs = kiln.Rewrite(torch.sum, lambda x: x.view(-1, 2).sum(0).sum() + MARK, randn(4))
+
+    def model(x, y):
+        return x.view(-1, 2).amax() + x.sum(), y.sum()
+
+    compiled = compile_program(
+        model, randn(4), randn(4), shapes=["m", "n"], flags=flags_of([in_pairs])
+    )
+    compare(compiled, lambda x, y: (x.amax() + x.sum() + MARK, y.sum()), randn(6), randn(5))
+    assert re.search("but the replacement needs .*n.*, which may not hold", compiled.log)
 
 
 def test_other_ranks_and_dtypes(gelu):
@@ -280,6 +296,19 @@ def test_rewrites_apply_in_order_and_stop():
     assert_matches(kiln.compile(torch.sin, x, rewrites=rewrites)(x), (x.sin() + 1) * table)
 
 
+def test_each_way_to_compile_takes_a_rewrite():
+    replacement, x = nn.Linear(3, 3), randn(4, 3)
+    rewrite = pickle.loads(pickle.dumps(kiln.Rewrite(nn.GELU(), replacement, randn(2, 3))))
+    graph = kiln.graph(F.gelu, x, rewrites=[rewrite])
+    assert "kiln.matmul" in [op.name for op in graph.ops]
+    with torch.no_grad():
+        assert_matches(kiln.compile(graph)(x), replacement(x))
+        fast = torch.compile(
+            nn.GELU(), backend="kiln", options={"rewrites": [rewrite], "strict": True}
+        )
+        assert_matches(fast(x), replacement(x))
+
+
 def test_a_saved_rewrite(gelu, tmp_path):
     graph = ROOT / "test/Compatibility/Inputs/rewrite-v1/graph.mlir"
     for name in ["rule.mlir", "rule.MLIRBC"]:
@@ -372,6 +401,20 @@ def test_the_manuals_rewrites_in_bert(form, add_norm_library, tmp_path, monkeypa
         assert_matches(
             kiln.load(compiled.path, kernels=[add_norm_library])(*inputs), in_tanh_form(*inputs)
         )
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("form", ["pt", "pt2"])
+def test_the_manuals_rewrites_in_pretrained_bert(form, add_norm_library, tmp_path, monkeypatch):
+    model, inputs = load(BERT)
+    rewrites = [run_example(name, tmp_path, monkeypatch) for name in ["tanh_gelu", "add_norm"]]
+    compiled = compile_bert(model, inputs, form, flags_of(rewrites))
+    assert compiled.log.count("applied gelu") == 13
+    assert compiled.log.count("applied add_norm") == 25
+    monkeypatch.setattr(F, "gelu", functools.partial(F.gelu, approximate="tanh"))
+    with torch.no_grad():
+        expected = load(BERT)[0](*inputs)
+    assert_matches(kiln.load(compiled.path, kernels=[add_norm_library])(*inputs), expected)
 
 
 def test_a_kernel_gets_only_what_its_examples_had(add_norm_library, tmp_path, monkeypatch):

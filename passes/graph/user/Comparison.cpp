@@ -107,7 +107,7 @@ public:
   bool sameTensors(Value a, Value b, bool exactly) {
     Shape wanted = shapeOf(a), found = shapeOf(b);
     if (product(wanted) != product(found))
-      return differ(kOtherElements,
+      return differ(kOtherOps,
                     "it has a " + toString(found) + " where the pattern has a " + toString(wanted));
     // Indices of one shape share their names, so that what is known of them is used again.
     size_t number = shapes.insert({b.getType(), shapes.size()}).first->second;
@@ -179,8 +179,8 @@ private:
   bool sameElements(Element a, Element b, bool exactly) {
     a = resolve(a), b = resolve(b);
     if (dtypeOf(a.value) != dtypeOf(b.value))
-      return differ(kOtherTypes, "it computes in " + nameOf(dtypeOf(b.value)) +
-                                     " where the pattern has " + nameOf(dtypeOf(a.value)));
+      return differ(kOtherElements, "it computes in " + nameOf(dtypeOf(b.value)) +
+                                        " where the pattern has " + nameOf(dtypeOf(a.value)));
     if (exactly || (familyAt(a) == Family::None && familyAt(b) == Family::None))
       return compareFactors(a, b, exactly).has_value();
     std::optional<Multiples> multiples = compareProducts(a, b);

@@ -127,7 +127,30 @@ void bringInto(GenericFunction::Form form, func::FuncOp function) {
   tidy(function);
 }
 
+bool hasEquation(const Size &size) {
+  return llvm::any_of(size.variableTerms(), [](const Size::Term &term) {
+    return llvm::any_of(term.factors, [](const auto &atom) {
+      return atom->kind == Atom::Kind::Equal || llvm::any_of(atom->operands, hasEquation);
+    });
+  });
+}
+
+bool isCheckedBefore(Operation *place, SizeAttr condition) {
+  for (; !isa<func::FuncOp>(place); place = place->getParentOp())
+    for (Operation *op = place; op; op = op->getPrevNode())
+      if (auto check = dyn_cast<CheckOp>(op); check && check.getConditionAttr() == condition)
+        return true;
+  return false;
+}
+
 } // namespace
+
+std::optional<Size> GenericFunction::Instance::unmetAssumptionAt(Operation *place) const {
+  for (CheckOp check : body->getOps<CheckOp>())
+    if (hasEquation(check.getCondition()) && !isCheckedBefore(place, check.getConditionAttr()))
+      return check.getCondition();
+  return std::nullopt;
+}
 
 SmallVector<Value> GenericFunction::Instance::inlineAt(Graph &graph, ValueRange arguments) const {
   IRMapping copies;

@@ -25,6 +25,9 @@ public:
   struct Instance {
     /// Builds a copy at `graph`'s place, and gives its results.
     llvm::SmallVector<mlir::Value> inlineAt(Graph &graph, mlir::ValueRange arguments) const;
+    /// An equation between named sizes that it takes for granted, and that the model has not
+    /// checked on its way to `place`. Inequalities only say that an op fits its operands.
+    std::optional<Size> unmetAssumptionAt(mlir::Operation *place) const;
 
     mlir::OwningOpRef<mlir::ModuleOp> module;
     /// Null if the function does not take these types. `problem` then says why.

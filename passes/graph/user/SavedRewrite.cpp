@@ -97,13 +97,20 @@ public:
   }
 
 private:
+  std::string objectionTo(const GenericFunction::Instance &instance, TypeRange operands,
+                          TypeRange results, Operation *root) const {
+    if (callsOut && !broadcastAlike(pattern.examples(), operands))
+      return "its operands broadcast otherwise than the external kernel's examples";
+    if (std::string problem = whyNoReplacement(instance, results); !problem.empty())
+      return problem;
+    std::optional<Size> assumed = instance.unmetAssumptionAt(root);
+    return assumed ? "the replacement needs " + assumed->str() + ", which may not hold" : "";
+  }
+
   FailureOr<bool> replace(const SubgraphPattern::Match &match, const Site &site) {
     auto types = llvm::map_to_vector(match.operands, [](auto &each) { return each.type(); });
     const GenericFunction::Instance &instance = replacement.at(types);
-    std::string problem =
-        callsOut && !broadcastAlike(pattern.examples(), types)
-            ? "its operands broadcast otherwise than the external kernel's examples"
-            : whyNoReplacement(instance, match.types);
+    std::string problem = objectionTo(instance, types, match.types, site.root);
     if (!problem.empty()) {
       site.miss.note(kNoReplacement, problem);
       return false;

@@ -166,6 +166,10 @@ private:
       miss.note(kOtherTypes, "the pattern does not take its operands: " + instance.problem);
       return false;
     }
+    if (std::optional<Size> assumed = instance.unmetAssumptionAt(root.getDefiningOp())) {
+      miss.note(kOtherTypes, "the pattern needs " + assumed->str() + ", which may not hold");
+      return false;
+    }
     NearMiss difference;
     if (computeTheSame(*instance.body, operands, instance.results, results, difference))
       return isAccepted = accept({operands, results, ValueRange(instance.results).getTypes()});
