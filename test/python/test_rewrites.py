@@ -36,6 +36,13 @@ def pdll(folder, text):
     return path
 
 
+def test_the_manuals_pattern_with_two_results(tmp_path):
+    text = re.search(r"Pattern SinCos .*?\n}", (ROOT / "docs/rewriting.md").read_text(), re.DOTALL)
+    rules = pdll(tmp_path, text[0])
+    graph = kiln.graph(lambda x: x.cos() / x.sin(), torch.randn(3), rewrites=rules)
+    assert [op.name for op in graph.ops] == ["kiln.extern", "kiln.map"]
+
+
 class Layers(nn.Module):
     def __init__(self):
         super().__init__()
