@@ -98,10 +98,9 @@ LogicalResult ProgramOp::verifyRegions() {
 }
 
 LogicalResult CallOp::verify() {
-  auto program = (*this)->getParentOfType<ProgramOp>();
   return Constraints(*this)
       .need(ExternOp::isValidSymbol(getSymbol()), "the name of a C function")
-      .need(program && !preparesWeights(program), "to be in a method's program");
+      .need((*this)->getParentOfType<ProgramOp>() != nullptr, "to be in a program");
 }
 
 LogicalResult ExtendOp::verify() {

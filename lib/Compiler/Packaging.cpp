@@ -69,7 +69,7 @@ public:
         runtime::resolveKernels(runtime::externalSymbols(manifest), suppliedKernels());
       runtime::writeArtifact(path.str(), std::move(manifest), std::as_bytes(std::span(code)),
                              std::as_bytes(std::span(prepareCode)), views, keep,
-                             std::as_bytes(std::span(prepareHere)));
+                             std::as_bytes(std::span(prepareHere)), suppliedKernels());
     } catch (const std::exception &error) {
       return emitError(UnknownLoc::get(module.getContext()), error.what());
     }

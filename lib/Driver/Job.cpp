@@ -48,7 +48,7 @@ JobFlags::JobFlags(cl::OptionCategory &category)
                cl::desc("The model to verify IR against (default: the one that it was imported "
                         "from); implies --verify")),
       kernels("kernels", cl::cat(category), cl::value_desc("file.so"),
-              cl::desc("External kernels, to check for and to verify, calibrate or tune with "
+              cl::desc("External kernels, to prepare weights, verify, calibrate and tune with "
                        "(repeatable)")),
       import(category), compile(category) {}
 

@@ -19,7 +19,7 @@ llvm::Error addExternOperator(llvm::StringRef declaration);
 /// Null unless an operator of this name, such as `demo::scale.fast`, was added so.
 const ExternOperator *findExternOperator(llvm::StringRef name);
 
-/// Gives the compiler what it needs to run the model, as it does to verify, calibrate and tune.
+/// Gives the compiler what it needs to prepare weights, and to verify, calibrate and tune.
 llvm::Error supplyKernels(llvm::ArrayRef<std::string> libraries);
 /// Empty if none were supplied.
 const runtime::KernelSource &suppliedKernels();

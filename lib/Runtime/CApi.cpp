@@ -117,8 +117,9 @@ kiln_status bind(const kiln_model *model, const char *const *names, const kiln_t
                                          .ignoreUnknown = "KILN_BIND_ALLOW_UNKNOWN"}));
     if (!check.missing.empty() && !(flags & KILN_BIND_ALLOW_MISSING))
       throw Error(Cause::InvalidArgument, check.describeMissing());
-    auto made = std::make_unique<kiln_model>(bindWeights(artifact, stateDict, renaming, threads),
-                                             model->model.device(), model->model.kernelSource());
+    auto made = std::make_unique<kiln_model>(
+        bindWeights(artifact, stateDict, renaming, threads, model->model.kernelSource()),
+        model->model.device(), model->model.kernelSource());
     if (!check.missing.empty() && warns)
       std::fprintf(stderr, "kiln_model_bind: warning: %s; the old values stay\n",
                    check.describeMissing().c_str());

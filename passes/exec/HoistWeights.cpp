@@ -1,5 +1,6 @@
 #include "dialects/exec/Lifetimes.h"
 #include "dialects/kiln/Symbols.h"
+#include "lib/Plugin/Externs.h"
 #include "passes/exec/Outliner.h"
 #include "passes/exec/Passes.h"
 #include "passes/graph/Editing.h"
@@ -32,6 +33,12 @@ bool isDearTable(Operation *op) {
          llvm::is_contained({Function::Sin, Function::Cos}, map.getFunction());
 }
 
+/// Whether `op` calls an external kernel that the compiler has been given.
+bool canRunNow(Operation *op) {
+  auto call = dyn_cast<ExternOp>(op);
+  return call && suppliedKernels() && suppliedKernels()(call.getSymbol().str());
+}
+
 /// What is known of a value that can be computed without the inputs.
 struct Origin {
   /// The most elements that it takes from one parameter or table. Zero where it reads none.
@@ -60,7 +67,7 @@ public:
 
 private:
   void classify(Operation *op) {
-    if (!isa<TensorOpInterface>(op) || !symbolsUsedIn(op).empty())
+    if (!(isa<TensorOpInterface>(op) || canRunNow(op)) || !symbolsUsedIn(op).empty())
       return;
     int64_t elements = cast<ShapedType>(op->getResultTypes().front()).getNumElements();
     Origin origin;
@@ -89,6 +96,8 @@ private:
       origin.distinctElements = elements;
     if (op->hasTrait<trait::Reformats>() && !llvm::any_of(op->getOperands(), repeats))
       origin.distinctElements = elements;
+    if (isa<ExternOp>(op))
+      origin.distinctElements = INT64_MAX;
     for (Value result : op->getResults()) {
       int64_t own = cast<ShapedType>(result.getType()).getNumElements();
       origins[result] = {std::min(origin.distinctElements, own), own > origin.distinctElements,

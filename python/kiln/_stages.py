@@ -14,8 +14,8 @@ _ORDER = [*EMIT, "artifact"]
 _READERS = {
     name: stages
     for stages, names in {
-        ("ts", "ts"): "const default_dtype dim extern input method",
-        ("ts", "kiln"): "plugin",
+        ("ts", "ts"): "const default_dtype dim input method",
+        ("ts", "kiln"): "extern plugin",
         ("kiln", "exec"): "disable_rewrites",
         ("kiln", "artifact"): "kernels",
         ("exec", "exec"): "cpu gpu_arch save_schedules schedules target tf32 tune",

@@ -405,10 +405,10 @@ exec.program @p(%x: tensor<4xf32>) -> tensor<4xf32> {
 // -----
 
 !v = tensor<4xf32>
-exec.program private @prepare(%x: !v) -> !v attributes {exec.prepares} {
-  // expected-error @below {{needs to be in a method's program}}
+func.func @forward(%x: !v) -> !v {
+  // expected-error @below {{needs to be in a program}}
   %0 = exec.call "f"(%x) : (!v) -> !v
-  exec.return %0 : !v
+  return %0 : !v
 }
 
 // -----

@@ -90,6 +90,36 @@ def test_weights_are_prepared_once_and_can_be_replaced(block, tmp_path):
     assert "exp" not in profile
 
 
+class Packed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = nn.Parameter(torch.randn(8, 32)), nn.Parameter(torch.randn(32, 8))
+
+    def forward(self, x):
+        total, normal = torch.ops.ext.add_norm(self.a, self.b.t())
+        return torch.ops.ext.scale(x @ total, normal[1])
+
+
+@pytest.mark.parametrize("cpu", ["native", "x86-64-v2,x86-64-v3"])
+def test_a_kernel_of_weights_alone_prepares_them(cpu, tmp_path):
+    model, other, x = Packed(), Packed(), torch.randn(3, 8)
+    compiled = compile_program(model, x, flags=[*EXTERNS, "--kernels", KERNELS, "--cpu", cpu])
+    run = ["kiln-run", compiled.path]
+    profile = run_tool(*run, "--kernels", KERNELS, "--profile").stdout
+    assert "scale" in profile
+    assert "add_norm" not in profile
+    fast = load(compiled)
+    assert_matches(fast(x), model(x))
+    fast.load_state_dict(other.state_dict())
+    assert_matches(fast(x), other(x))
+
+    save_file(other.state_dict(), tmp_path / "weights")
+    run += ["--weights", tmp_path / "weights", "--save", tmp_path / "bound"]
+    assert "needs the external kernel 'add_norm'" in run_tool(*run, status=1).stderr
+    run_tool(*run, "--kernels", KERNELS)
+    assert_matches(kiln.load(tmp_path / "bound", kernels=KERNELS)(x), other(x))
+
+
 def test_a_missing_symbol_fails_the_load_by_name(block):
     _, compiled = block
     load(compiled)
@@ -240,6 +270,23 @@ def test_a_failing_kernel_fails_the_call_and_leaves_the_state():
     with pytest.raises(kiln.Error, match=r"'picky' failed with status -7 \(in 0, at "):
         fast(torch.full((2,), -7.0))
     assert fast(torch.zeros(2)).tolist() == [first + 1] * 2
+
+
+def test_a_graph_keeps_its_operators_and_kernels():
+    model, x = Block(), torch.randn(4, 32)
+    imported = kiln.graph(model, x, stage="ts", extern=[SCALE, ADD_NORM], kernels=[KERNELS])
+    graph = kiln.graph(imported)
+    assert [op.name for op in graph.ops].count("kiln.extern") == 2
+    assert_matches(kiln.compile(graph)(x), model(x))
+
+
+def test_torch_compile_takes_kernels(tmp_path, monkeypatch):
+    monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path))
+    torch._dynamo.reset()
+    model, x = Block(), torch.randn(4, 32)
+    options = {"extern": [SCALE, ADD_NORM], "kernels": [KERNELS], "strict": True}
+    with torch.no_grad():
+        assert_matches(torch.compile(model, backend="kiln", options=options)(x), model(x))
 
 
 def test_a_gradient_through_a_kernel_is_refused():

@@ -55,7 +55,8 @@ Artifact bindCheckpoint(const Artifact &artifact, const Options &options) {
   try {
     NameCheck check(*artifact.manifest, names, renaming);
     enforce(check, names.size(), options);
-    Artifact bound = bindWeights(artifact, stateDict, renaming, options.threads);
+    Artifact bound = bindWeights(artifact, stateDict, renaming, options.threads,
+                                 openKernelLibraries(options.kernels));
     report(check);
     if (artifact.manifest->calibrated)
       say("warning", "mixed precision was calibrated on the weights that the model was compiled "

@@ -97,9 +97,12 @@ struct kiln::abi::Call {
   }
 
   void callExternal(const int64_t *words, int64_t inputs, int64_t outputs, int64_t site) {
-    expect(invocation.externalKernels && size_t(site) < invocation.manifest.sites.size() &&
-               invocation.externalKernels[site],
-           "called an unknown external kernel");
+    expect(size_t(site) < invocation.manifest.sites.size(), "called an unknown external kernel");
+    const std::string &symbol = invocation.manifest.sites[site]->kernel;
+    // A model's kernels are settled when it is loaded, but weights can be bound without that.
+    if (!invocation.externalKernels[site])
+      throw Error(Cause::InvalidArgument, "preparing it needs the external kernel ", quote(symbol),
+                  "; use --kernels");
     std::vector<kiln_tensor> &tensors = executor.tensors;
     tensors.clear();
     for (const int64_t *next = words; std::ssize(tensors) < inputs + outputs; next += 3 + next[2])
@@ -116,8 +119,7 @@ struct kiln::abi::Call {
       return Fault{status != 0, {status}};
     });
     if (!std::ranges::equal(made, given, {}, &kiln_tensor::data, &kiln_tensor::data))
-      throw Error(Cause::RunFailed, "the external kernel ",
-                  quote(invocation.manifest.sites[site]->kernel),
+      throw Error(Cause::RunFailed, "the external kernel ", quote(symbol),
                   " changed an output's `data`; it must fill the memory that it is given");
   }
 

@@ -48,7 +48,7 @@ struct Invocation {
   StateStore *states;
   /// Null unless the code is for a GPU.
   cuda::Session *gpu;
-  /// Follows the manifest's `sites`. Null for a program that prepares a weight.
+  /// Follows the manifest's `sites`.
   const kiln_kernel *externalKernels;
 };
 

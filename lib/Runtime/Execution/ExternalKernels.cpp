@@ -28,7 +28,9 @@ Registry &registry() {
   return instance;
 }
 
-kiln_kernel registeredKernel(const std::string &symbol) {
+kiln_kernel findKernel(const std::string &symbol, const KernelSource &supplied) {
+  if (kiln_kernel kernel = supplied ? supplied(symbol) : nullptr)
+    return kernel;
   std::lock_guard lock(registry().mutex);
   return lookUp(registry().kernels, symbol);
 }
@@ -54,8 +56,7 @@ KernelSource resolveKernels(std::span<const std::string> symbols, const KernelSo
   KernelTable found;
   std::vector<std::string> missing;
   for (const std::string &symbol : symbols) {
-    kiln_kernel kernel = supplied ? supplied(symbol) : nullptr;
-    found[symbol] = kernel ? kernel : registeredKernel(symbol);
+    found[symbol] = findKernel(symbol, supplied);
     if (!found[symbol])
       missing.push_back(symbol);
   }
@@ -66,6 +67,14 @@ KernelSource resolveKernels(std::span<const std::string> symbols, const KernelSo
                          : ", and no library of kernels was given",
                 "; use --kernels, kernels= in Python, or kiln_register_kernel in C");
   return [found](const std::string &symbol) { return lookUp(found, symbol); };
+}
+
+std::vector<kiln_kernel> kernelsBySite(const manifest::ManifestT &manifest,
+                                       const KernelSource &supplied) {
+  std::vector<kiln_kernel> kernels;
+  for (const auto &site : manifest.sites)
+    kernels.push_back(site->external ? findKernel(site->kernel, supplied) : nullptr);
+  return kernels;
 }
 
 } // namespace kiln::runtime

@@ -25,4 +25,9 @@ std::vector<std::string> externalSymbols(const manifest::ManifestT &manifest);
 /// one is missing.
 KernelSource resolveKernels(std::span<const std::string> symbols, const KernelSource &supplied);
 
+/// Follows the manifest's `sites`, and is null for one that is not external, or whose kernel is
+/// neither supplied nor registered.
+std::vector<kiln_kernel> kernelsBySite(const manifest::ManifestT &manifest,
+                                       const KernelSource &supplied);
+
 } // namespace kiln::runtime

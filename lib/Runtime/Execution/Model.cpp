@@ -21,8 +21,7 @@ Model::Model(Artifact artifact, std::optional<int> device, const KernelSource &s
   for (const auto &method : manifest().methods)
     entries.push_back(code->entry(method->symbol));
   resolved = resolveKernels(externalSymbols(manifest()), supplied);
-  for (const auto &site : manifest().sites)
-    kernelsBySite.push_back(site->external ? resolved(site->kernel) : nullptr);
+  kernelsBySite = runtime::kernelsBySite(manifest(), resolved);
   for (const SharedBytes &weight : contents.weights)
     weightAddresses.push_back(weight.bytes.data());
   if (manifest().gpu) {

@@ -118,7 +118,7 @@ std::vector<size_t> findStaleWeights(const Artifact &artifact,
 } // namespace
 
 Artifact bindWeights(const Artifact &artifact, std::span<const NamedTensor> stateDict,
-                     const Renaming &renaming, int threads) {
+                     const Renaming &renaming, int threads, const KernelSource &kernels) {
   const ManifestT &manifest = *artifact.manifest;
   requireArchitecture(manifest);
   std::vector<const NamedTensor *> given = match(manifest, stateDict, renaming);
@@ -134,7 +134,7 @@ Artifact bindWeights(const Artifact &artifact, std::span<const NamedTensor> stat
       bound.parameters[i] = stored[i];
   }
 
-  Preparer preparer(manifest, artifact.prepareCode.bytes, threads);
+  Preparer preparer(manifest, artifact.prepareCode.bytes, threads, kernels);
   std::vector<const void *> data(given.size());
   for (size_t i : stale) {
     const manifest::WeightT &weight = *manifest.weights[i];

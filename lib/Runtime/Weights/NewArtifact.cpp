@@ -28,7 +28,7 @@ static void checkParameters(const manifest::ManifestT &manifest,
 
 void writeArtifact(const std::string &path, manifest::ManifestT manifest, Bytes code,
                    Bytes prepareCode, std::span<const TensorView> parameters,
-                   const std::vector<bool> &keep, Bytes prepareHere) {
+                   const std::vector<bool> &keep, Bytes prepareHere, const KernelSource &kernels) {
   validateManifest(manifest);
   checkParameters(manifest, parameters, keep);
 
@@ -40,7 +40,8 @@ void writeArtifact(const std::string &path, manifest::ManifestT manifest, Bytes 
     data.push_back(parameters[i].data);
     manifest.parameters[i]->data = keep[i] ? writer.add(parameters[i].bytes()) : nullptr;
   }
-  Preparer preparer(manifest, prepareHere.empty() ? prepareCode : prepareHere, /*threads=*/0);
+  Preparer preparer(manifest, prepareHere.empty() ? prepareCode : prepareHere, /*threads=*/0,
+                    kernels);
   for (auto &weight : manifest.weights)
     weight->data = weight->prepare.empty() ? writer.add(parameters[weight->sources[0]].bytes())
                                            : writer.add(preparer.prepare(*weight, data).bytes());

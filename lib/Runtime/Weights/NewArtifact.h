@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/Runtime/Base/TensorView.h"
+#include "lib/Runtime/Execution/ExternalKernels.h"
 
 namespace kiln::runtime {
 
@@ -14,6 +15,7 @@ namespace kiln::runtime {
 /// code for this one.
 void writeArtifact(const std::string &path, manifest::ManifestT manifest, Bytes code,
                    Bytes prepareCode, std::span<const TensorView> parameters,
-                   const std::vector<bool> &keep, Bytes prepareHere = {});
+                   const std::vector<bool> &keep, Bytes prepareHere = {},
+                   const KernelSource &kernels = nullptr);
 
 } // namespace kiln::runtime

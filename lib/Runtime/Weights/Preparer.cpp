@@ -27,8 +27,10 @@ struct WeightSink final : OutputSink {
 
 Mapping Preparer::prepare(const manifest::WeightT &weight,
                           std::span<const void *const> parameters) {
-  if (!code)
+  if (!code) {
     code.emplace(image);
+    kernels = kernelsBySite(manifest, supplied);
+  }
   std::vector<void *> inputs;
   std::vector<std::string> names;
   for (uint32_t source : weight.sources) {
@@ -46,7 +48,8 @@ Mapping Preparer::prepare(const manifest::WeightT &weight,
                   .outputs = sink,
                   .workspace = workspace,
                   .budget = budget,
-                  .watch = watch});
+                  .watch = watch,
+                  .externalKernels = kernels.data()});
   } catch (const Error &error) {
     throw Error(error.cause, names.empty() ? "a constant" : quoteAll(names), ": ", error.what());
   }
