@@ -54,9 +54,12 @@ struct Parameter {
   Tensor tensorOf(const Datum &item) const {
     if (item.is(Datum::Kind::None))
       return ts::graph().constant(0, {Size(0)}, number.value_or(DType::F32));
-    if (item.isNumber())
-      return item.to(number.value_or(item.scalar().dtype()));
-    return number ? item.to(*number).reshape({}) : item.tensor();
+    if (!number && !item.isNumber())
+      return item.tensor();
+    ts::Scalar value = item.isNumber() ? item.scalar() : ts::Scalar::item(item.tensor());
+    if (value.isFloat() && number && !isFloat(*number))
+      ts::unsupported("a float, where --extern declares an int or a bool");
+    return value.to(number.value_or(value.dtype()));
   }
 
   /// Unset for a tensor, and for a number that may be of any kind.
@@ -99,7 +102,10 @@ void declare(StringRef declaration) {
   if (!kForm.match(declaration, &parts))
     throw std::invalid_argument("expected SCHEMA = SYMBOL like ARG, such as "
                                 "'demo::twice(Tensor x) -> Tensor = demo_twice like x'");
-  StringRef text = parts[1].trim(), symbol = parts[2];
+  // An exported graph prints the overload that has no name so.
+  static const llvm::Regex kDefaultOverload("^([^(]*)\\.default *\\(");
+  std::string text = kDefaultOverload.sub("\\1(", parts[1].trim());
+  StringRef symbol = parts[2];
   if (!ExternOp::isValidSymbol(symbol))
     throw std::invalid_argument("'" + symbol.str() + "' is not the name of a C function");
   if (Annotations annotations = annotationsOf(text); !annotations.writer.writes.empty() ||

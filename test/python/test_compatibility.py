@@ -6,6 +6,7 @@ from pathlib import Path
 import kiln
 import pytest
 import torch
+from conftest import BUILD
 from oracle import Compiled, compare, run_tool
 from torch import nn
 
@@ -77,6 +78,18 @@ def test_format_4_returns_padded_lists():
     """It has `lengths = counts.tolist(); x.split(lengths), lengths`, with named sizes."""
     parts, lengths = kiln.load(SAVED.with_name("v4") / "lists.kiln")([1.0, 2, 3], [1, 0, 2])
     assert ([part.tolist() for part in parts], lengths) == ([[1], [], [2, 3]], [1, 0, 2])
+
+
+@pytest.mark.parametrize("name", ["extern.kiln", "extern.ts.mlirbc", "extern.core.mlirbc"])
+def test_format_5_calls_external_kernels(name, tmp_path):
+    """It has `scale(x, add_norm(w, w)[0], 0.5)`, with `w = arange(4)` and `--input x:n,4`."""
+    artifact = SAVED.with_name("v5") / name
+    if name.endswith(".mlirbc"):
+        run_tool("kiln-compile", artifact, "-o", artifact := tmp_path / "model.kiln")
+    model = kiln.load(artifact, kernels=[BUILD / "lib/libKilnTestKernels.so"])
+    assert model(torch.ones(2, 4)).tolist() == [[0.5, 2.5, 4.5, 6.5]] * 2
+    model.load_state_dict({"w": torch.ones(4)})
+    assert model(torch.ones(1, 4)).tolist() == [[2.5] * 4]
 
 
 @pytest.mark.parametrize(("name", "last"), [("ts", "ts.write_back"), ("kiln", "kiln.attention")])

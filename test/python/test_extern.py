@@ -62,6 +62,15 @@ def block():
     return model, compile_program(model, torch.randn(4, 32), shapes=["n,32"], flags=EXTERNS)
 
 
+@pytest.fixture(scope="module")
+def scaling():
+    class Scaling(nn.Module):
+        def forward(self, x, w):
+            return torch.ops.ext.scale(x, w, 1.5)
+
+    return torch.export.export(Scaling(), (torch.ones(2, 4), torch.ones(4)))
+
+
 def test_a_custom_operator_is_a_c_function(block):
     model, compiled = block
     fast = load(compiled)
@@ -160,6 +169,25 @@ def test_an_export_is_verified_with_the_kernels():
     exported = torch.export.export(model, (x,), dynamic_shapes=[{0: torch.export.Dim("n")}])
     fast = kiln.compile(exported, extern=[SCALE, ADD_NORM], kernels=[KERNELS], verify=True)
     assert_matches(fast(x[:3]), model(x[:3]))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("like x", "like w", "is like 'w', but in the file their shapes or dtypes differ"),
+        ("-> Tensor", "-> (Tensor, Tensor)", "2 results, and the file has 1"),
+        ("Tensor w", "float w", "a tensor with 4 elements"),
+        ("float offset=0.5", "int offset", "a float, where --extern declares an int"),
+    ],
+)
+def test_a_declaration_that_an_export_contradicts_is_refused(old, new, message, scaling):
+    with pytest.raises(kiln.Error, match=message):
+        kiln.compile(scaling, extern=SCALE.replace(old, new), kernels=KERNELS)
+
+
+def test_the_default_overload_may_be_named(scaling):
+    fast = kiln.compile(scaling, extern=SCALE.replace("(", ".default(", 1), kernels=KERNELS)
+    assert fast(torch.ones(2, 4), torch.ones(4)).unique().item() == 2.5
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@
 #include "lib/Import/Export/Limits.h"
 #include "lib/Import/Export/Schemas.h"
 #include "lib/Import/Export/Weights.h"
+#include "lib/Plugin/Externs.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -202,9 +203,29 @@ void Translator::locate(const Node &node) {
     builder.setLoc(NameLoc::get(builder.getStringAttr(node.modulePath), builder.getLoc()));
 }
 
+/// The file knows what a custom operator returned, and so whether `--extern` is right about that.
+void checkDeclaredResults(const Graph &graph, const Node &node, const Schema &schema,
+                          const ExternOperator &declared) {
+  if (node.outputs.size() != declared.like.size())
+    throw ImportError("--extern gives " + node.callee + " " + Twine(declared.like.size()) +
+                      " results, and the file has " + Twine(node.outputs.size()));
+  std::vector<Argument> arguments = argumentsOf(node, schema);
+  for (auto [result, position] : llvm::zip_equal(node.outputs, declared.like)) {
+    if (result.kind != Kind::Tensor || arguments[position].kind != Kind::Tensor)
+      continue;
+    const TensorType &made = graph.typeOf(result), &like = graph.typeOf(arguments[position]);
+    if (made.dtype != like.dtype || made.exampleSizes != like.exampleSizes)
+      throw ImportError("--extern says that a result of " + node.callee + " is like '" +
+                        schema.arguments[position].name() +
+                        "', but in the file their shapes or dtypes differ");
+  }
+}
+
 void Translator::operation(const Node &node) {
   std::optional<Schema> schema = findSchema(node.callee);
   std::string callee = node.callee;
+  if (const ExternOperator *declared = findExternOperator(callee))
+    checkDeclaredResults(frame->graph, node, *schema, *declared);
   Values operands;
   if (schema) {
     for (auto [argument, formal] : llvm::zip_equal(argumentsOf(node, *schema), schema->arguments))
