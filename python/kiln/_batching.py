@@ -1,6 +1,7 @@
 """Runs a model on separate rows, as few calls of whole batches."""
 
-from collections import defaultdict
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from kiln import _numbers
 from kiln._arguments import Spec, leaves
 from kiln._arrays import NUMPY_NAMES
 from kiln._model import Model
-from kiln._runtime import Error
+from kiln._runtime import Error, Timeout
 from kiln._sizes import Point, evaluate, names_in
 
 Arrays = dict[str, Any]
@@ -44,9 +45,8 @@ class Layout:
         self.outputs = {_name_of(output): output for output in spec["outputs"]}
         if description["state"] or any(each["written"] for each in self.inputs):
             raise Error("rows cannot share a model that has state, or that writes to an input")
-        batch = self._find_batch()
-        (bounds,) = (size for size in spec["sizes"] if size["name"] == batch)
-        self.fewest_rows, self.most_rows = max(1, bounds["min"]), bounds["max"]
+        self.bounds = {size["name"]: (size["min"], size["max"]) for size in spec["sizes"]}
+        self.fewest_rows, self.most_rows = self.bounds.pop(self._find_batch())
         self.fills = self._read_fills(pad)
         self.padded = self._find_padded(pad)
 
@@ -113,6 +113,9 @@ class Layout:
                     f"a row of {label} has the shape {list(array.shape)}, not {wanted}{where}"
                 )
             arrays.append(array)
+        for name, (low, high) in self.bounds.items():
+            if not low <= sizes[name] <= high:
+                raise Error(f"a row has {name}={sizes[name]}, outside its bounds {low}..{high}")
         return Row(arrays, sizes)
 
 
@@ -124,8 +127,11 @@ class Batcher:
         self._layout = layout
         description = model.describe()
         self._rounding = _ROUNDING.get(description["precision"], _COARSE_ROUNDING)
-        # Whether a batch was padded, for each kind that is yet to be compared with a lone row.
-        self._unchecked = set() if description["random"] else {False, True}
+        self._is_random = description["random"]
+        self._most_rows = layout.most_rows
+        # How many batches have run, unpadded and padded.
+        self._counts = Counter[bool]()
+        self._checked_sizes: set[tuple[int, ...]] = set()
 
     def run(self, rows: Sequence[Row]) -> list[Arrays | Error]:
         """A row that fails gets its error, and spoils no other."""
@@ -138,15 +144,15 @@ class Batcher:
         weights = [sum(array.size for array in row.arrays) for row in rows]
         groups = defaultdict(list)
         for index in sorted(range(len(rows)), key=weights.__getitem__):
-            sizes = rows[index].sizes.items()
-            groups[tuple(item for item in sizes if item[0] not in self._layout.padded)].append(
-                index
+            unpadded = (
+                n for size, n in rows[index].sizes.items() if size not in self._layout.padded
             )
+            groups[tuple(unpadded)].append(index)
         for group in groups.values():
             batch, total = list[int](), 0
             for index in group:
                 padding = len(batch) * weights[index] - total
-                is_full = len(batch) == self._layout.most_rows
+                is_full = len(batch) >= self._most_rows
                 if is_full or padding * len(batch) > _ROWS_IN_A_CALL * total:
                     yield batch
                     batch, total = [], 0
@@ -158,14 +164,25 @@ class Batcher:
         try:
             results = self._run_together(rows)
         except Error as error:
-            if len(rows) == 1:
-                return [error]
+            if len(rows) == 1 or isinstance(error, Timeout):
+                return [error] * len(rows)
             half = len(rows) // 2
             return self._run_or_split(rows[:half]) + self._run_or_split(rows[half:])
+        return self._checked(rows, results) if len(rows) > 1 else [*results]
+
+    def _checked(self, rows: list[Row], results: list[Arrays]) -> list[Arrays | Error]:
+        """Runs the smallest row alone too, in batch 1, 2, 4, ... and where its sizes are new."""
         is_padded = any(row.sizes != rows[0].sizes for row in rows)
-        if len(rows) > 1 and is_padded in self._unchecked:
-            self._check_alone(rows[0], results[0], is_padded)
-            self._unchecked -= {False, is_padded}
+        sizes, count = tuple(rows[0].sizes.values()), self._counts[is_padded] + 1
+        if count.bit_count() == 1 or (is_padded and sizes not in self._checked_sizes):
+            (alone,) = self._run_or_split(rows[:1])
+            if isinstance(alone, Error):
+                return [alone, *self._run_or_split(rows[1:])]
+            if not self._is_random and not self._agree(alone, results[0], is_padded):
+                self._most_rows = 1
+                return [result for row in rows for result in self._run_or_split([row])]
+            self._checked_sizes.add(sizes)
+        self._counts[is_padded] = count
         return [*results]
 
     def _run_together(self, rows: list[Row]) -> list[Arrays]:
@@ -188,16 +205,19 @@ class Batcher:
         ends = (evaluate(s, row.sizes) if padded & names_in(s) else None for s in spec["shape"][1:])
         return output[(*map(slice, ends), ...)]
 
-    def _check_alone(self, row: Row, batched: Arrays, is_padded: bool) -> None:
-        """Catches a model without a mask, or one that mixes its rows. It is no proof."""
-        (alone,) = self._run_together([row])
+    def _agree(self, alone: Arrays, batched: Arrays, is_padded: bool) -> bool:
+        """Rounding can change an integer, such as an argmax, so that is only a warning."""
+        cause = "padding, or the other rows," if is_padded else "the other rows"
         for name, expected in alone.items():
-            if expected.dtype.kind != "f":
-                continue
-            bound = self._rounding * np.abs(expected[np.isfinite(expected)]).max(initial=0)
-            if not np.allclose(batched[name], expected, rtol=0, atol=bound, equal_nan=True):
-                cause = "padding, or the other rows," if is_padded else "the other rows"
-                raise Error(f"{cause} changed a row's {name!r}, so this model cannot batch so")
+            if expected.dtype.kind == "f":
+                bound = self._rounding * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+                if not np.allclose(batched[name], expected, rtol=0, atol=bound, equal_nan=True):
+                    self._counts.clear()
+                    raise Error(f"{cause} changed a row's {name!r}, so this model cannot batch so")
+            elif not np.array_equal(batched[name], expected):
+                warnings.warn(f"{cause} changed a row's {name!r}; rows now run alone", stacklevel=1)
+                return False
+        return True
 
 
 def _name_of(output: Spec) -> str:

@@ -17,7 +17,7 @@ from starlette.responses import Response
 from kiln import _tools
 from kiln._batching import Arrays, Batcher, Layout, Row
 from kiln._model import Borrowed, Model, Path
-from kiln._runtime import Error
+from kiln._runtime import Error, Timeout
 
 __all__ = ["deployment", "predict", "release"]
 
@@ -183,7 +183,7 @@ class _Replica:
         try:
             outputs = await self._answer(await request.json())
         except (Error, ValueError) as error:
-            return _json({"error": str(error)}, status=400)
+            return _json({"error": str(error)}, status=504 if isinstance(error, Timeout) else 400)
         return _json({name: array.tolist() for name, array in outputs.items()}, status=200)
 
     async def _answer(self, row: Any) -> Arrays:

@@ -123,3 +123,33 @@ def test_sizes_are_evaluated():
     size = "@1 = max(n - 2, m.1); -@1*@1 + div(-n, 2) + lt($k, mod(n, 4))"
     assert names_in(size) == {"n", "m.1", "$k"}
     assert evaluate(size, {"n": 7, "m.1": 3, "$k": -1}) == -25 - 4 + 1
+
+
+def compiled(function, dtype=torch.float32, **options):
+    example = torch.ones(2, 4, dtype=dtype)
+    return kiln.compile(function, example, input=["x:batch,n"], check_inputs=[], **options)
+
+
+def test_a_batch_of_zeros_does_not_use_the_check_up():
+    model = compiled(lambda x: x.mean(1))
+    layout = Layout(model.describe(), None, {"x": 0})
+    batcher = Batcher(model, layout)
+    batcher.run([layout.read({"x": x}) for x in ([0], [0, 0])])
+    with pytest.raises(kiln.Error, match="padding"):
+        batcher.run([layout.read({"x": x}) for x in ([4], [1, 2])])
+
+
+def test_rows_run_alone_once_padding_has_changed_an_integer():
+    model = compiled(lambda x: x[:, -1], torch.int64)
+    with pytest.warns(UserWarning, match="rows now run alone"):
+        results, _ = run(model, [{"x": [5]}, {"x": [6, 7]}], {"x": 0})
+    assert [result["output0"] for result in results] == [5, 7]
+
+
+def test_padding_does_not_let_a_row_through_that_is_too_short():
+    model = compiled(lambda x: x.unfold(1, 3, 1).sum((1, 2)) * 0 + x.sum(1), dim={"n": (2, 9)})
+    results, _ = run(model, [{"x": [4, 5]}, {"x": [1, 2, 3]}, {"x": [1, 2, 3, 4]}], {"x": 0})
+    assert isinstance(results[0], kiln.Error)
+    assert [result["output0"] for result in results[1:]] == [6, 10]
+    with pytest.raises(kiln.Error, match=r"n=1, outside its bounds 2\.\.9"):
+        run(model, [{"x": [4]}], {"x": 0})
