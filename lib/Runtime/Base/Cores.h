@@ -23,7 +23,7 @@ int shareOf(int threads);
 /// Whether any call waits for a core.
 bool areWanted();
 
-/// A call's claim to a core. Calls that find none free get one in the order of their coming.
+/// A call's claim to a core. Calls that find none free get one in about the order of their coming.
 class Claim {
 public:
   /// Waits for a core, unless `givesUp()`, which is asked after each `nudge`.
@@ -33,8 +33,8 @@ public:
       wait(givesUp);
   }
 
-  /// At the end of a call. A thread that makes short calls back to back keeps its turn for a
-  /// while, since a change of threads would take longer than they do.
+  /// At the end of a call. A thread that makes calls back to back keeps its turn for a while,
+  /// since a change of threads takes longer than a short call does.
   void leave() noexcept;
   /// Lets the first waiting call have the core. Any thread may do that.
   void handOver() noexcept;
@@ -67,9 +67,10 @@ private:
   void doze(uint32_t seen) noexcept;
   void withdraw() noexcept;
   static void beginTurn() noexcept;
+  static void serveQueue() noexcept;
   // These two need the lock.
   void dequeue() noexcept;
-  static void serveQueue() noexcept;
+  static Claim &chooseNext() noexcept;
 
   /// What it adds to the `occupancy`.
   std::atomic<uint64_t> weight = 0;
@@ -77,6 +78,10 @@ private:
   /// Whether it is in the queue, and above that bit, a count of nudges.
   std::atomic<uint32_t> bell = 0;
   Claim *next = nullptr;
+  /// Where its thread went to sleep.
+  std::atomic<int> cpu = 0;
+  /// How often it has been first in the queue in vain.
+  int passedOver = 0;
 };
 
 } // namespace kiln::runtime::cores

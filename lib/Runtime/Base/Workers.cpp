@@ -137,7 +137,8 @@ bool Worker::recall(const Errand &errand) {
 void Worker::serve() {
   while (Errand *errand = awaitOffer()) {
     errand->run(int(this - workers));
-    if (mailbox.exchange(kIdle, release) & kAwaited)
+    bool hasCore = this - workers < cores::spare();
+    if (mailbox.exchange(hasCore ? kIdle : kAsleep, release) & kAwaited)
       wakeAll(&mailbox);
   }
 }
