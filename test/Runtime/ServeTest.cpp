@@ -1,6 +1,6 @@
 // kiln-test-serve MODEL CASES TEST [SECONDS]: many threads call one compiled model, at mixed sizes.
 // CASES has the tensors `N.INPUT`, PyTorch's `N.expected` and `weights.NAME`, as
-// write_serving_case.py writes them. TEST is `steady`, `chaos` or `crowd`.
+// write_serving_case.py writes them. TEST is `steady`, `chaos`, `crowd` or `cancel`.
 #include "kiln/runtime.h"
 #include "lib/Runtime/Base/Error.h"
 #include "lib/Runtime/TensorFiles/TensorFile.h"
@@ -231,13 +231,37 @@ void testCrowd(const Subject &subject, Seconds duration) {
               ratios[kRounds / 2], before, most, idle, residentMegabytes());
 }
 
+/// Cancels the first case at many moments, the last past its middle.
+void testCancel(const Subject &subject) {
+  constexpr int kTries = 20;
+  Context context = contextOf(subject.model, 0);
+  auto start = Clock::now();
+  EXPECT(call(context.get(), subject.cases[0]) == KILN_OK);
+  Seconds whole = Clock::now() - start;
+  std::vector<double> delays;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    Clock::time_point asked;
+    std::jthread canceller([&] {
+      std::this_thread::sleep_for(whole * 0.6 * (attempt + 1) / kTries);
+      asked = Clock::now();
+      kiln_context_cancel(context.get());
+    });
+    EXPECT(call(context.get(), subject.cases[0]) == KILN_CANCELLED);
+    delays.push_back(Seconds(Clock::now() - asked).count() * 1e3);
+  }
+  EXPECT(call(context.get(), subject.cases[0]) == KILN_OK);
+  std::ranges::sort(delays);
+  std::printf("a call of %.0f ms ends %.2f ms after a cancel, and at worst %.2f ms\n",
+              whole.count() * 1e3, delays[kTries / 2], delays.back());
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
   EXPECT(argc == 4 || argc == 5);
   std::string_view test = argv[3];
   Seconds duration(argc == 5 ? std::atof(argv[4]) : 60);
-  pretendedCpus = test == "crowd" ? 0 : kCpus;
+  pretendedCpus = test == "steady" || test == "chaos" ? kCpus : 0;
   kiln_model *model;
   EXPECT(kiln_model_load(argv[1], 0, &model) == KILN_OK);
   TensorFile file(argv[2]);
@@ -246,6 +270,8 @@ int main(int argc, char **argv) {
     testSteady(subject);
   } else if (test == "chaos") {
     testChaos(subject, duration);
+  } else if (test == "cancel") {
+    testCancel(subject);
   } else {
     EXPECT(test == "crowd");
     testCrowd(subject, duration);

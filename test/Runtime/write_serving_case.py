@@ -1,4 +1,7 @@
-"""Writes what kiln-test-serve takes into the folder given: a compiled encoder, and its cases."""
+"""FOLDER [BATCHxTOKENS...]: writes what kiln-test-serve takes, a compiled encoder and its cases.
+
+The encoder is one small layer or, given sizes, BERT-base with random weights.
+"""
 
 import sys
 import warnings
@@ -27,14 +30,28 @@ def inputs_of(batch, length):
     return {"ids": torch.randint(100, (batch, length)), "padding": padding}
 
 
+class Bert(nn.Module):
+    def __init__(self):
+        import transformers
+
+        super().__init__()
+        self.bert = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
+
+    def forward(self, ids, padding):
+        return self.bert(input_ids=ids, attention_mask=(~padding).long(), use_cache=False)[0]
+
+
 warnings.simplefilter("ignore")
 torch.manual_seed(0)
-folder, model = Path(sys.argv[1]), Encoder().eval()
+folder, bert_sizes = Path(sys.argv[1]), [map(int, size.split("x")) for size in sys.argv[2:]]
+model = (Bert() if bert_sizes else Encoder()).eval()
 named = ["ids:batch,length", "padding:batch,length"]
-kiln.compile(model, inputs_of(2, 9), input=named).save(folder / "encoder.kiln")
-tensors = {f"weights.{name}": tensor for name, tensor in model.state_dict().items()}
-for number, size in enumerate(SIZES):
+kiln.compile(model, inputs_of(2, 9), input=named, check_inputs=[]).save(folder / "encoder.kiln")
+weights = {} if bert_sizes else model.state_dict()
+tensors = {f"weights.{name}": tensor for name, tensor in weights.items()}
+for number, size in enumerate(bert_sizes or SIZES):
     inputs = inputs_of(*size)
-    case = inputs | {"expected": model(**inputs).detach().contiguous()}
+    with torch.no_grad():
+        case = inputs | {"expected": model(**inputs).contiguous()}
     tensors |= {f"{number}.{name}": tensor for name, tensor in case.items()}
 save_file(tensors, folder / "cases.safetensors")

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -11,8 +13,8 @@ import pytest
 import torch
 from c_api import OUT_OF_MEMORY, Context
 from oracle import run_tool
-from toy import raises
 from torch import nn
+from toy import raises
 
 MEGABYTE = 1 << 20
 WIDTH = 1024
@@ -85,7 +87,9 @@ def say(*values):
 def test_the_memory_limit_does_not_depend_on_earlier_calls(wide):
     kiln.load(wide)(rows(LARGE))
     model = kiln.load(wide, memory_limit=32 * MEGABYTE)
-    with raises(r"^the call needs at least \d{8,} bytes of memory, and its memory limit is 33554432$"):
+    with raises(
+        r"^the call needs at least \d{8,} bytes of memory, and its memory limit is 33554432$"
+    ):
         model(rows(LARGE))
     np.testing.assert_allclose(model(rows(8)), WIDTH / 8, rtol=1e-5)
     with raises("memory_limit must be a positive number of bytes or None, not '1G'"):
@@ -207,3 +211,11 @@ def test_threads_that_call_cancel_trim_and_rebind(tmp_path):
     run_tool(sys.executable, Path(__file__).parents[1] / "Runtime/write_serving_case.py", tmp_path)
     files = [tmp_path / "encoder.kiln", tmp_path / "cases.safetensors"]
     assert "calls are right" in run_tool("kiln-test-serve", *files, "chaos", 1).stdout
+
+
+def test_the_example_in_the_manual(tmp_path, capsys):
+    page = (Path(__file__).parents[2] / "docs/serving.md").read_text()
+    # TorchScript reads a program's source from its file.
+    (path := tmp_path / "example.py").write_text(re.findall(r"(?s)```python\n(.*?)```", page)[0])
+    runpy.run_path(str(path), run_name=tmp_path.name)
+    assert capsys.readouterr().out == "the call timed out: its timeout is 0.5 s\n"
