@@ -94,6 +94,8 @@ if(TARGET KilnPython)
   install(TARGETS KilnPython DESTINATION . COMPONENT wheel EXCLUDE_FROM_ALL)
 endif()
 
+include(KilnDocuments)
+
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_NAME kiln)
 set(CPACK_STRIP_FILES ON)

@@ -17,12 +17,15 @@ _USE_TORCH = ("kiln-compile", "kiln-import")
 def locate(tool: str) -> tuple[str, dict[str, str]]:
     """A tool's path, and the environment to run it in."""
     beside = str(_PACKAGE / "bin")
-    found = shutil.which(tool, path=beside) or shutil.which(tool)
+    own = shutil.which(tool, path=beside)
+    found = own or shutil.which(tool)
     if found is None:
-        raise Error(f"cannot find {tool} in {beside} or on PATH")
+        hint = "; this package has only the runtime, so compile with Kiln's full wheel"
+        is_small = shutil.which("kiln-run", path=beside)
+        raise Error(f"cannot find {tool} in {beside} or on PATH{hint if is_small else ''}")
     environment = dict(os.environ)
     libraries = _PACKAGE / "lib" / "kiln"
-    if libraries.is_dir():
+    if own and libraries.is_dir():
         folders = [libraries, *(_libtorch_folders(libraries) if tool in _USE_TORCH else [])]
         paths = [*map(str, folders), os.environ.get("LD_LIBRARY_PATH", "")]
         environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))

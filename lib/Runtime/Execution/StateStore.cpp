@@ -5,14 +5,18 @@
 #include "lib/Runtime/Base/Text.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
-#include <random>
+#include <unistd.h>
 
 namespace kiln::runtime {
 
+/// `std::random_device` would tie a wheel to glibc 2.36.
 static uint64_t unpredictableSeed() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>()(device);
+  uint64_t seed;
+  if (getentropy(&seed, sizeof seed) != 0)
+    throw Error(Cause::Unsupported, "cannot get a random seed: ", std::strerror(errno));
+  return seed;
 }
 
 StateStore::StateStore(const Model &model)

@@ -2,9 +2,25 @@
 
 #include "dialects/kiln/Diagnostics.h"
 
+#include <dlfcn.h>
+#include <filesystem>
+
 using namespace mlir;
 
 namespace kiln::ts {
+
+/// Where a package has a page of the manual, given that this library is in its `lib/kiln`. Without
+/// a package, the user has the sources.
+static std::string placeOfPage(const char *page) {
+  namespace fs = std::filesystem;
+  Dl_info self;
+  if (!dladdr(reinterpret_cast<void *>(&placeOfPage), &self))
+    return page;
+  std::error_code missing;
+  fs::path installed = fs::canonical(
+      fs::path(self.dli_fname).parent_path() / "../../share/doc/kiln" / page, missing);
+  return missing ? page : installed.string();
+}
 
 void Report::missingOperator(StringRef name, Operation *use) {
   unsupported(name, use);
@@ -32,8 +48,8 @@ void Report::emit() const {
     if (!paths.empty())
       diagnostic.attachNote(first) << "also in " << llvm::join(paths, ", ");
     if (error.isMissingOperator)
-      diagnostic.attachNote(first)
-          << "add an operator (docs/operators.md), load it with --plugin, or map it with --extern";
+      diagnostic.attachNote(first) << "add an operator (" << placeOfPage("docs/operators.md")
+                                   << "), load it with --plugin, or map it with --extern";
   }
 }
 
