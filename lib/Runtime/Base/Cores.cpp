@@ -15,12 +15,12 @@ namespace {
 using namespace std::chrono_literals;
 
 /// While calls wait, a thread that came back within `kPromptly` is expected to do so again, and its
-/// core is kept for it. It hands that on just before it sleeps, once it has had it for `kTurn`. If
-/// it stays away instead, the lookout finds the core.
+/// core is kept for it. It hands that on just before it sleeps, once it has had it for `kTurn`.
 constexpr auto kPromptly = 200us;
 constexpr auto kTurn = 4ms;
+/// If it stays away for two looks instead, it loses the core, and for a while that favour.
 constexpr auto kLookEvery = 2ms;
-constexpr auto kLookFor = 100ms;
+constexpr auto kDistrustFor = 500ms;
 constexpr auto kQuotaLasts = 1s;
 
 /// In its low half, the calls that hold a core. In its high half, the threads that they ask for.
@@ -28,8 +28,51 @@ alignas(kIsolated) std::atomic<uint64_t> occupied = 0;
 alignas(kIsolated) std::atomic<int> total = 1;
 /// The one waiting call that looks for free cores on behalf of all. Null if none waits.
 std::atomic<Claim *> lookout = nullptr;
-/// When a core was last kept for a thread.
-alignas(kIsolated) std::atomic<Clock::time_point> lastKept;
+
+/// The cores that are kept for threads, counted by the look that they came after.
+class alignas(kIsolated) KeptCores {
+public:
+  int count() const {
+    Counts now = counts.load();
+    return now.recent + now.older;
+  }
+
+  /// Gives a ticket for `redeem`.
+  uint32_t add() {
+    return update([](Counts &each) { ++each.recent; }).look;
+  }
+
+  /// False if it has lapsed.
+  bool redeem(uint32_t ticket) {
+    auto takeOne = [&](Counts &each) {
+      if (each.look - ticket < 2)
+        --(each.look == ticket ? each.recent : each.older);
+    };
+    return update(takeOne).look - ticket < 2;
+  }
+
+  void age() {
+    update([](Counts &each) { each = {each.look + 1, 0, each.recent}; });
+  }
+
+private:
+  struct alignas(8) Counts {
+    uint32_t look;
+    uint16_t recent, older;
+  };
+
+  template <typename Change>
+  Counts update(Change change) {
+    for (Counts seen = counts.load();;) {
+      Counts changed = seen;
+      change(changed);
+      if (counts.compare_exchange_weak(seen, changed))
+        return changed;
+    }
+  }
+
+  std::atomic<Counts> counts = Counts{};
+} kept;
 
 /// Guards what follows, and changes to `total` and `lookout`.
 alignas(kIsolated) std::mutex mutex;
@@ -39,18 +82,30 @@ int quota = INT_MAX;
 Clock::time_point quotaExpires;
 
 thread_local struct {
-  Clock::time_point lastLeft, turnEnds;
+  Clock::time_point lastLeft, turnEnds, trustedFrom;
+  /// For the core that is kept for it.
+  std::optional<uint32_t> ticket;
   bool isPrompt, hasWaited;
 } caller;
 
 int callsIn(uint64_t occupancy) { return int(uint32_t(occupancy)); }
 
-bool tryOccupy(uint64_t weight) {
+bool tryOccupy(uint64_t weight, int notFree = 0) {
   uint64_t seen = occupied.load(std::memory_order_relaxed);
-  while (callsIn(seen) < count())
+  while (callsIn(seen) + notFree < count())
     if (occupied.compare_exchange_weak(seen, seen + weight))
       return true;
   return false;
+}
+
+/// While calls wait, only a thread in its turn goes before them.
+bool tryOccupyKeptCore(uint64_t weight) {
+  Clock::time_point now = Clock::now();
+  bool isTaken = caller.ticket && now < caller.turnEnds && tryOccupy(weight);
+  if (caller.ticket && !kept.redeem(*std::exchange(caller.ticket, std::nullopt)))
+    caller.trustedFrom = now + kDistrustFor;
+  caller.isPrompt = now - caller.lastLeft < kPromptly && now >= caller.trustedFrom;
+  return isTaken;
 }
 
 [[maybe_unused]] const int kHandlesForks = pthread_atfork(nullptr, nullptr, [] {
@@ -106,13 +161,7 @@ bool areWanted() { return lookout.load(); }
 bool Claim::tryTake(int threads) noexcept {
   uint64_t own = uint64_t(threads) << 32 | 1;
   weight.store(own, std::memory_order_relaxed);
-  if (areWanted()) {
-    Clock::time_point now = Clock::now();
-    caller.isPrompt = now - caller.lastLeft < kPromptly;
-    if (now >= caller.turnEnds)
-      return false;
-  }
-  bool isTaken = tryOccupy(own);
+  bool isTaken = caller.ticket || areWanted() ? tryOccupyKeptCore(own) : tryOccupy(own);
   holds.store(isTaken, std::memory_order_release);
   return isTaken;
 }
@@ -125,17 +174,14 @@ bool Claim::giveBack() noexcept {
 }
 
 void Claim::leave() noexcept {
+  bool isKept = areWanted() && isHeld() && std::exchange(caller.isPrompt, false);
+  if (isKept)
+    caller.ticket = kept.add();
   if (!giveBack() || !areWanted())
     return;
   caller.lastLeft = Clock::now();
-  if (!caller.isPrompt)
-    return serveQueue();
-  // The lookout may have stopped looking.
-  if (caller.lastLeft - lastKept.exchange(caller.lastLeft) < kLookFor / 2)
-    return;
-  std::lock_guard lock(mutex);
-  if (lookout)
-    lookout.load()->nudge();
+  if (!isKept)
+    serveQueue();
 }
 
 void Claim::handOver() noexcept {
@@ -164,13 +210,11 @@ void Claim::enqueue() noexcept {
 }
 
 void Claim::doze(uint32_t seen) noexcept {
-  auto keptFor = [] { return Clock::now() - lastKept.load(); };
   cpu = sched_getcpu();
-  if (lookout != this)
-    sleepWhile(&bell, seen, std::nullopt);
-  else if (!sleepWhile(&bell, seen, keptFor() < kLookFor ? kLookEvery : kLookFor) &&
-           keptFor() > kPromptly)
-    serveQueue();
+  if (sleepWhile(&bell, seen, lookout == this ? std::optional(kLookEvery) : std::nullopt))
+    return;
+  kept.age();
+  serveQueue();
 }
 
 void Claim::withdraw() noexcept {
@@ -212,7 +256,7 @@ Claim &Claim::chooseNext() noexcept {
 void Claim::serveQueue() noexcept {
   for (std::unique_lock lock(mutex); queue; lock.lock()) {
     Claim &chosen = chooseNext();
-    if (!tryOccupy(chosen.weight.load(std::memory_order_relaxed)))
+    if (!tryOccupy(chosen.weight.load(std::memory_order_relaxed), kept.count()))
       return;
     ++queue->passedOver;
     chosen.holds = true;
@@ -221,7 +265,7 @@ void Claim::serveQueue() noexcept {
     // The woken thread may take this one's CPU.
     lock.unlock();
     wakeAll(word);
-    if (callsIn(occupancy()) >= count())
+    if (callsIn(occupancy()) + kept.count() >= count())
       return;
   }
 }
