@@ -21,6 +21,8 @@ constexpr auto kTurn = 4ms;
 /// If it stays away for two looks instead, it loses the core, and for a while that favour.
 constexpr auto kLookEvery = 2ms;
 constexpr auto kDistrustFor = 500ms;
+/// How long later calls may go before the first in the queue.
+constexpr auto kPassedOverFor = 20ms;
 constexpr auto kQuotaLasts = 1s;
 
 /// In its low half, the calls that hold a core. In its high half, the threads that they ask for.
@@ -179,9 +181,10 @@ void Claim::leave() noexcept {
     caller.ticket = kept.add();
   if (!giveBack() || !areWanted())
     return;
-  caller.lastLeft = Clock::now();
   if (!isKept)
     serveQueue();
+  // Only now, since the woken thread may have had this one's CPU for a while.
+  caller.lastLeft = Clock::now();
 }
 
 void Claim::handOver() noexcept {
@@ -201,7 +204,7 @@ void Claim::enqueue() noexcept {
     *end = this;
     next = nullptr;
     cpu = sched_getcpu();
-    passedOver = 0;
+    servedBy.reset();
     bell |= kQueued;
     if (!lookout)
       lookout = this;
@@ -246,7 +249,9 @@ void Claim::dequeue() noexcept {
 /// Where no CPU is idle, Linux wakes a thread on the one that it slept on. Unless that is this one,
 /// which is about to be free, the thread would wait behind another call while this CPU idles.
 Claim &Claim::chooseNext() noexcept {
-  if (queue->passedOver < 2 * count())
+  Clock::time_point now = Clock::now();
+  queue->servedBy = queue->servedBy.value_or(now + kPassedOverFor);
+  if (now < queue->servedBy)
     for (auto [each, here] = std::pair(queue, sched_getcpu()); each; each = each->next)
       if (each->cpu == here)
         return *each;
@@ -258,7 +263,6 @@ void Claim::serveQueue() noexcept {
     Claim &chosen = chooseNext();
     if (!tryOccupy(chosen.weight.load(std::memory_order_relaxed), kept.count()))
       return;
-    ++queue->passedOver;
     chosen.holds = true;
     const void *word = &chosen.bell;
     chosen.dequeue();

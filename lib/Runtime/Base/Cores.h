@@ -80,8 +80,8 @@ private:
   Claim *next = nullptr;
   /// Where its thread went to sleep.
   std::atomic<int> cpu = 0;
-  /// How often it has been first in the queue in vain.
-  int passedOver = 0;
+  /// Once it is first in the queue, when it can no longer be passed over.
+  std::optional<Clock::time_point> servedBy;
 };
 
 } // namespace kiln::runtime::cores
