@@ -48,6 +48,11 @@ LogicalResult offload(func::FuncOp region, ArrayRef<func::CallOp> calls, SymbolT
     return success();
   ParamOp param = storeBytes(region, *bytes, symbols);
   for (func::CallOp call : calls) {
+    // Ops of a plugin's dialect may have stayed though nothing uses them.
+    if (call->use_empty()) {
+      call.erase();
+      continue;
+    }
     IRRewriter rewriter(call);
     SmallVector<Value> inputs{
         ReadOp::create(rewriter, call.getLoc(), param.storedType(), param.getSymName())};

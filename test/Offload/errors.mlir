@@ -82,3 +82,12 @@ func.func @forward() {
 }
 // expected-error @below {{'kiln.accelerator' must be an accelerator's symbol}}
 func.func private @region() attributes {kiln.accelerator = 1} { return }
+
+// -----
+
+// No error: a region that gives nothing is dropped.
+func.func @forward() {
+  call @region() : () -> ()
+  return
+}
+func.func private @region() attributes {kiln.accelerator = "chip_run"} { return }
