@@ -1,5 +1,7 @@
 """Runs kiln-compile as a child process, which keeps LLVM and its LibTorch out of this one."""
 
+import os
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from kiln._extern import use_kernels
 from kiln._graph import Graph
 from kiln._limits import Limits
 from kiln._model import Model
+from kiln._scratch import Scratch
 from kiln._sources import Reader
 
 
@@ -35,8 +38,11 @@ def compile(
     GPU, the target is that GPU. `threads`, `timeout` and `memory_limit` are for each call of the
     result, as in `kiln.load`.
     """
-    limits = Limits(threads, timeout, memory_limit)
+    named = {"threads": threads, "timeout": timeout, "memory_limit": memory_limit, "device": device}
+    options |= {name: value for name, value in named.items() if value is not None}
     options = _with_pending(module_or_path, options)
+    *bounds, device = (options.pop(name, None) for name in named)
+    limits = Limits(*bounds)
     if device is None and options.get("target") in (None, "cuda"):
         device = _cuda.device_of(example_inputs)
     if device is not None:
@@ -72,8 +78,15 @@ def graph(
     """
     due, pending = _stages.split(_with_pending(module_or_path, options), stage)
 
+    is_saved = isinstance(module_or_path, str | os.PathLike | Graph)
+    plugins = _stages.joined(getattr(module_or_path, "_plugins", {}), due).get("plugin")
+
     def build(source: Path, flags: list[str]) -> tuple[Graph, list[Spec]]:
-        made = Graph._compiled(source, flags, stage)
+        if not is_saved:
+            # The IR names this file, for `verify` to compare with.
+            reader.origin.folder = Scratch()
+            source = Path(shutil.move(source, reader.origin.folder.path))
+        made = Graph._compiled(source, flags, stage, {"plugin": plugins})
         return made, made._describe_methods()
 
     reader = Reader(_flags.all_values(due), build)
@@ -84,4 +97,4 @@ def graph(
 
 
 def _with_pending(source: Any, options: dict[str, Any]) -> dict[str, Any]:
-    return source._pending | options if isinstance(source, Graph) else options
+    return _stages.joined(source._pending, options) if isinstance(source, Graph) else options

@@ -14,6 +14,7 @@ from kiln._ir import Op, Value, read_module
 from kiln._model import Model
 from kiln._origin import Origin
 from kiln._runtime import Error
+from kiln._scratch import Scratch
 from kiln._sizes import UNBOUNDED
 
 _REPEATS = ("kiln.broadcast", "kiln.reshape")
@@ -26,21 +27,26 @@ class Graph:
     module: Op
     """The root of the IR, which holds the parameters and the methods."""
 
-    def __init__(self, folders: list[tempfile.TemporaryDirectory[str]]) -> None:
-        """The first of `folders` has the IR, and the last its weights."""
+    def __init__(self, folders: list[Scratch], plugins: Mapping[str, Any]) -> None:
+        """The first of `folders` has the IR, and the last its weights. `plugins` is the option
+        that loads the dialects which it may use."""
         self._folders = folders
         self._path = _ir_in(folders[0])
-        described, _, self._text = _optimize(self._path, "--kiln-describe-graph").partition("\n")
+        self._plugins = plugins
+        printed = _optimize(self._path, *_spelled(plugins), "--kiln-describe-graph")
+        described, _, self._text = printed.partition("\n")
         description = json.loads(described)
         self.stage, self.module = description["stage"], read_module(description)
         self._origin = Origin()
         self._pending: dict[str, Any] = {}
 
     @staticmethod
-    def _compiled(source: Path, flags: list[str], stage: str) -> "Graph":
-        folder = tempfile.TemporaryDirectory(prefix="kiln-")
+    def _compiled(
+        source: Path, flags: list[str], stage: str, plugins: Mapping[str, Any]
+    ) -> "Graph":
+        folder = Scratch()
         _tools.compile_file(source, [*flags, f"--emit={_stages.EMIT[stage]}"], _ir_in(folder))
-        graph = Graph([folder])
+        graph = Graph([folder], plugins)
         if stage == "ts" != graph.stage:
             raise Error(f"this IR is at the stage {graph.stage!r}, and cannot go back to 'ts'")
         return graph
@@ -107,23 +113,27 @@ class Graph:
         numbers = ",".join(str(value._number) for value in wanted)
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             extracted, artifact = Path(folder, "fold.mlir"), Path(folder, "fold.kiln")
-            _optimize(self._path, f"--kiln-extract-weights=values={numbers}", "-o", extracted)
+            extract = f"--kiln-extract-weights=values={numbers}"
+            _optimize(self._path, *_spelled(self._plugins), extract, "-o", extracted)
             _tools.compile_file(extracted, [], artifact)
             arrays = Model(artifact)()
         return dict(zip(wanted, arrays if len(wanted) > 1 else [arrays], strict=True))
 
     def run(self, *passes: str, **options: Any) -> "Graph":
         """The graph after some of kiln-opt's passes, such as "kiln-simplify=trace"."""
-        folder = tempfile.TemporaryDirectory(prefix="kiln-")
-        flags = [*_flags.spell(_flags.all_values(options)), *(f"--{p.lstrip('-')}" for p in passes)]
+        folder = Scratch()
+        options = _stages.joined({**self._plugins, "extern": self._pending.get("extern")}, options)
+        flags = [*_spelled(options), *(f"--{name.lstrip('-')}" for name in passes)]
         _optimize(self._path, *flags, "--mlir-print-debuginfo", "-o", _ir_in(folder))
-        graph = Graph([folder, self._folders[-1]])
+        graph = Graph([folder, self._folders[-1]], {"plugin": options["plugin"]})
         graph._origin, graph._pending = self._origin, self._pending
         return graph
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes bytecode for a name that ends in `.mlirbc`, and else text with a weights file."""
-        _tools.compile_file(self._path, ["--emit=ir"], Path(path).absolute())
+        _tools.compile_file(
+            self._path, [*_spelled(self._plugins), "--emit=ir"], Path(path).absolute()
+        )
 
     def _describe_methods(self) -> list[Spec]:
         """The part of `Model.describe` that says what each method takes."""
@@ -150,8 +160,12 @@ class Graph:
         return described
 
 
-def _ir_in(folder: tempfile.TemporaryDirectory[str]) -> Path:
-    return Path(folder.name, "graph.mlir")
+def _ir_in(folder: Scratch) -> Path:
+    return folder.path / "graph.mlir"
+
+
+def _spelled(options: Mapping[str, Any]) -> list[str]:
+    return _flags.spell(_flags.all_values(options))
 
 
 def _optimize(*arguments: str | Path) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from kiln._arguments import FixedArguments
 from kiln._model import Model
+from kiln._scratch import Scratch
 
 
 @dataclass
@@ -12,6 +13,8 @@ class Origin:
     containers: Any = None
     persistent: frozenset[str] = frozenset()
     fixed: dict[str, FixedArguments] = field(default_factory=dict)
+    folder: Scratch | None = None
+    """Holds the file itself, for a graph."""
 
     def teach(self, model: Model) -> Model:
         model._containers, model._persistent = self.containers, self.persistent

@@ -6,6 +6,7 @@ import kiln
 import numpy as np
 import pytest
 import torch
+from conftest import BUILD
 from torch import nn
 
 pytestmark = pytest.mark.usefixtures("no_grad")
@@ -127,3 +128,33 @@ def test_an_export_with_a_branch(x):
     (branch,) = (op for op in graph.ops if op.name == "kiln.if")
     assert [op.attributes["function"] for op in branch.walk() if op.results] == ["sin", "cos"]
     torch.testing.assert_close(kiln.compile(graph)(x), Either()(x))
+
+
+def test_options_of_the_result_wait_for_it(net, x):
+    graph = kiln.graph(kiln.graph(net, x, stage="ts", threads=1, timeout=9, verify=True))
+    limits = kiln.compile(graph, timeout=5)._limits
+    assert (limits.threads, limits.timeout) == (1, 5)
+
+
+def test_a_graph_is_verified_against_its_original(x, tmp_path):
+    to_cosine = kiln.Rewrite(torch.sin, torch.cos, x)
+    with pytest.raises(kiln.Error, match="LibTorch"):
+        kiln.compile(kiln.graph(torch.sin, x, rewrites=[to_cosine]), verify=True)
+
+
+def test_rewrites_add_up_and_their_names_are_not_kept(x):
+    first, second, third = (
+        kiln.Rewrite(function, torch.neg, x) for function in (torch.sin, torch.exp, torch.tanh)
+    )
+    graph = kiln.graph(lambda x: x.sin() * x.exp() + x.tanh(), x, stage="ts", rewrites=[first])
+    graph = kiln.graph(graph, rewrites=[second, third], disable_rewrites="tanh,winograd")
+    assert graph._pending == {"disable_rewrites": ["winograd"]}
+    torch.testing.assert_close(kiln.compile(graph)(x), x * x + x.tanh())
+
+
+def test_a_plugins_ops_can_be_seen_and_saved(x, tmp_path):
+    plugin = BUILD / "lib/libKilnChipPlugin.so"
+    graph = kiln.graph(torch.sin, x).run("chip-fuse=function=sin", plugin=plugin)
+    assert [op.name.partition(".")[0] for op in graph.run("cse").ops] == ["chip"]
+    graph.save(tmp_path / "chip.mlir")
+    assert "chip." in (tmp_path / "chip.mlir").read_text()
