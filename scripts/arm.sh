@@ -47,6 +47,6 @@ build_for_arm() (
 # run_on_arm ARGS: kiln-run. QEMU_CPU picks the CPU, and the default has every feature.
 run_on_arm() {
   local tree=$build_dir/aarch64
-  build_for_arm "$tree" kiln-run >&2
+  build_for_arm "$tree" kiln-run kiln_simulator >&2
   exec qemu-aarch64 -L "$arm_prefix" "$tree/bin/kiln-run" "$@"
 }

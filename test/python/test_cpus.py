@@ -12,6 +12,7 @@ from torch import nn
 
 pytestmark = pytest.mark.usefixtures("no_grad")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="this machine is no x86")
+EXHAUSTIVE = pytest.mark.exhaustive
 ARM = "neoverse-n1,armv8-a,neoverse-v1"
 
 
@@ -53,7 +54,10 @@ def assert_stored_once(path, model, cpu, precision):
 
 
 @on_x86
-@pytest.mark.parametrize("precision", ["original", "bf16", "int8", "int4"])
+@pytest.mark.parametrize(
+    "precision",
+    ["original", "int8", *(pytest.param(p, marks=EXHAUSTIVE) for p in ("bf16", "int4"))],
+)
 def test_portable(precision):
     model = Network()
     path = check(model, *inputs(), precision=precision, flags=["--cpu=portable"]).path
@@ -65,11 +69,11 @@ def test_portable(precision):
 @pytest.mark.parametrize(
     ("precision", "on_n1", "on_v1"),
     [
-        ("original", "", ""),
-        ("fp16", "", "+fp16fml"),
+        pytest.param("original", "", "", marks=EXHAUSTIVE),
+        pytest.param("fp16", "", "+fp16fml", marks=EXHAUSTIVE),
         ("bf16", "", "+bf16"),
         ("int8", "+dotprod", "+i8mm"),
-        ("int4", "+dotprod", "+i8mm"),
+        pytest.param("int4", "+dotprod", "+i8mm", marks=EXHAUSTIVE),
     ],
 )
 def test_arm(precision, on_n1, on_v1):

@@ -1,5 +1,6 @@
 """Every narrow row of the microkernel tables, by its own instructions and by portable ones."""
 
+import itertools
 import json
 import platform
 import re
@@ -18,6 +19,8 @@ CPUS = {
     "sandybridge": ({"avx"}, ["i16i8"]),
     "x86-64-v3": ({"avx2"}, ["i16i8"]),
     "x86-64-v4": ({"avx512bw"}, ["i16i8"]),
+    "haswell peers=portable": ({"avx2"}, ["i16i8"]),
+    "cascadelake peers=portable": ({"avx512_vnni"}, ["u8i8"]),
     "alderlake": ({"avx_vnni"}, ["u8i8"]),
     "znver4": ({"avx512_vnni", "avx512_bf16"}, ["u8i8", "bf16"]),
 }
@@ -27,8 +30,19 @@ ARM_CPUS = {
     "neoverse-n1": ["i8i8"],
     "neoverse-v1": ["u8i8", "i8i8", "bf16", "f16"],
 }
-ROWS = [(cpu, kind) for cpu in CPUS for kind in CPUS[cpu][1]]
-ROWS += [(cpu, kind) for cpu in ARM_CPUS for kind in ARM_CPUS[cpu]]
+# CI runs each instruction, and the portable definition of a square.
+IN_CI = [
+    ("neoverse-v1", "u8i8", True),
+    *((c, k, False) for c in ARM_CPUS for k in ARM_CPUS[c] if c != "neoverse-n1"),
+]
+ROWS = [
+    (cpu, kind, portable) for cpu in CPUS for kind in CPUS[cpu][1] for portable in (False, True)
+]
+ROWS += [
+    pytest.param(*row, marks=() if row in IN_CI else pytest.mark.exhaustive)
+    for cpu, kinds in ARM_CPUS.items()
+    for row in itertools.product([cpu], kinds, (False, True))
+]
 PLAIN_CPU = "x86-64-v2" if platform.machine() == "x86_64" else "armv8-a"
 DEEP = 100_003
 
@@ -113,8 +127,7 @@ FLOATS = {
 }
 
 
-@pytest.mark.parametrize("portable", [False, True])
-@pytest.mark.parametrize(("cpu", "kind"), ROWS)
+@pytest.mark.parametrize(("cpu", "kind", "portable"), ROWS)
 def test_every_row(cpu, kind, portable, tmp_path):
     if not portable and cpu in CPUS and not CPUS[cpu][0] <= FLAGS:
         pytest.skip("this CPU lacks the instructions")

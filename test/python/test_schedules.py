@@ -22,12 +22,9 @@ from torch import nn
 
 GPUS = ["sm_80", "sm_90a"]
 SAMPLED = 6
-LEVELS = {
-    "x86-64-v2": "sse4_2",
-    "x86-64-v3": "avx2",
-    "znver4": "avx512_bf16",
-    "neoverse-v1": "i8mm",
-}
+X86 = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "znver4": "avx512_bf16"}
+ARM = "neoverse-v1"
+LEVELS = X86 | {ARM: "i8mm"}
 torch.manual_seed(0)
 randn = torch.randn
 
@@ -73,14 +70,14 @@ KINDS = {
 }
 
 
-def lay_out(folder, cases, target, runs_on=None):
+def lay_out(folder, cases, target, runs_on=None, peers=None):
     """Saves the cases as IR that has its target. A CPU that this one is not, it emulates."""
     join(cases).save(str(folder / "model.pt"))
     shapes = [shape for case in cases for shape in case.shapes]
     inputs = input_flags([case.inputs(0) for case in cases], shapes)
     path = folder / "model.mlir"
     run_tool("kiln-compile", folder / "model.pt", *inputs, "--emit=kiln", "-o", path)
-    layout = f"--kiln-cpu-layout=cpu={target}"
+    layout = f"--kiln-cpu-layout=cpu={target}" + (f" peers={peers}" if peers else "")
     if target in GPUS:
         layout = f"--kiln-cuda-layout=simulator=native arch={target}"
     elif LEVELS[target] not in Path("/proc/cpuinfo").read_text().split():
@@ -104,8 +101,8 @@ def assert_right(artifact, cases, name):
 def try_schedules(tmp_path, request, no_grad):
     """A GPU's kernels have too many to try them all, except with --exhaustive."""
 
-    def run(cases, target, is_wanted=lambda name: True):
-        model, file = lay_out(tmp_path, cases, target), tmp_path / "schedules.json"
+    def run(cases, target, is_wanted=lambda name: True, peers=None):
+        model, file = lay_out(tmp_path, cases, target, peers=peers), tmp_path / "schedules.json"
         run_tool("kiln-compile", model, "--save-schedules", file, "-o", tmp_path / "default.kiln")
         assert_right(tmp_path / "default.kiln", cases, "default")
         kernels = [k for k in json.loads(file.read_text())["kernels"] if is_wanted(k["name"])]
@@ -129,11 +126,27 @@ def try_schedules(tmp_path, request, no_grad):
     return run
 
 
-@pytest.mark.parametrize("target", [*LEVELS, *GPUS])
+@pytest.mark.parametrize("target", [*X86, pytest.param(ARM, marks=pytest.mark.exhaustive), *GPUS])
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_schedule(kind, target, try_schedules):
     names = try_schedules(KINDS[kind], target, lambda n: kind != "winograd" or "matmul" not in n)
     assert any("winograd" in name for name in names) == (kind == "winograd" and target in LEVELS)
+
+
+@pytest.mark.parametrize(
+    ("target", "peers"),
+    [
+        ("znver4", "portable"),
+        pytest.param("x86-64-v2", "portable", marks=pytest.mark.exhaustive),
+        pytest.param(ARM, "armv8-a", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_every_schedule_on_shared_panels(target, peers, try_schedules):
+    """A tile takes several panels, with fewer at the edge, or a part of one."""
+    wide = Case(nn.Sequential(nn.Linear(900, 176), nn.Linear(176, 200)), randn(21, 900))
+    try_schedules(
+        [wide, KINDS["matmul"][0], KINDS["bf16"][0]], target, lambda name: "matmul" in name, peers
+    )
 
 
 @pytest.mark.parametrize("target", GPUS)

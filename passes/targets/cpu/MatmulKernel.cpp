@@ -20,16 +20,19 @@ public:
         schedule(task.kernel.scheduleAs<MatmulAttr>()),
         microkernel(microkernelNamed(schedule.getMicrokernel(), task.target)), dtype(dtypeOf(op)),
         lhs(shapeOf(op.getLhs())), depth(lhs[2] * lhs[3]), packing(task.target.packing(schedule)),
-        width(packing.getColumns()), panelCount(ceilDiv(shapeOf(op).back(), width)),
-        groupSize(schedule.getPanels()), kind{.microkernel = &microkernel,
-                                              .lhsType = dtypeOf(op.getLhs()),
-                                              .panelType = dtypeOf(op.getRhs()),
-                                              .panelColumns = width,
-                                              .panelDepth = packing.getDepth(),
-                                              .unroll = schedule.getUnroll()},
+        width(std::max(packing.getColumns(), microkernel.columns)),
+        panelCount(ceilDiv(shapeOf(op).back(), width)), groupSize(schedule.getPanels()),
+        kind{.microkernel = &microkernel,
+             .lhsType = dtypeOf(op.getLhs()),
+             .panelType = dtypeOf(op.getRhs()),
+             .panelColumns = packing.getColumns(),
+             .panelDepth = packing.getDepth(),
+             .panelPitch =
+                 width > packing.getColumns() ? depth.constantTerm() * packing.getColumns() : 0,
+             .unroll = schedule.getUnroll()},
         stride(kind.unroll * microkernel.stride()), firstRow(task.band ? task.band->first : 0),
         tiling(task.band ? task.band->count : lhs[1], microkernel.rows),
-        panelRowBytes(width * byteWidth(kind.panelType)) {
+        panelRowBytes(packing.getColumns() * byteWidth(kind.panelType)) {
     cutIntoSlabs();
     cutIntoTasks();
   }
@@ -59,6 +62,9 @@ private:
   /// A strip is as wide as a tile.
   int64_t stripsPerPanel() const { return width / microkernel.columns; }
   int64_t stripRowBytes() const { return panelRowBytes / stripsPerPanel(); }
+  /// Narrower panels than the tile are taken so many at a time, and count as one.
+  int64_t joined() const { return width / packing.getColumns(); }
+  Size storedPanels() { return ceilDiv(shapeOf(op).back(), packing.getColumns()); }
 
   void multiplyBlock(const Index &at) {
     batch = at[0];
@@ -105,7 +111,8 @@ private:
   /// Whether tiles can go straight into the result, since they are whole and nothing follows.
   bool storesDirectly() {
     return task.kernel.computed() == SmallVector<Value>{op} && !task.kernel.isTied() &&
-           resultOffset({0, 0, 1}) == 1 && mod(shapeOf(op).back(), microkernel.columns) == 0;
+           resultOffset({0, 0, 1}) == 1 &&
+           mod(shapeOf(op).back(), std::min(packing.getColumns(), microkernel.columns)) == 0;
   }
 
   void multiplySlab(const Size &slab) {
@@ -121,14 +128,18 @@ private:
       Size offset = lhsOffset({0, 0, run, 0}) - lhsOffset({0, 0, 0, 0}) + firstStep;
       emitter.store(emitter.evaluate(offset), runs, i);
     });
-    Size panelRow = (batch * panelCount + firstPanel) * depth + firstRun * lhs[3] + firstStep;
+    Size done = firstRun * lhs[3] + firstStep;
+    Size panelRow = (batch * storedPanels() + firstPanel * joined()) * depth + done;
     Size steps = operands.runCount * operands.runLength;
     Value weights = locateSlab(panelRow, panels * steps);
 
     // The next slab follows this one in memory. Each tile prefetches its share of it. A lone tile
     // reads each weight once, and looks only far enough ahead to cover the wait.
     constexpr int64_t kLookAhead = 4096;
-    Size ahead = select(equal(tiling.count, 1), kLookAhead, panels * steps * panelRowBytes);
+    Size toNext = joined() == 1
+                      ? panels * steps
+                      : select(equal(slab, slabs - 1), panels * joined() * depth - done, steps);
+    Size ahead = select(equal(tiling.count, 1), kLookAhead, toNext * panelRowBytes);
     operands.upcomingStep = emitter.name(ceilDiv(stripRowBytes() * stride, tiles));
     Size share = floorDiv(steps, stride) * operands.upcomingStep;
     emitter.loop(tiles, [&](const Size &tile) {
@@ -145,12 +156,15 @@ private:
             task.results[0], resultOffset({batch, start, firstPanel * width}) * byteWidth(dtype));
       }
       emitter.loop(strips, [&](const Size &strip) {
-        operands.panel = emitter.advance(
-            weights, floorDiv(strip, stripsPerPanel()) * steps * panelRowBytes +
-                         mod(strip, stripsPerPanel()) * stripRowBytes() * kind.panelDepth);
-        operands.upcoming = emitter.advance(weights, ahead + (tile * strips + strip) * share);
+        Size offset = joined() > 1
+                          ? strip * joined() * depth * panelRowBytes
+                          : floorDiv(strip, stripsPerPanel()) * steps * panelRowBytes +
+                                mod(strip, stripsPerPanel()) * stripRowBytes() * kind.panelDepth;
+        Size shares = joined() > 1 ? offset + tile * share : (tile * strips + strip) * share;
+        operands.panel = emitter.advance(weights, offset);
+        operands.upcoming = emitter.advance(weights, ahead + shares);
         operands.sums = emitter.advance(tileSums, strip * microkernel.columns * byteWidth(dtype));
-        callTile(height, operands);
+        callStrip(firstPanel + strip, height, operands);
       });
       if (!storesDirectly())
         emitter.when(equal(slab, slabs - 1), [&] { finishRows(start, height, tileSums); });
@@ -204,6 +218,15 @@ private:
         ElementEmitter(task, lanes).storeResults({batch, row, column}, sum);
       });
     });
+  }
+
+  void callStrip(const Size &number, const Size &height, const TileOperands &operands) {
+    int64_t left = mod(storedPanels(), joined()).constantTerm();
+    Size isShort = left == 0 ? 0 : equal(number, panelCount - 1);
+    kind.columns = left * packing.getColumns();
+    emitter.when(isShort, [&] { callTile(height, operands); });
+    kind.columns = microkernel.columns;
+    emitter.when(1 - isShort, [&] { callTile(height, operands); });
   }
 
   /// The fewer tiles share a slab, the more each must prefetch.

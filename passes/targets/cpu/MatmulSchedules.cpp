@@ -48,8 +48,15 @@ SmallVector<const Microkernel *> fittingMicrokernels(exec::RowMatmulOp op, std::
       });
 }
 
-/// Panels for all of the target's peers: as wide as the first would have them, and as deep as any
-/// needs. Each peer comes to the same, since its form of the left operand has no part in this.
+/// Whether a tile can take several panels side by side.
+bool joinsPanels(exec::RowMatmulOp op) {
+  Shape rhs = shapeOf(op.getRhs());
+  return !op.expansion() && rhs[1].isConstant() && rhs[2].isConstant();
+}
+
+/// Panels for all of the target's peers, as deep as any needs. They are as wide as the first would
+/// have them, or a whole part of that, since several panels are read faster than a part of one.
+/// Each peer comes to the same, because its form of the left operand has no say.
 exec::PackingAttr packingForPeers(exec::RowMatmulOp op, TargetAttr target) {
   std::vector<TargetAttr> peers = target.sharersOfWeights();
   SmallVector<const Microkernel *> choices = fittingMicrokernels(op, std::nullopt, peers.front());
@@ -62,35 +69,41 @@ exec::PackingAttr packingForPeers(exec::RowMatmulOp op, TargetAttr target) {
   for (TargetAttr peer : peers)
     for (const Microkernel *each : fittingMicrokernels(op, std::nullopt, peer))
       depth = std::max(depth, each->product.group);
-  return exec::PackingAttr::get(target.getContext(), best->columns, depth);
+  int64_t line = kCacheLineBytes / byteWidth(dtypeOf(op));
+  bool isCut = joinsPanels(op) && best->columns % line == 0 &&
+               peers.back().getVectorBytes() < peers.front().getVectorBytes();
+  return exec::PackingAttr::get(target.getContext(), isCut ? line : best->columns, depth);
 }
 
-bool canRead(const Microkernel &microkernel, exec::PackingAttr packing) {
-  return microkernel.depth > 1 ? packing == ownPacking(microkernel, packing.getContext())
-                               : packing.getColumns() % microkernel.columns == 0 &&
-                                     packing.getDepth() % microkernel.stride() == 0;
+bool canRead(exec::RowMatmulOp op, const Microkernel &microkernel, exec::PackingAttr packing) {
+  if (microkernel.depth > 1)
+    return packing == ownPacking(microkernel, packing.getContext());
+  int64_t columns = packing.getColumns();
+  bool joins =
+      joinsPanels(op) && microkernel.columns % columns == 0 && columns % microkernel.lanes == 0;
+  return (columns % microkernel.columns == 0 || joins) &&
+         packing.getDepth() % microkernel.stride() == 0;
 }
 
 class Blocking {
 public:
   Blocking(exec::RowMatmulOp op, const Microkernel &microkernel, exec::PackingAttr packing,
            TargetAttr target)
-      : microkernel(microkernel), packing(packing), context(target.getContext()),
+      : microkernel(microkernel), packing(packing),
+        width(std::max(packing.getColumns(), microkernel.columns)), context(target.getContext()),
         isExpanded(op.expansion()),
         // Threads that share out the rows each keep to their own from kernel to kernel, and so pass
         // less between their caches. But each reads all the weights.
         halvedFrom(2 * architectureOf(target).rowsToHideWeights(target)), lhs(shapeOf(op.getLhs())),
         depth(lhs[2] * lhs[3]),
         steps(std::max<int64_t>(guess(depth) / microkernel.product.group, 1)),
-        panels(ceilDiv(shapeOf(op).back(), packing.getColumns())),
-        tiles(ceilDiv(lhs[1], microkernel.rows)),
+        panels(ceilDiv(shapeOf(op).back(), width)), tiles(ceilDiv(lhs[1], microkernel.rows)),
         // Such weights can be used again cheaply, so their blocks are short and the rows stay in
         // cache too. Other weights should be read as few times as possible.
-        staysInCache(guess(panels) * guess(depth) * packing.getColumns() *
-                         byteWidth(dtypeOf(op.getRhs())) <=
+        staysInCache(guess(panels) * guess(depth) * width * byteWidth(dtypeOf(op.getRhs())) <=
                      target.getCacheBytes() / 2),
         mostTiles(staysInCache ? std::max<int64_t>(8, kLeastSteps / steps / guess(panels)) : 48),
-        slab(slabBytes(target) / (packing.getColumns() * byteWidth(microkernel.product.right))) {}
+        slab(slabBytes(target) / (width * byteWidth(microkernel.product.right))) {}
 
   MatmulAttr preferred() const { return with(slab, mostTiles, groupSize(slab)); }
 
@@ -135,6 +148,7 @@ private:
 
   const Microkernel &microkernel;
   exec::PackingAttr packing;
+  int64_t width;
   MLIRContext *context;
   bool isExpanded;
   int64_t halvedFrom;
@@ -156,7 +170,7 @@ Candidates matmulSchedules(const Kernel &kernel, TargetAttr target) {
   Shape rhs = shapeOf(op.getRhs());
   SmallVector<const Microkernel *> usable = fittingMicrokernels(op, dtypeOf(op.getLhs()), target);
   exec::PackingAttr shared = packingForPeers(op, target);
-  auto readsShared = [&](const Microkernel *each) { return shared && canRead(*each, shared); };
+  auto readsShared = [&](const Microkernel *each) { return shared && canRead(op, *each, shared); };
   // Otherwise, as for weights of a column or two, this CPU gets a copy of its own.
   bool shares = llvm::any_of(usable, readsShared);
   for (const Microkernel *microkernel : usable) {
@@ -165,7 +179,7 @@ Candidates matmulSchedules(const Kernel &kernel, TargetAttr target) {
     exec::PackingAttr packing = shares ? shared : ownPacking(*microkernel, target.getContext());
     Blocking blocking(op, *microkernel, packing, target);
     double cycles = cyclesPerRow(*microkernel, rhs[1], rhs[2]);
-    if (widensInPairs(*microkernel, dtypeOf(op.getRhs()), packing.getDepth()))
+    if (widensInPairs(*microkernel, dtypeOf(op.getRhs()), packing.getColumns(), packing.getDepth()))
       cycles *= kWidenedInPairs;
     candidates.push_back({blocking.preferred(), priceOf(cycles)});
     for (MatmulAttr other : blocking.others())

@@ -1,5 +1,6 @@
 #include "passes/targets/cpu/Tiles.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
@@ -20,8 +21,9 @@ public:
            ValueRange arguments)
       : emitter(emitter), arithmetic(arithmeticFor(emitter, target)), kind(kind),
         microkernel(*kind.microkernel), product(microkernel.product),
-        vectors(microkernel.vectors()), stepsPerRow(kind.panelDepth / microkernel.stride()),
-        splitsPairs(widensInPairs(microkernel, kind.panelType, kind.panelDepth)),
+        vectors(microkernel.vectors() * kind.columns / microkernel.columns),
+        stepsPerRow(kind.panelDepth / microkernel.stride()),
+        splitsPairs(widensInPairs(microkernel, kind.panelType, kind.panelColumns, kind.panelDepth)),
         isPortable(product.isNarrow() && (isPortable || isEmulated(microkernel, target))) {
     auto size = [&](int position) { return emitter.define(arguments[position], INT64_MAX); };
     operands = {arguments[0], arguments[1], size(2), size(3),      arguments[4],
@@ -57,7 +59,7 @@ public:
         parts = arithmetic.fold(Combiner::Sum, dtype, parts);
 
     auto offsetOf = [&](size_t i) {
-      int64_t perRow = microkernel.columns / width;
+      int64_t perRow = kind.columns / width;
       return operands.sumsPitch * (i / perRow) + i % perRow * width;
     };
     // Earlier slabs are added last, since one long chain of additions would round far more.
@@ -116,35 +118,53 @@ private:
     });
   }
 
-  /// One vector of a step's right operand. A panel that is deeper than the microkernel has those of
-  /// several steps interleaved, and this is number `part` of them.
-  Value rightOperand(Value panel, int64_t start, int64_t width, int64_t part) {
+  /// Where the right operand has that column of the tile, counted from the first.
+  int64_t startOf(int64_t column) const {
+    return column / kind.panelColumns * kind.panelPitch +
+           column % kind.panelColumns * kind.panelDepth;
+  }
+
+  /// One vector of a step's right operand.
+  Value loadRight(Value panel, int64_t step, int64_t vector) {
+    int64_t columns = microkernel.lanes / product.rows, width = columns * product.group;
+    int64_t row = step / stepsPerRow * kind.panelColumns * kind.panelDepth;
     DType dtype = kind.panelType;
-    if (dtype == DType::BF16 && !product.isNarrow() && stepsPerRow == 2)
-      return widenPairs(panel, start)[part];
-    Value stored = loadStored(dtype, panel, start, width * stepsPerRow);
-    if (int64_t group = product.group; stepsPerRow > 1)
-      stored = emitter.shuffle(stored, stored, width, [&](int64_t lane) {
-        return (lane / group * stepsPerRow + part) * group + lane % group;
-      });
+    if (splitsPairs)
+      return widenOfPairs(
+          loadStored(dtype, panel, row + startOf(vector / 2 * 2 * columns), 2 * width), vector % 2);
+    Value stored = loadStored(dtype, panel, row + startOf(vector * columns), width * stepsPerRow);
+    if (stepsPerRow > 1) {
+      // Each step loads it anew, since no register is free to keep it.
+      stored.getDefiningOp<LLVM::LoadOp>().setVolatile_(true);
+      if (dtype == DType::BF16 && !product.isNarrow() && stepsPerRow == 2)
+        return widenOfPairs(stored, step % 2);
+      stored = partFor(step % stepsPerRow, stored);
+    }
     if (product.isNarrow())
       return stored;
     Value value = arithmetic.fromMemory(stored, dtype);
     return dtype == DType::I8 ? arithmetic.convert(value, dtype, product.right) : value;
   }
 
-  /// The first and the second of each pair of `bf16`.
-  std::array<Value, 2> widenPairs(Value panel, int64_t start) {
-    Number pairs = load(DType::I32, panel, start / 2, microkernel.lanes);
-    return {(pairs << 16).asFloat32(), (pairs & -0x10000).asFloat32()};
+  /// A panel that is deeper than the microkernel has the groups of several steps interleaved.
+  Value partFor(int64_t step, Value stored) {
+    int64_t width = Emitter::widthOf(stored) / stepsPerRow, group = product.group;
+    auto source = [&](int64_t lane) {
+      return (lane / group * stepsPerRow + step) * group + lane % group;
+    };
+    if (product.left != DType::I16)
+      return emitter.shuffle(stored, stored, width, source);
+    // These bytes are about to be widened. As the high halves of words, they need not move far.
+    Value doubled =
+        emitter.shuffle(stored, stored, 2 * width, [&](int64_t lane) { return source(lane / 2); });
+    return (arithmetic.number(emitter.reinterpret(doubled, emitter.getI16Type())) >> 8)
+        .convert<arith::TruncIOp>(emitter.getI8Type());
   }
 
-  Value loadPanelVector(Value panel, int64_t step, int64_t vector) {
-    int64_t width = microkernel.lanes * product.group / product.rows;
-    int64_t row = step / stepsPerRow * kind.panelColumns * kind.panelDepth;
-    if (splitsPairs)
-      return widenPairs(panel, row + vector / 2 * 2 * width)[vector % 2];
-    return rightOperand(panel, row + vector * width * stepsPerRow, width, step % stepsPerRow);
+  /// The first or the second of each pair of `bf16`.
+  Value widenOfPairs(Value stored, int64_t member) {
+    Number pairs = arithmetic.number(emitter.reinterpret(stored, emitter.getI32Type()));
+    return (member == 0 ? pairs << 16 : pairs & -0x10000).asFloat32();
   }
 
   /// From sums of two rows by two columns to those of a row's neighbouring columns.
@@ -198,13 +218,15 @@ private:
     SmallVector<Emitter::Values> lefts(rows.size());
     for (int64_t step = 0; step < kind.unroll; ++step) {
       for (int64_t line = step; line < kind.prefetches; line += kind.unroll)
-        prefetch(emitter, emitter.advance(upcoming, line * kCacheLineBytes));
+        for (int64_t column = 0; column < kind.columns; column += kind.panelColumns)
+          prefetch(emitter, emitter.advance(upcoming, startOf(column) * byteWidth(kind.panelType) +
+                                                          line * kCacheLineBytes));
       auto left = [&](int64_t top) {
         if (step % stepsPerLoad() == 0)
           lefts[top] = loadLeft(top, first + step * microkernel.stride());
         return lefts[top][step % stepsPerLoad()];
       };
-      multiply(left, [&](int64_t vector) { return loadPanelVector(panel, step, vector); }, state);
+      multiply(left, [&](int64_t vector) { return loadRight(panel, step, vector); }, state);
     }
     panel = emitter.advance(panel, kind.unroll * microkernel.stride() * kind.panelColumns *
                                        byteWidth(kind.panelType));
@@ -238,8 +260,10 @@ exec::PackingAttr ownPacking(const Microkernel &microkernel, MLIRContext *contex
   return exec::PackingAttr::get(context, microkernel.columns, microkernel.stride());
 }
 
-bool widensInPairs(const Microkernel &microkernel, DType panelType, int64_t panelDepth) {
-  return panelType == DType::BF16 && panelDepth == 1 && microkernel.vectors() % 2 == 0;
+bool widensInPairs(const Microkernel &microkernel, DType panelType, int64_t panelColumns,
+                   int64_t panelDepth) {
+  return panelType == DType::BF16 && panelDepth == 1 && microkernel.vectors() % 2 == 0 &&
+         panelColumns % (2 * microkernel.lanes) == 0;
 }
 
 void prefetch(Emitter &emitter, Value address) {
@@ -298,6 +322,8 @@ func::FuncOp TileLibrary::define(const TileKind &kind, TypeRange argumentTypes) 
   if (kind.panelColumns != kind.microkernel->columns ||
       kind.panelDepth != kind.microkernel->stride())
     name += llvm::formatv("_in_{0}x{1}", kind.panelColumns, kind.panelDepth);
+  if (kind.panelPitch != 0)
+    name += llvm::formatv("_pitch{0}_columns{1}", kind.panelPitch, kind.columns);
   function = func::FuncOp::create(emitter, name, emitter.getFunctionType(argumentTypes, {}));
   function.setPrivate();
   emitter.setInsertionPointToStart(function.addEntryBlock());

@@ -32,12 +32,16 @@ struct TileKind {
   const Microkernel *microkernel;
   /// As they are in memory. A half widens as it is loaded.
   DType lhsType, panelType;
-  /// The panel's packing, of which the tile may read a part.
+  /// The packing. A tile may take a part of a panel, or several that are `panelPitch` elements
+  /// apart.
   int64_t panelColumns = microkernel->columns, panelDepth = microkernel->stride();
+  int64_t panelPitch = 0;
+  /// Fewer than the microkernel's where the panels run out.
+  int64_t columns = microkernel->columns;
   int64_t height = 0;
   /// Steps per iteration. What they take must divide every run's length.
   int64_t unroll = 1;
-  /// Cache lines to prefetch per iteration.
+  /// Cache lines to prefetch per iteration, for each panel.
   int64_t prefetches = 0;
 
   auto operator<=>(const TileKind &) const = default;
@@ -86,7 +90,8 @@ exec::PackingAttr ownPacking(const Microkernel &microkernel, mlir::MLIRContext *
 
 /// Whether a panel of `bf16` widens by one instruction to a vector, and not two: a load then gives
 /// the even columns and the odd ones.
-bool widensInPairs(const Microkernel &microkernel, DType panelType, int64_t panelDepth);
+bool widensInPairs(const Microkernel &microkernel, DType panelType, int64_t panelColumns,
+                   int64_t panelDepth);
 
 /// Asks for a line to be brought to the second-level cache.
 void prefetch(Emitter &emitter, mlir::Value address);
