@@ -15,6 +15,11 @@ module attributes {exec.target = #cpu.target<architecture = "x86_64", name = "mi
 
 // -----
 
+// expected-error @below {{a CPU's peers must be CPUs of its architecture}}
+module attributes {exec.target = #cpu.target<architecture = "x86_64", name = "mine", tuning = "generic", features = [], vector_bytes = 16, vector_registers = 16, cache_bytes = 65536, peers = ["haswell"]>} {}
+
+// -----
+
 // expected-error @below {{cannot emulate on the unknown CPU "z80"}}
 module attributes {exec.target = #cpu.target<architecture = "x86_64", name = "mine", tuning = "generic", features = [], vector_bytes = 16, vector_registers = 16, cache_bytes = 65536, emulated_on = "z80">} {}
 

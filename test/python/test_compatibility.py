@@ -7,6 +7,7 @@ import kiln
 import pytest
 import torch
 from conftest import BUILD
+from emulators import Emulated
 from oracle import Compiled, compare, run_tool
 from torch import nn
 
@@ -90,6 +91,23 @@ def test_format_5_calls_external_kernels(name, tmp_path):
     assert model(torch.ones(2, 4)).tolist() == [[0.5, 2.5, 4.5, 6.5]] * 2
     model.load_state_dict({"w": torch.ones(4)})
     assert model(torch.ones(1, 4)).tolist() == [[2.5] * 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "cpu", "used"),
+    [
+        ("x86-cpus.kiln", "Nehalem", "x86-64"),
+        ("x86-cpus.kiln", "Haswell", "x86-64-v3"),
+        ("arm-cpus.kiln", "cortex-a53", "armv8-a"),
+        ("arm-cpus.kiln", "max", "armv8-a+i8mm"),
+    ],
+)
+def test_format_5_has_code_for_several_cpus(name, cpu, used):
+    """They have `torch._int_mm(x, weight)`, for x86-64 and haswell, or armv8-a and neoverse-v1."""
+    x, weight = (torch.arange(8.0 * n).reshape(8, n).sin().mul(100).char() for n in (8, 16))
+    model = Emulated(SAVED.with_name("v5") / name, cpu)
+    assert model.target()["cpu"] == used
+    assert torch.equal(model.forward(x), x.int() @ weight.int())
 
 
 @pytest.mark.parametrize(("name", "last"), [("ts", "ts.write_back"), ("kiln", "kiln.attention")])

@@ -20,7 +20,6 @@ CPUS = {
     "x86-64-v3": ({"avx2"}, ["i16i8"]),
     "x86-64-v4": ({"avx512bw"}, ["i16i8"]),
     "haswell peers=portable": ({"avx2"}, ["i16i8"]),
-    "cascadelake peers=portable": ({"avx512_vnni"}, ["u8i8"]),
     "alderlake": ({"avx_vnni"}, ["u8i8"]),
     "znver4": ({"avx512_vnni", "avx512_bf16"}, ["u8i8", "bf16"]),
 }

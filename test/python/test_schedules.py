@@ -133,20 +133,28 @@ def test_every_schedule(kind, target, try_schedules):
     assert any("winograd" in name for name in names) == (kind == "winograd" and target in LEVELS)
 
 
+SHARED = [
+    Case(nn.Sequential(nn.Linear(900, 272), nn.Linear(272, 176)), randn(21, 900)),
+    KINDS["matmul"][0],
+    KINDS["bf16"][0],
+    *KINDS["bytes"],
+]
+
+
+@pytest.mark.usefixtures("no_grad")
+def test_a_tile_takes_several_panels_and_fewer_at_the_edge(tmp_path):
+    model = lay_out(tmp_path, SHARED, "znver4", peers="portable")
+    run_tool("kiln-compile", model, "-o", tmp_path / "model.kiln")
+    assert re.search(rb"tile_f32_8x48_\w+_columns32", (tmp_path / "model.kiln").read_bytes())
+    assert_right(tmp_path / "model.kiln", SHARED, "shared")
+
+
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
-    ("target", "peers"),
-    [
-        ("znver4", "portable"),
-        pytest.param("x86-64-v2", "portable", marks=pytest.mark.exhaustive),
-        pytest.param(ARM, "armv8-a", marks=pytest.mark.exhaustive),
-    ],
+    ("target", "peers"), [("znver4", "portable"), ("x86-64-v2", "portable"), (ARM, "armv8-a")]
 )
 def test_every_schedule_on_shared_panels(target, peers, try_schedules):
-    """A tile takes several panels, with fewer at the edge, or a part of one."""
-    wide = Case(nn.Sequential(nn.Linear(900, 176), nn.Linear(176, 200)), randn(21, 900))
-    try_schedules(
-        [wide, KINDS["matmul"][0], KINDS["bf16"][0]], target, lambda name: "matmul" in name, peers
-    )
+    try_schedules(SHARED, target, lambda name: "matmul" in name, peers)
 
 
 @pytest.mark.parametrize("target", GPUS)
