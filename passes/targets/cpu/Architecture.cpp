@@ -1,5 +1,6 @@
 #include "passes/targets/cpu/Architecture.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -30,8 +31,17 @@ TargetAttr findCpu(StringRef name, MLIRContext *context) {
 
 llvm::Expected<TargetAttr> targetNamed(StringRef name, MLIRContext *context) {
   context->loadDialect<CpuDialect>();
-  if (TargetAttr target = findCpu(name.trim().lower(), context))
+  std::string spelled = name.trim().lower();
+  if (TargetAttr target = findCpu(spelled, context))
     return target;
+  auto [cpu, features] = StringRef(spelled).split('+');
+  if (TargetAttr known = findCpu(cpu, context))
+    for (StringRef feature : llvm::split(features, '+'))
+      if (!findCpu((cpu + "+" + feature).str(), context))
+        return llvm::createStringError((architectureOf(known).usesFeature(feature)
+                                            ? "cannot add the feature '"
+                                            : "unknown feature '") +
+                                       feature + "' in the CPU '" + name + "'");
   std::string examples;
   for (const Architecture *architecture : Architectures::all())
     examples += "; " + architecture->exampleNames().str();

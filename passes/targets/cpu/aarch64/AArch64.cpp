@@ -33,12 +33,14 @@ class AArch64 final : public Architecture {
 public:
   StringRef name() const override { return "aarch64"; }
 
-  TargetAttr describe(StringRef cpu, MLIRContext *context) const override {
+  TargetAttr describe(StringRef spelled, MLIRContext *context) const override {
     // LLVM reads too few of this machine's features.
-    if (cpu == "native" && isHost())
+    if (spelled == "native" && isHost())
       return withFeatures(
           llvm::sys::getHostCPUName(),
           [](StringRef feature) { return runtime::hostHasFeature(feature) == true; }, context);
+    auto parts = llvm::to_vector(llvm::split(spelled, '+'));
+    StringRef cpu = parts.front();
     llvm::AArch64::ExtensionSet extensions;
     StringRef tuning = genericCpu();
     // `generic` does not say which architecture it means.
@@ -50,6 +52,10 @@ public:
     } else {
       return nullptr;
     }
+    for (StringRef feature : llvm::drop_begin(parts))
+      if (!extensions.parseModifier(feature == kFeatures[0] ? "simd" : feature) ||
+          !extensions.Enabled.test(llvm::AArch64::AEK_SIMD))
+        return nullptr;
     std::vector<StringRef> listed;
     extensions.toLLVMFeatureList(listed);
     return withFeatures(

@@ -58,16 +58,30 @@ SmallVector<StringRef> listOf(const FeatureSet &features) {
   return names;
 }
 
+/// A CPU can gain only a microkernel's feature, and only one whose vectors it has.
+bool tryToAdd(StringRef feature, FeatureSet &features) {
+  SmallVector<StringRef> before = among(kFeatures, features);
+  features[feature] = true;
+  llvm::X86::updateImpliedFeatures(feature, /*Enabled=*/true, features);
+  return among(kFeatures, features) == before && llvm::is_contained(listOf(features), feature);
+}
+
 class X86 final : public Architecture {
 public:
   StringRef name() const override { return "x86_64"; }
 
-  TargetAttr describe(StringRef cpu, MLIRContext *context) const override {
-    if (cpu == "native" && isHost())
+  TargetAttr describe(StringRef spelled, MLIRContext *context) const override {
+    if (spelled == "native" && isHost())
       return withFeatures(llvm::sys::getHostCPUName(), llvm::sys::getHostCPUFeatures(), context);
+    auto parts = llvm::to_vector(llvm::split(spelled, '+'));
+    StringRef cpu = parts.front();
     if (llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
       return nullptr;
-    return withFeatures(cpu, featuresOf(cpu), context);
+    FeatureSet features = featuresOf(cpu);
+    for (StringRef feature : llvm::drop_begin(parts))
+      if (!usesFeature(feature) || !tryToAdd(feature, features))
+        return nullptr;
+    return withFeatures(cpu, features, context);
   }
 
   TargetAttr baseline(MLIRContext *context) const override {
