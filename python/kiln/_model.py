@@ -66,10 +66,19 @@ class _Method:
             _writes.announce(values[i], label)
         on_gpu = self._gpu is not None and any(map(_arrays.is_cuda, arrays))
         call = _cuda.caller(self._gpu) if on_gpu else _call_on_host
-        outputs = contexts.run(seeds.before(call) if seeds else call, self._index, arrays)
+        try:
+            outputs = contexts.run(seeds.before(call) if seeds else call, self._index, arrays)
+            self._write_back(values, arrays)
+        except BaseException:
+            # A signal's handler may raise once the state has changed, and the inputs must agree
+            # with that. After a call that failed, the copies are as they were.
+            self._write_back(values, arrays)
+            raise
+        return self._nest(iter(outputs))
+
+    def _write_back(self, values: list[Any], arrays: list[Any]) -> None:
         for i in self._written:
             _writes.write_back(values[i], arrays[i])
-        return self._nest(iter(outputs))
 
     def _check_unshared(self, written: int, values: list[Any], arrays: list[Any]) -> None:
         """The runtime checks this too, but cannot see through a copy."""

@@ -2,7 +2,10 @@
 
 #include <kiln/runtime.h>
 #include <math.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <threads.h>
 
 #define KERNEL(name)                                                                               \
   int32_t name(const kiln_tensor *in, size_t in_count, kiln_tensor *out, size_t out_count)
@@ -68,6 +71,18 @@ KERNEL(report) {
 KERNEL(picky) {
   memcpy(out[0].data, in[0].data, count(in[0]) * sizeof(float));
   return element(in[0], 0) < 0 ? (int32_t)element(in[0], 0) : 0;
+}
+
+/* As `picky`, after it raises the signal whose number its input starts with, unless that is 0. */
+KERNEL(interrupt) { return raise((int)element(in[0], 0)) || picky(in, in_count, out, out_count); }
+
+/* As `picky`, after it waits for as many calls as its input starts with. */
+KERNEL(meet) {
+  static atomic_int arrived;
+  int crowd = (int)element(in[0], 0);
+  for (int everyone = (arrived++ / crowd + 1) * crowd; arrived < everyone;)
+    thrd_sleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+  return picky(in, in_count, out, out_count);
 }
 
 KERNEL(lend) {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-OUT_OF_MEMORY, CANCELLED = 6, 7
+RUN_FAILED, OUT_OF_MEMORY, CANCELLED = 5, 6, 7
 DTYPES = {np.dtype(np.int64): 5, np.dtype(np.float32): 8}
 Allocator = c.CFUNCTYPE(c.c_void_p, c.c_void_p, c.c_size_t, c.c_size_t)
 

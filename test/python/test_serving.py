@@ -1,5 +1,6 @@
 """Many callers and models in one process: its threads, and its memory."""
 
+import itertools
 import json
 import os
 import re
@@ -11,7 +12,7 @@ import kiln
 import numpy as np
 import pytest
 import torch
-from c_api import OUT_OF_MEMORY, Context
+from c_api import OUT_OF_MEMORY, RUN_FAILED, Context
 from oracle import run_tool
 from torch import nn
 from toy import raises
@@ -143,6 +144,48 @@ say(held - before, resident() - before, threads(), model(rows(2)).tolist())
     held, left, threads, result = in_new_process(wide, script)
     assert held >= 60 and left <= 2 and threads == 0
     assert result == pytest.approx([WIDTH / 2] * 2)
+
+
+class Outputs(nn.Module):
+    def forward(self, n: int):
+        return torch.arange(n).float()
+
+    @torch.jit.export
+    def second(self, n: int):
+        return torch.ones(1), torch.arange(n).float()
+
+    @torch.jit.export
+    def failing(self, n: int):
+        result = torch.arange(n).float()
+        assert bool(result.sum() < 0)
+        return result
+
+
+def test_trim_gives_back_outputs_that_are_no_longer_valid(tmp_path):
+    source, path = tmp_path / "outputs.pt", tmp_path / "outputs.kiln"
+    torch.jit.script(Outputs()).save(source)
+    methods = [[f"--method={name}", "--input=n::i64"] for name in ["forward", "second", "failing"]]
+    run_tool("kiln-compile", source, *itertools.chain(*methods), "-o", path)
+    script = """
+context, large, small = c_api.Context(path), np.array(16 << 20), np.array(4)
+context.run('forward', small)
+before, found = resident(), []
+def run_and_trim(method, size):
+    status, _ = context.run(method, size)
+    context.trim()
+    found.append([status, resident() - before > 32])
+run_and_trim('second', large)
+run_and_trim('forward', small)
+run_and_trim('failing', large)
+run_and_trim('forward', large)
+own = np.zeros(4, np.float32)
+context.set_output_allocator(lambda *_: own.ctypes.data)
+run_and_trim('forward', small)
+say(*found)
+"""
+    statuses, is_held = zip(*in_new_process(path, script), strict=True)
+    assert statuses == (0, 0, RUN_FAILED, 0, 0)
+    assert is_held == (True, False, False, True, False)
 
 
 def test_trim_keeps_the_latest_output(wide):

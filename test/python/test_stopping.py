@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 from c_api import CANCELLED, Context
+from conftest import BUILD
 from oracle import run_tool
 from torch import nn
 from toy import make_toy, raises
@@ -20,6 +21,9 @@ from toy import make_toy, raises
 FOREVER = 2**60
 # A busy machine may keep a thread waiting for most of this.
 SOON = 2.0
+
+library = torch.library.Library("foreign", "DEF")
+library.impl(library.define("copy(Tensor x) -> Tensor"), torch.clone, "CompositeExplicitAutograd")
 
 
 class Slow(nn.Module):
@@ -65,6 +69,24 @@ def slow(tmp_path_factory):
     return compile_slow(tmp_path_factory.mktemp("slow") / "slow.kiln")
 
 
+def compile_with_kernel(module, inputs, kernel, tmp_path):
+    """`kernel`, of test/Plugin/Kernels.c, stands for `foreign::copy`."""
+    source, path = tmp_path / "model.pt", tmp_path / "model.kiln"
+    torch.jit.script(module).save(source)
+    extern = f"--extern=foreign::copy(Tensor x) -> Tensor = {kernel} like x"
+    run_tool("kiln-compile", source, *(f"--input={each}" for each in inputs), extern, "-o", path)
+    return kiln.load(path, kernels=[BUILD / "lib/libKilnTestKernels.so"])
+
+
+@contextmanager
+def handling(number, handler):
+    previous = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)
+
+
 @contextmanager
 def ends_within(seconds):
     start = time.monotonic()
@@ -99,7 +121,22 @@ METHODS = ["forward", "no_kernel", "one_kernel"]
 @pytest.mark.parametrize("threads", [1, 2])
 def test_timeout(slow, threads):
     model = kiln.load(slow, threads, timeout=0.2)
-    check_stops_and_recovers(model, METHODS, lambda: pytest.raises(kiln.Timeout, match=r"is 0\.2 s"))
+    check_stops_and_recovers(
+        model, METHODS, lambda: pytest.raises(kiln.Timeout, match=r"is 0\.2 s")
+    )
+
+
+def signal_once_in_a_call(number):
+    """Sends it once the calling thread has computed for a while, however busy the machine is."""
+    clock = time.pthread_getcpuclockid(threading.get_ident())
+    due = time.clock_gettime(clock) + 0.05
+
+    def send():
+        while time.clock_gettime(clock) < due:
+            time.sleep(0.005)
+        os.kill(os.getpid(), number)
+
+    threading.Thread(target=send, daemon=True).start()
 
 
 @contextmanager
@@ -109,21 +146,84 @@ def interrupted():
 
 
 def test_ctrl_c(slow):
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
+    with handling(signal.SIGINT, signal.default_int_handler):
         check_stops_and_recovers(kiln.load(slow), METHODS, interrupted)
+
+
+class Counter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x, y, number):
+        x += 1
+        y += 1
+        self.calls += 1
+        return self.calls + torch.ops.foreign.copy(number)
+
+
+def test_state_and_inputs_agree_after_a_late_ctrl_c(tmp_path, monkeypatch):
+    model = compile_with_kernel(Counter(), ["x:2,2", "y:2,2", "number:1"], "interrupt", tmp_path)
+    dense, strided, none = torch.zeros(2, 2), torch.zeros(2, 2).t(), torch.zeros(1)
+    # The call is too short for the regular look at signals.
+    with handling(signal.SIGINT, signal.default_int_handler), pytest.raises(KeyboardInterrupt):
+        model(dense, strided, none + int(signal.SIGINT))
+    assert model(dense, strided, none) == 1
+    assert dense.tolist() == strided.tolist() == [[1, 1], [1, 1]]
+
+    def too_late_to_undo(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(kiln._writes, "write_back", too_late_to_undo)
+    with pytest.raises(KeyboardInterrupt):
+        model(dense, strided, none)
+    assert model(dense, strided, none) == 3
+    assert dense.tolist() == strided.tolist() == [[3, 3], [3, 3]]
+
+
+def test_large_inputs_agree_with_the_state_too(tmp_path):
+    inputs = ["x:200,200", "y:200,200", "number:1"]
+    model = compile_with_kernel(Counter(), inputs, "interrupt", tmp_path)
+    dense, strided, none = torch.zeros(200, 200), torch.zeros(200, 200).t(), torch.zeros(1)
+    with handling(signal.SIGINT, signal.default_int_handler), pytest.raises(KeyboardInterrupt):
+        model(dense, strided, none + int(signal.SIGINT))
+    calls = model(dense, strided, none)
+    assert (dense == calls).all() and (strided == calls).all()
+
+
+@pytest.mark.parametrize("method", ["no_kernel", "one_kernel"])
+def test_a_fork_in_a_handler_fails_the_childs_call(slow, method):
+    model, parent, children = kiln.load(slow, timeout=20), os.getpid(), []
+
+    def fork(*_):
+        if child := os.fork():
+            children.append(child)
+            raise KeyboardInterrupt
+
+    status = 1
+    try:
+        with handling(signal.SIGUSR1, fork), pytest.raises((KeyboardInterrupt, kiln.Error)) as stop:
+            signal_once_in_a_call(signal.SIGUSR1)
+            model.method(method)(2**44)
+        if os.getpid() != parent:
+            stop.match("forked in the middle of the call")
+            model.reset_state()
+            status = int(model.one_kernel(1_000_000) != 2_999_997)
     finally:
-        signal.signal(signal.SIGINT, previous)
+        if os.getpid() != parent:
+            os._exit(status)
+    assert os.waitpid(children[0], 0)[1] == 0
 
 
 def test_a_handler_that_raises_nothing_lets_the_call_go_on(slow, tmp_path):
     toy, results = kiln.load(make_toy(tmp_path)), []
-    previous = signal.signal(signal.SIGUSR1, lambda *_: results.append(toy([1], [[0.0, 0.0]])[0]))
-    try:
-        with after(0.05, lambda: os.kill(os.getpid(), signal.SIGUSR1)), raises("timed out"):
-            kiln.load(slow, timeout=0.4).no_kernel(FOREVER)
-    finally:
-        signal.signal(signal.SIGUSR1, previous)
+    with (
+        handling(signal.SIGUSR1, lambda *_: results.append(toy([1], [[0.0, 0.0]])[0])),
+        after(0.05, lambda: os.kill(os.getpid(), signal.SIGUSR1)),
+        raises("timed out"),
+    ):
+        kiln.load(slow, timeout=0.4).no_kernel(FOREVER)
     assert [result.tolist() for result in results] == [[[16.0, 42.0]]]
 
 
@@ -185,6 +285,20 @@ def test_calls_that_wait_for_each_other_in_foreign_code(slow):
 
     with ThreadPoolExecutor(len(contexts)) as pool:
         assert list(pool.map(call, range(len(contexts)))) == [(0, [5])] * len(contexts)
+
+
+class Foreign(nn.Module):
+    def forward(self, x):
+        return torch.ops.foreign.copy(x)
+
+
+def test_an_external_kernel_that_blocks_gives_up_its_core(tmp_path):
+    """To keep it for a call's first turn would take twice as long as is allowed."""
+    model = compile_with_kernel(Foreign(), ["x:1"], "meet", tmp_path)
+    callers = 30 * min(len(os.sched_getaffinity(0)), 16)
+    inputs = [np.full(1, callers, np.float32)] * callers
+    with ends_within(SOON), ThreadPoolExecutor(callers) as pool:
+        assert list(pool.map(model, inputs)) == inputs
 
 
 def test_kiln_run(slow, tmp_path):

@@ -127,6 +127,7 @@ bool Worker::recall(const Errand &errand) {
       return true;
     if (!(seen & kAwaited) && spinner.pause([] { return true; }))
       continue;
+    // The failed exchange above reloads `seen`, by when the errand may have begun and ended.
     if (errandIn(seen) == offered &&
         mailbox.compare_exchange_strong(seen, seen | kAwaited, relaxed))
       sleepWhile(&mailbox, uint32_t(seen | kAwaited), kLongestRecall);

@@ -51,7 +51,7 @@ void Session::run(Executor &executor, Invocation invocation, const manifest::Met
     invocation.inputs = inputAddresses.data();
     invocation.gpu = this;
     executor.run(invocation);
-    deliverResults();
+    deliverResults(invocation);
     faultsAreClear = true;
   } catch (...) {
     queue.abandon();
@@ -96,7 +96,7 @@ bool Session::isBorrowed(const void *pointer) const {
   });
 }
 
-void Session::deliverResults() {
+void Session::deliverResults(const Invocation &invocation) {
   auto transfer = [&](std::span<const Copy> copies) {
     for (const Copy &copy : copies)
       queue.transfer(addressOf(copy.to), addressOf(copy.from), copy.bytes);
@@ -104,8 +104,10 @@ void Session::deliverResults() {
   stagedOutputs.download();
   transfer(outputCopies);
   // A call that fails must leave its inputs as they were.
-  if (!writtenInputCopies.empty() && !unchecked.empty())
+  if (invocation.asksBeforeCommit || (!writtenInputCopies.empty() && !unchecked.empty()))
     settle();
+  if (invocation.asksBeforeCommit)
+    invocation.watch.checkInterruption();
   transfer(writtenInputCopies);
   settle();
   for (const Copy &copy : stagedCopies)

@@ -52,7 +52,7 @@ private:
   /// Whether kernels can use the caller's `tensor` where it is. If so, it joins `borrowed`.
   bool borrow(Bytes tensor, Memory memory);
   bool isBorrowed(const void *pointer) const;
-  void deliverResults();
+  void deliverResults(const Invocation &invocation);
   std::span<abi::Fault> faults() const;
   Address faultOf(size_t site);
 

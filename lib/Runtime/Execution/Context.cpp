@@ -12,6 +12,32 @@ namespace kiln::runtime {
 /// A GPU copies an output of such a size straight to pinned memory. Smaller ones share one copy.
 static constexpr size_t kFewestPinnedBytes = size_t{64} << 10, kMostPinnedBytes = size_t{32} << 20;
 
+/// Saving more in every call would cost what writing in place gains.
+static constexpr size_t kMostSavedBytes = size_t{64} << 10;
+
+/// A CPU's code ends by writing to inputs without saving them, so only this lets a call be undone
+/// after it. False if they are too large.
+static bool saveWrittenInputs(const manifest::MethodT &method, std::span<const Bytes> inputs,
+                              Journal &journal) {
+  size_t total = 0;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    total += method.inputs[i]->written ? inputs[i].size() : 0;
+  if (total > kMostSavedBytes)
+    return false;
+  static constexpr int64_t kFromStart[] = {0};
+  Budget unlimited;
+  try {
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (Bytes input = inputs[i]; method.inputs[i]->written && !input.empty())
+        journal.preserve({const_cast<std::byte *>(input.data()), input.size()}, kFromStart,
+                         input.size(), 1, unlimited);
+  } catch (...) {
+    journal.clear();
+    throw;
+  }
+  return true;
+}
+
 Context::Context(Model loaded, int threads)
     : model(std::move(loaded)), executor(threads), sites(manifest().sites.size()) {
   if (!model.artifact().hasWeights())
@@ -37,7 +63,14 @@ std::span<const kiln_tensor> Context::run(size_t method, std::span<const kiln_te
   // A call on a GPU mostly waits.
   if (!model.gpu())
     call.takeCore(threads());
-  execute(method);
+  forgetOutputs();
+  try {
+    execute(method);
+  } catch (...) {
+    forgetOutputs();
+    shrinkIfDue();
+    throw;
+  }
   shrinkIfDue();
   return std::span(outputs).first(running->outputs.size());
 }
@@ -47,6 +80,9 @@ void Context::execute(size_t method) {
   budget.beginCall();
   watched.check();
   WorkspaceLoan workspace(lastWorkspace);
+  bool asksBeforeCommit =
+      watched.hasInterruption() && hasEffects() &&
+      (model.gpu() || saveWrittenInputs(*running, checked.memory(), (*workspace).journal));
   Invocation invocation{.manifest = manifest(),
                         .entry = model.entry(method),
                         .inputs = checked.addresses(),
@@ -59,7 +95,8 @@ void Context::execute(size_t method) {
                         .watch = watched,
                         .profile = profiling ? sites : std::span<SiteProfile>(),
                         .states = &states,
-                        .externalKernels = model.externalKernels()};
+                        .externalKernels = model.externalKernels(),
+                        .asksBeforeCommit = asksBeforeCommit};
   if (model.gpu()) {
     if (!gpu)
       gpu.emplace(*model.gpu(), manifest());
@@ -71,6 +108,23 @@ void Context::execute(size_t method) {
   states.commit();
 }
 
+bool Context::hasEffects() const {
+  return states.size() > 0 ||
+         std::ranges::any_of(running->inputs, [](const auto &input) { return input->written; });
+}
+
+void Context::forgetOutputs() noexcept {
+  for (OutputStorage &output : storage)
+    output.live = {};
+}
+
+size_t Context::bytesInUse(Bytes memory, const OutputStorage &output) const {
+  // An earlier result that was an input stays too, so that a call which failed can be made again.
+  if (checked.overlap(memory))
+    return memory.size();
+  return output.live.data() == memory.data() ? output.live.size() : 0;
+}
+
 void Context::resetState() {
   std::lock_guard lock(watched);
   states.reset();
@@ -80,6 +134,10 @@ void Context::trim() noexcept {
   if (std::unique_lock lock(watched, std::try_to_lock); lock) {
     gpu.reset();
     states.trimGpu();
+    for (OutputStorage &output : storage)
+      for (cuda::PinnedBuffer *pinned : {&output.memory.pinned, &output.spare.pinned})
+        if (bytesInUse({pinned->data(), pinned->size()}, output) == 0)
+          *pinned = {};
   }
   housekeeper::trim();
 }
@@ -95,14 +153,9 @@ void Context::shrinkIfDue() noexcept {
     return;
   lastWorkspace = nullptr;
   states.shrink();
-  // An earlier result that was an input stays too, so that a call which failed can be made again.
-  auto shrink = [&](ElasticMemory &memory, size_t liveBytes) {
-    memory.shrink(checked.overlap(memory.bytes()) ? memory.bytes().size() : liveBytes);
-  };
-  for (OutputStorage &output : storage) {
-    shrink(output.memory.pageable, output.liveBytes);
-    shrink(output.spare.pageable, 0);
-  }
+  for (OutputStorage &output : storage)
+    for (ElasticMemory *memory : {&output.memory.pageable, &output.spare.pageable})
+      memory->shrink(bytesInUse(memory->bytes(), output));
 }
 
 void Context::setProfiling(bool enabled) {
@@ -125,8 +178,7 @@ void *Context::allocateOutput(size_t index, const int64_t *sizes) {
 }
 
 void *Context::ownMemoryFor(size_t index, size_t bytes) {
-  auto &[shape, memory, spare, liveBytes] = storage[index];
-  liveBytes = bytes;
+  auto &[shape, memory, spare, live] = storage[index];
   if (checked.overlap(memory.pageable.bytes()) ||
       checked.overlap({memory.pinned.data(), memory.pinned.size()}))
     std::swap(memory, spare);
@@ -138,8 +190,11 @@ void *Context::ownMemoryFor(size_t index, size_t bytes) {
 }
 
 void *Context::memoryFor(size_t index, size_t bytes) {
-  if (!allocator)
-    return ownMemoryFor(index, bytes);
+  if (!allocator) {
+    void *own = ownMemoryFor(index, bytes);
+    storage[index].live = {static_cast<std::byte *>(own), bytes};
+    return own;
+  }
   const manifest::TensorT &output = *running->outputs[index];
   void *data = allocator(allocatorUser, index, bytes);
   if (!data)

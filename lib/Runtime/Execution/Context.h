@@ -56,11 +56,16 @@ private:
     std::vector<int64_t> shape;
     /// The two change places when the last result comes back as an input.
     OutputMemory memory, spare;
-    /// Of the last result, if it is in `memory`.
-    size_t liveBytes = 0;
+    /// The result of the latest run, if that succeeded and put one in `memory`.
+    Bytes live;
   };
 
   void execute(size_t method);
+  /// Whether the running method can change anything but its outputs.
+  bool hasEffects() const;
+  void forgetOutputs() noexcept;
+  /// How much of the start of an output's memory the caller may still use.
+  size_t bytesInUse(Bytes memory, const OutputStorage &output) const;
   void shrinkIfDue() noexcept;
   void *allocateOutput(size_t index, const int64_t *shape) override;
   void *ownMemoryFor(size_t output, size_t bytes);

@@ -113,9 +113,13 @@ struct kiln::abi::Call {
       tensors.push_back(tensors[inputs + i]);
     std::span made = std::span(tensors).subspan(inputs, outputs);
     std::span given = std::span(tensors).last(outputs);
+    executor.externalDurations.resize(invocation.manifest.sites.size(), Clock::duration::max());
     runSite(site, words, [&] {
-      int32_t status =
-          invocation.externalKernels[site](tensors.data(), inputs, given.data(), given.size());
+      kiln_kernel kernel = invocation.externalKernels[site];
+      int32_t status = 0;
+      watch.runForeign(executor.externalDurations[site], [&] {
+        status = kernel(tensors.data(), inputs, given.data(), given.size());
+      });
       return Fault{status != 0, {status}};
     });
     if (!std::ranges::equal(made, given, {}, &kiln_tensor::data, &kiln_tensor::data))
@@ -289,6 +293,8 @@ void Executor::run(const Invocation &invocation) {
   // The code may have left at a poll.
   if (status != 0)
     call.attempt([&] { invocation.watch.check(); });
+  else if (invocation.asksBeforeCommit && !invocation.gpu)
+    call.attempt([&] { invocation.watch.checkInterruption(); });
   if (call.failure) {
     invocation.workspace.journal.undo();
     std::rethrow_exception(call.failure);

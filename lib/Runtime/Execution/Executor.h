@@ -50,6 +50,8 @@ struct Invocation {
   cuda::Session *gpu;
   /// Follows the manifest's `sites`.
   const kiln_kernel *externalKernels;
+  /// Whether to ask the watch's interruption at the last moment when the call can be undone.
+  bool asksBeforeCommit;
 };
 
 /// Throws the message of a fault that a kernel has set.
@@ -70,6 +72,8 @@ private:
   std::vector<bool> produced;
   /// The arguments of an external kernel.
   std::vector<kiln_tensor> tensors;
+  /// By site, how long an external kernel took last time.
+  std::vector<Clock::duration> externalDurations;
 };
 
 } // namespace kiln::runtime

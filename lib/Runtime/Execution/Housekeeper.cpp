@@ -84,6 +84,8 @@ void continueInChild() {
   thread = {};
   for (Context *context : contexts())
     context->watch().forgetOtherThreads();
+  for (Context *context : contexts())
+    context->watch().stopAfterFork();
   mutex.unlock();
 }
 

@@ -104,6 +104,19 @@ void Watch::checkClock(uint32_t seen) noexcept {
     raise(kTimedOut, seen);
 }
 
+void Watch::checkInterruption() {
+  if (!(state.load() & kStopped) && interruption.load()())
+    cancel();
+  check();
+}
+
+void Watch::offerCore(uint32_t seen) noexcept {
+  if (!cores::areWanted() || !core.isHeld())
+    return;
+  core.handOver();
+  raise(kTurnIsOver, seen);
+}
+
 bool Watch::attend() noexcept {
   if (pthread_equal(pthread_self(), caller) && !givesUp() && clear(kTurnIsOver)) {
     core.handOver();
@@ -119,6 +132,9 @@ bool Watch::givesUp() noexcept {
 }
 
 void Watch::reportStop() const {
+  if (state.load() & kForked)
+    throw Error(Cause::Cancelled,
+                "the process forked in the middle of the call, which goes on only in the parent");
   if (state.load() & kCancelled)
     throw Error(Cause::Cancelled, "the call was cancelled");
   throw Error(Cause::TimedOut, "the call timed out: its timeout is ", formatSeconds(timeout));
@@ -139,6 +155,8 @@ bool Watch::tick() noexcept {
   unanswered = seen & (kTurnIsOver | kStopped) ? unanswered + 1 : 0;
   if (hasCore && unanswered > kMostUnanswered)
     core.handOver();
+  else if (isInForeignCode.load(std::memory_order_relaxed))
+    offerCore(seen);
   else if (hasCore && withCore > kFirstTurn && cores::areWanted())
     raise(kTurnIsOver, seen);
   return true;

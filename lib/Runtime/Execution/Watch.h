@@ -19,6 +19,7 @@ public:
   void setInterruption(bool (*isInterrupted)()) {
     interruption.store(isInterrupted, std::memory_order_relaxed);
   }
+  bool hasInterruption() const { return interruption.load(std::memory_order_relaxed); }
   /// Any thread may call it, and so may a signal handler.
   void cancel() noexcept { raise(kCancelled, state.load()); }
 
@@ -47,6 +48,20 @@ public:
     if (poll()) [[unlikely]]
       reportStop();
   }
+  /// As `check`, but asks the interruption, which there must be, even if that is not due.
+  void checkInterruption();
+  /// Runs code that may block, and so gives the core to a waiting call unless it is quick. The next
+  /// `poll` takes one again. `duration` is how long it took last time, and is updated.
+  template <typename Code>
+  void runForeign(Clock::duration &duration, Code code) {
+    if (duration > kQuick)
+      offerCore(state.load());
+    Clock::time_point start = Clock::now();
+    isInForeignCode.store(true, std::memory_order_relaxed);
+    code();
+    isInForeignCode.store(false, std::memory_order_relaxed);
+    duration = Clock::now() - start;
+  }
   /// Makes this the watch that `pollCurrent` polls on a worker.
   void attachWorker() noexcept;
   /// The `abi::Alarm`'s function.
@@ -65,6 +80,8 @@ public:
   bool tick() noexcept;
   /// In the child of a `fork`: a call that another thread was making is over.
   void forgetOtherThreads() noexcept;
+  /// Once all watches have done that: stops this thread's call, whose workers' tasks are lost.
+  void stopAfterFork() noexcept { raise(kForked, state.load()); }
 
 private:
   enum : uint32_t {
@@ -74,12 +91,15 @@ private:
     kTimedOut = 8,
     kInterruptionIsDue = 16,
     kTurnIsOver = 32,
+    kForked = 64,
     /// The bits from here up count the calls.
-    kNextCall = 64,
-    kStopped = kCancelled | kTimedOut,
+    kNextCall = 128,
+    kStopped = kCancelled | kTimedOut | kForked,
     kAlerts = kStopped | kInterruptionIsDue | kTurnIsOver,
   };
   static constexpr Clock::time_point kNever = Clock::time_point::max();
+  /// Code that takes less is not worth a change of threads.
+  static constexpr std::chrono::milliseconds kQuick{1};
 
   /// Does nothing unless the call that was under way in `seen` still is.
   void raise(uint32_t alert, uint32_t seen) noexcept;
@@ -87,6 +107,8 @@ private:
   bool clear(uint32_t flags) noexcept;
   void sound(int64_t change) noexcept;
   void checkClock(uint32_t seen) noexcept;
+  /// Gives the core to a waiting call, if there is one, until the next `poll`.
+  void offerCore(uint32_t seen) noexcept;
   bool attend() noexcept;
   /// Asks the interruption if that is due. Whether the call is stopped.
   bool givesUp() noexcept;
@@ -97,6 +119,7 @@ private:
   double timeout = 0;
   std::atomic<Clock::time_point> deadline = kNever;
   std::atomic<bool (*)()> interruption = nullptr;
+  std::atomic<bool> isInForeignCode = false;
   pthread_t caller = {};
   cores::Claim core;
 
