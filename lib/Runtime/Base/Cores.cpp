@@ -17,12 +17,12 @@ using namespace std::chrono_literals;
 /// While calls wait, a thread that came back within `kPromptly` is expected to do so again, and its
 /// core is kept for it. It hands that on just before it sleeps, once it has had it for `kTurn`.
 constexpr auto kPromptly = 200us;
-constexpr auto kTurn = 4ms;
+constexpr auto kTurn = 10ms;
 /// If it stays away for two looks instead, it loses the core, and for a while that favour.
 constexpr auto kLookEvery = 2ms;
 constexpr auto kDistrustFor = 500ms;
 /// How long later calls may go before the first in the queue.
-constexpr auto kPassedOverFor = 20ms;
+constexpr auto kPassedOverFor = 50ms;
 constexpr auto kQuotaLasts = 1s;
 
 /// In its low half, the calls that hold a core. In its high half, the threads that they ask for.
