@@ -13,6 +13,7 @@ kiln_library(KilnGraph
     Simplify.cpp
     UpdateRewrites.cpp
     Views.cpp
+    user/Broadcasting.cpp
     user/Comparison.cpp
     user/GenericFunction.cpp
     user/Neighbours.cpp

@@ -46,7 +46,7 @@ class Rewrite:
         }
         with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
             script, saved = Path(folder, "rewrite.pt"), Path(folder, "rewrite.mlirbc")
-            save_script(pair.script(), str(script))
+            save_script(pair.script, str(script))
             flags = [*pair.flags(), f"--as-rewrite={_attribute(about)}"]
             _tools.run("kiln-import", [script, *flags, "-o", saved])
             _tools.check_flags(_flags.spell({"rewrites": [str(saved)]}))

@@ -1,83 +1,80 @@
 """Traces a rewrite's two functions, and finds what the traces hold for. This module needs torch.
 
 A trace follows its arguments' sizes, but fixes whatever Python made of them, as in
-`math.sqrt(x.size(-1))`, `x.dim()` or `x.dtype`. Tracing again on other examples shows what that is.
+`math.sqrt(x.size(-1))`, `x.dim()` or `x.dtype`. Watching it, and tracing again on other examples,
+shows what that is. The two functions may also agree only at some shapes, which trials show.
 """
 
+import functools
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from kiln import _flags
-from kiln._arguments import is_container
+from kiln._arguments import is_container, leaves
 from kiln._arrays import is_array, torch_copy
+from kiln._rewrite_trials import Trials, Verdict
+from kiln._rewrite_watching import TELL_DTYPE, TELL_RANK, TELL_SHAPE, Watcher
 from kiln._runtime import Error
-from kiln._tracing import Program, Traced
+from kiln._tracing import Program, Traced, Values
 
 _ROLES = ("pattern", "replacement")
-_GIVE_SIZES = ("shape", "size", "numel", "nelement")
-_GIVE_NUMBERS = ("__int__", "__index__", "__float__", "item", "tolist", "numpy", "__array__")
-_GIVE_BOOLS = ("__bool__", "is_nonzero", "__contains__", "equal", "allclose")
 
 
-class _Watcher(TorchFunctionMode):
-    """Notes what leaves a trace for Python."""
+class _Function(Program):
+    """Gives results that have names in the order of the pattern's."""
 
-    def __init__(self, role: str) -> None:
-        super().__init__()
-        self.numbers: list[Any] = []
-        self.asked: set[str] = set()
-        self._role = role
-        # What comes of sizes and constants alone. Holding each keeps its id from being reused.
-        self._known: dict[int, Any] = {}
+    def __init__(self, given: Any, examples: Any, pattern: "_Function | None") -> None:
+        super().__init__(given, "forward", examples)
+        self._pattern = pattern
+        self.paths: list[str] = []
+        self.gives_dict = False
 
-    def __torch_function__(
-        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        result = function(*args, **(kwargs or {}))
-        if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    def call(self, values: Values) -> Any:
+        result = super().call(values)
+        found = dict(leaves(result, "result"))
+        self.paths = list(found)
+        self.gives_dict = any(map(_is_dict, tree_leaves(result, is_leaf=_is_dict)))
+        if self._pattern is None or (wanted := self._pattern.paths) == self.paths:
             return result
-        name = getattr(function, "__name__", "")
-        name = getattr(function.__self__, "__name__", "") if name == "__get__" else name
-        tensors = filter(torch.is_tensor, tree_leaves((args, kwargs)))
-        is_known = all(id(tensor) in self._known for tensor in tensors)
-        if name in _GIVE_NUMBERS + _GIVE_BOOLS and not is_known:
-            raise Error(f"the {self._role} takes a tensor's value into Python, which a trace fixes")
-        if name in (*_GIVE_NUMBERS, "__len__"):
-            self.numbers.append(repr(result))
-        self.asked.add(name)
-        if is_known or name in _GIVE_SIZES:
-            items = result if isinstance(result, tuple) else (result,)
-            self._known |= {id(item): item for item in items}
+        if set(wanted) == set(found):
+            return tuple(found[path] for path in wanted)
+        if self.gives_dict and self._pattern.gives_dict:
+            raise Error(f"it returns {self.paths}, and the pattern {wanted}")
         return result
+
+
+def _is_dict(value: Any) -> bool:
+    return isinstance(value, Mapping)
 
 
 @dataclass
 class _Trace:
+    function: _Function
     script: Any
-    outputs: list[torch.Tensor]
     course: list[Any]
     """Equal for two traces that do the same."""
-    asked: set[str]
-    """The functions and properties of tensors that it used."""
-    fixes_numbers: bool
+    watcher: Watcher
 
 
-def _trace(role: str, function: Callable[..., Any], examples: Any) -> _Trace:
-    with warnings.catch_warnings(record=True, action="always") as caught, _Watcher(role) as watcher:
+def _trace(
+    role: str, given: Callable[..., Any], examples: Any, pattern: _Function | None = None
+) -> _Trace:
+    with (
+        warnings.catch_warnings(record=True, action="always") as caught,
+        Watcher(role, caught) as watcher,
+    ):
         try:
-            trace = Program(function, "forward", examples).trace()
+            function = _Function(given, examples, pattern)
+            script = function.trace().script
         except Error as error:
             raise Error(f"in the rewrite's {role}: {error}") from error.__cause__
-    outputs = [tensor for key, tensor in trace.effects.items() if key.startswith("output")]
-    warned = any(warning.category is torch.jit.TracerWarning for warning in caught)  # type: ignore[attr-defined]
-    course = [*_steps(trace.script.inlined_graph), *watcher.numbers]
-    return _Trace(trace.script, outputs, course, watcher.asked, warned or bool(watcher.numbers))
+    return _Trace(function, script, [*_steps(script.inlined_graph), *watcher.taken], watcher)
 
 
 def _steps(graph: Any) -> Iterator[Any]:
@@ -90,13 +87,9 @@ def _steps(graph: Any) -> Iterator[Any]:
         numbers |= {value.unique(): len(numbers) + i for i, value in enumerate(node.outputs())}
 
 
-def _agree(traces: list[_Trace]) -> bool:
-    """Roughly, since a replacement may approximate."""
-    ours, theirs = (trace.outputs for trace in traces)
-    return len(ours) == len(theirs) and all(
-        a.shape == b.shape and torch.allclose(a.double(), b.double(), 0.01, 0.01, equal_nan=True)
-        for a, b in zip(ours, theirs, strict=True)
-    )
+def _filled(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """Its elements over and over, in a shape that is no smaller."""
+    return tensor.flatten().repeat(torch.Size(shape).numel() // max(tensor.numel(), 1)).view(shape)
 
 
 class TracedPair:
@@ -108,7 +101,9 @@ class TracedPair:
             example_inputs = dict(enumerate(example_inputs if is_list else [example_inputs]))
         self._examples = dict(example_inputs)
         self._tensors = {
-            key: torch_copy(value) for key, value in self._examples.items() if is_array(value)
+            key: torch_copy(value).contiguous()  # As Kiln's arguments are, if strides are asked.
+            for key, value in self._examples.items()
+            if is_array(value)
         }
         if not self._tensors or any(map(is_container, self._examples.values())):
             raise Error("a rewrite's example_inputs are tensors, each an argument of its own")
@@ -119,6 +114,7 @@ class TracedPair:
                 "`lambda x, weight, bias: F.linear(x, weight, bias)`"
             )
 
+    @functools.cached_property
     def script(self) -> Any:
         """A module with a method for each of the two."""
         holder = Traced()
@@ -163,44 +159,98 @@ class TracedPair:
     def _trace_both(self, tensors: dict[Any, torch.Tensor]) -> list[_Trace]:
         values = self._examples | tensors
         examples = values if self._by_name else tuple(values.values())
-        return [_trace(*each, examples) for each in zip(_ROLES, self._functions, strict=True)]
+        pattern = _trace("pattern", self._functions[0], examples)
+        return [pattern, _trace("replacement", self._functions[1], examples, pattern.function)]
 
-    def _alike(self, changed: dict[Any, torch.Tensor]) -> list[_Trace] | None:
-        """The traces on other examples, if they do the same."""
+    def _traces_alike(self, changed: dict[Any, torch.Tensor]) -> bool:
         try:
             traces = self._trace_both(self._tensors | changed)
         except Error:
-            return None
-        same = all(a.course == b.course for a, b in zip(traces, self._traces, strict=True))
-        return traces if same else None
+            return False
+        return all(a.course == b.course for a, b in zip(traces, self._traces, strict=True))
 
     def _asks(self, *names: str) -> bool:
-        return any(trace.asked.intersection(names) for trace in self._traces)
+        return any(trace.watcher.asked.intersection(names) for trace in self._traces)
 
-    def _fixed_sizes(self) -> set[int]:
+    @functools.cached_property
+    def _sizes(self) -> set[int]:
+        return {size for tensor in self._tensors.values() for size in tensor.shape}
+
+    @functools.cached_property
+    def _trials(self) -> Trials | None:
+        """None if there is nothing to compare, as where a kernel is known only by its name."""
+        pattern, replacement = self._traces
+        is_same = pattern.course == replacement.course and not self._by_name
+        if is_same or self._asks("extern"):
+            return None
+        return Trials(self.script, list(self._tensors.values()))
+
+    def _verdict(self, changed: Mapping[Any, Sequence[int]]) -> Verdict:
+        shapes = [changed.get(key, tensor.shape) for key, tensor in self._tensors.items()]
+        return self._trials.at(shapes) if self._trials else Verdict.AGREE
+
+    def _resized(self, size: int, other: int) -> dict[Any, list[int]]:
         """Equal sizes may have to be equal, so they change together."""
-        sizes = {size for tensor in self._tensors.values() for size in tensor.shape}
-        # No few trials show where a branch turns.
-        if self._asks(*_GIVE_BOOLS):
-            return sizes
-        if not any(trace.fixes_numbers for trace in self._traces):
-            return set()
-
-        def grown(tensor: torch.Tensor, size: int) -> torch.Tensor:
-            return tensor.repeat([2 if own == size else 1 for own in tensor.shape])
-
         return {
-            size
-            for size in sizes
-            if not self._alike({key: grown(each, size) for key, each in self._tensors.items()})
+            key: [other if own == size else own for own in tensor.shape]
+            for key, tensor in self._tensors.items()
         }
 
+    def _fixed_sizes(self) -> set[int]:
+        """No few trials show where a branch turns, or `n // 64` steps, so those sizes are fixed."""
+        taken = [sizes for trace in self._traces for sizes in trace.watcher.taken]
+        fixed = set(itertools.chain(*taken))
+        # A size that no example has may come of any of theirs.
+        if self._asks(*TELL_SHAPE) or not fixed <= self._sizes:
+            return self._sizes
+
+        def changes_trace(size: int) -> bool:
+            shapes = self._resized(size, 2 * size)
+            grown = {key: _filled(each, shapes[key]) for key, each in self._tensors.items()}
+            return not self._traces_alike(grown)
+
+        return fixed | {
+            size
+            for size in self._sizes - fixed
+            if (taken and changes_trace(size))
+            or Verdict.DIFFER in map(self._verdict, self._shapes_without(size))
+        }
+
+    def _shapes_without(self, size: int) -> Iterator[dict[Any, list[int]]]:
+        for other in {size + 1, 2 * size}:
+            yield self._resized(size, other)
+        places = [
+            (key, dim)
+            for key, tensor in self._tensors.items()
+            for dim in range(tensor.dim())
+            if tensor.shape[dim] == size
+        ]
+        # They may be equal by chance, or one may be broadcast.
+        for key, dim in places if len(places) > 1 else ():
+            shape, is_shared = self._tensors[key].shape, any(key != each for each, _ in places)
+            for other in (size + 1, 1) if is_shared else (size + 1,):
+                yield {key: [*shape[:dim], other, *shape[dim + 1 :]]}
+
     def _takes_any_rank(self, key: Any) -> bool:
-        """`x.sum(1)` and `x.sum(-1)` are traced alike at each rank, but agree at only one."""
-        if self._asks(*_GIVE_BOOLS, "dim", "ndim", "ndimension", "shape"):
+        if self._asks(*TELL_RANK, "extern"):
             return False
-        traces = self._alike({key: self._tensors[key][None]})
-        return traces is not None and (_agree(traces) or not _agree(self._traces))
+        tensor = self._tensors[key]
+        # New sizes are unlike the others, so that no dimension passes for another.
+        inner, outer = itertools.islice((n for n in itertools.count(2) if n not in self._sizes), 2)
+        shape = [outer, inner, *tensor.shape]
+        if any(self._verdict({key: shape[i:]}) is Verdict.DIFFER for i in range(len(shape) + 1)):
+            return False
+        # A bias can only gain the size that its neighbour has in that place.
+        beside = {
+            each.shape[-tensor.dim() - 1]
+            for each in self._tensors.values()
+            if each.dim() > tensor.dim()
+        }
+        return any(
+            self._traces_alike({key: _filled(tensor, higher)})
+            and self._verdict({key: higher}) is Verdict.AGREE
+            for higher in ([size, *tensor.shape] for size in (inner, *beside - {1, *tensor.shape}))
+        )
 
     def _takes_any_float(self) -> bool:
         floats = {key: each for key, each in self._tensors.items() if each.is_floating_point()}
@@ -208,4 +258,4 @@ class TracedPair:
             key: each.float() if each.dtype == torch.float64 else each.double()
             for key, each in floats.items()
         }
-        return not self._asks("dtype") and self._alike(other) is not None
+        return not self._asks(*TELL_DTYPE) and self._traces_alike(other)

@@ -5,6 +5,7 @@ import math
 import pickle
 import re
 import runpy
+import textwrap
 from pathlib import Path
 
 import exporting
@@ -207,12 +208,127 @@ def test_what_python_made_of_an_example_ties_a_rewrite_to_it():
     assert "holds only where dimension -1 is 4" in check_marks(rewrites, hits, misses)
 
 
-def test_functions_that_agree_only_at_the_examples_rank():
-    rewrite = kiln.Rewrite(
-        lambda x: x.cumsum(1), lambda x: x.flip(-1).flip(-1).cumsum(-1), randn(2, 4)
+def in_blocks(x, w):
+    count = (x.size(-1) + 63) // 64
+    return sum(x[:, i * 64 : i * 64 + 64] @ w[i * 64 : i * 64 + 64] for i in range(count))
+
+
+def strided_pool(x):
+    return x.as_strided((x.size(0), x.size(1) // 2, 2), (x.stride(0), 2, 1)).amax(-1)
+
+
+def softmax(x):
+    return x.softmax(-1)
+
+
+def coarse_softmax(x, dim):
+    powers = (1 + (x - x.amax(dim, keepdim=True)) / 4).clamp(min=0) ** 4
+    return powers / powers.sum(dim, keepdim=True)
+
+
+def sum_of_both(a, b):
+    return (a + b).sum()
+
+
+# A pattern, a replacement, their examples, and shapes at which that would be wrong.
+PARTICULAR = {
+    "a count": (torch.matmul, in_blocks, [randn(2, 8), randn(8, 4)], (3, 100), (100, 5)),
+    "a length": (torch.sum, lambda x: x[: (len(x) + 63) // 64 * 64].sum(), [randn(8)], (100,)),
+    "a stride": (lambda x: F.max_pool1d(x, 2), strided_pool, [randn(2, 8)], (3, 12)),
+    "bytes": (torch.sum, lambda x: x[: (x.nbytes + 255) // 256 * 64].sum(), [randn(8)], (100,)),
+    "a literal": (softmax, lambda x: softmax(x.view(-1, 8)).view_as(x), [randn(2, 8)], (2, 16)),
+    "a square": (lambda x: x.mean(-1), lambda x: x.sum(-1) / x.size(0), [randn(4, 4)], (2, 6)),
+    "no broadcast": (sum_of_both, lambda a, b: a.sum() + b.sum(), [randn(4)] * 2, (4,), (1,)),
+    "a vector": (softmax, lambda x: x.exp() / x.exp().sum(), [randn(8)], (3, 8)),
+    "one row": (softmax, lambda x: x.exp() / x.exp().sum(), [randn(1, 8)], (3, 8)),
+    "zeros": (lambda x: x.cumsum(1), lambda x: x.cumsum(-1), [torch.zeros(2, 4)], (3, 3, 3)),
+}
+
+
+@pytest.mark.parametrize("case", PARTICULAR)
+def test_a_replacement_is_not_used_where_its_trace_is_wrong(case):
+    pattern, replacement, examples, *shapes = PARTICULAR[case]
+    rewrite = kiln.Rewrite(pattern, replacement, examples)
+    inputs = [randn(shape) for shape in shapes]
+    compiled = compile_program(Cases([(pattern, *inputs)]), *inputs, flags=flags_of([rewrite]))
+    compare(compiled, lambda *xs: (pattern(*xs),), *inputs)
+
+
+@pytest.mark.parametrize("dim", [1, -1])
+def test_an_approximation_stays_on_its_axis(dim):
+    rewrite = kiln.Rewrite(softmax, lambda x: coarse_softmax(x, dim), randn(2, 8))
+    x = randn(2, 3, 5)
+    assert_matches(kiln.compile(softmax, x, rewrites=rewrite)(x), coarse_softmax(x, -1))
+
+
+def test_a_size_that_stays_in_the_trace_is_not_fixed():
+    def by_hand(x):
+        half = x.size(-1) // 2
+        total = (
+            torch.zeros(x.size(0)) + x[:, :half].sum(-1) + x.view(x.size(0), -1)[:, half:].sum(1)
+        )
+        return total / x.size(-1) + MARK
+
+    rewrite = kiln.Rewrite(lambda x: x.mean(-1), by_hand, randn(2, 8))
+    check_marks([rewrite], [(lambda x: x.mean(-1), randn(5, 101))])
+
+
+def test_results_in_a_dict_go_by_key():
+    def pattern(x):
+        return {"s": x.sin(), "c": x.cos()}
+
+    rewrite = kiln.Rewrite(pattern, lambda x: {"c": x.cos() + 1, "s": x.sin()}, randn(4))
+    x = randn(4)
+    fast = kiln.compile(lambda x: x.sin() - 2 * x.cos(), x, rewrites=rewrite)
+    assert_matches(fast(x), x.sin() - 2 * (x.cos() + 1))
+    with pytest.raises(kiln.Error, match=r"returns \['result.s', 'result.k'\], and the pattern"):
+        kiln.Rewrite(pattern, lambda x: {"s": x.sin(), "k": x.cos()}, x)
+
+
+def kernel_calls(rewrite, function, *shapes):
+    graph = kiln.graph(function, tuple(map(randn, shapes)), rewrites=rewrite)
+    return [[x.shape for x in op.operands] for op in graph.ops if op.name == "kiln.extern"]
+
+
+@pytest.mark.parametrize("batch", [1, 4])
+def test_a_kernels_bias_is_as_long_as_its_examples_promise(batch):
+    def in_c(x, w, b):
+        return kiln.extern("linear", x, w, b, like=x.new_empty(x.size(0), w.size(0)))
+
+    def model(x, w, b):
+        return x @ w.t() + b
+
+    rewrite = kiln.Rewrite(F.linear, in_c, (randn(batch, 8), randn(4, 8), randn(4)))
+    for shapes in [[(3, 6), (5, 6), (5,)], [(1, 6), (5, 6), (5,)], [(3, 6), (1, 6), (1,)]]:
+        assert kernel_calls(rewrite, model, *shapes) == [shapes]
+    assert not kernel_calls(rewrite, model, (3, 6), (5, 6), (1,))
+
+
+def test_what_a_kernels_example_repeats_stays_repeated():
+    def scale(x, factor):
+        return x * factor.exp()
+
+    in_c = kiln.Rewrite(
+        scale, lambda x, factor: kiln.extern("scale", x, factor, like=x), (randn(2, 8), randn(2, 1))
     )
-    x = randn(3, 3, 3)
-    assert_matches(kiln.compile(lambda x: x.cumsum(1), x, rewrites=rewrite)(x), x.cumsum(1))
+    assert kernel_calls(in_c, scale, (3, 5), (3, 1)) == [[(3, 5), (3, 1)]]
+    for calls in (kernel_calls(in_c, scale, (3, 5), shape) for shape in [(3, 5), (1, 5), (1, 1)]):
+        assert all(factor == (x[0], 1) for x, factor in calls)
+
+
+def test_llamas_norm_in_bf16_takes_an_example_in_bf16():
+    def norm(x, weight):
+        wide = x.float()
+        return weight * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype)
+
+    inputs = randn(2, 3, 8).bfloat16(), randn(8).bfloat16()
+    for dtype in torch.float32, torch.bfloat16:
+        examples = randn(2, 4).to(dtype), randn(4).to(dtype)
+        rewrite = kiln.Rewrite(norm, lambda *xs: norm(*xs).sin(), examples)
+        functions = [
+            op.attributes.get("function") for op in kiln.graph(norm, inputs, rewrites=rewrite).ops
+        ]
+        assert ("sin" in functions) == (dtype == torch.bfloat16)
 
 
 def linear_relu(x, weight, bias):
@@ -315,6 +431,8 @@ def test_a_saved_rewrite(gelu, tmp_path):
         gelu.save(tmp_path / name)
         assert "constant 3.0" in run_tool("kiln-opt", graph, "--rewrites", tmp_path / name).stdout
     text = (tmp_path / "rule.mlir").read_text()
+    (indented := tmp_path / "indented.mlir").write_text(textwrap.indent(text, " \t"))
+    assert "constant 3.0" in run_tool("kiln-opt", graph, "--rewrites", indented).stdout
     damaged = {
         "is a rewrite of version 2, from a newer Kiln": re.sub(
             r"(?<!\.)version = 1", "version = 2", text

@@ -89,6 +89,64 @@ def test_named_composites(tmp_path):
     compare(compiled, lambda x: tuple(y + i for i, y in enumerate(model(x), 1)), x)
 
 
+def test_a_norm_that_is_written_as_a_formula(tmp_path):
+    def rms(x, w, eps):
+        return w * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + eps))
+
+    def model(x, w):
+        centered = (x - x.mean(-1, keepdim=True)) / (x.var(-1, False, True) + 1e-5).sqrt()
+        crosswise = w * (x * torch.rsqrt(x.pow(2).mean(1, keepdim=True) + 1e-6))
+        return (
+            rms(x, w, 1e-6),
+            centered * w + w,
+            rms(-x, w, 1e-3),
+            crosswise,
+            F.layer_norm(x, [4], w),
+        )
+
+    rules = """
+    Pattern => replace RmsNorm(x: Value, w: Value, <1.0e-6>) with makeNeg(x);
+    Pattern => replace LayerNorm(x: Value, w: Value, b: Value, e: Attr) with makeLayerNorm(x, e);
+    """
+    x, w = torch.randn(2, 4, 4), torch.randn(4)
+    flags = ["--trace-rewrites", "--rewrites", pdll(tmp_path, rules)]
+    compiled = compile_program(model, x, w, flags=flags)
+    compare(compiled, lambda x, w: (-x, F.layer_norm(x, [4]), *model(x, w)[2:]), x, w)
+    assert "but for a RmsNorm, it subtracts the mean" in compiled.log
+    assert "is 0.001, and the pattern's is 1e-06" in compiled.log
+
+
+def test_a_linear_is_no_batched_matmul(tmp_path):
+    def model(q, k, b):
+        return q @ k.transpose(-1, -2) + b
+
+    inputs = torch.randn(2, 3, 4), torch.randn(2, 5, 4), torch.randn(5)
+    rules = """Pattern { let root = Linear(x: Value, w: Value, b: Value);
+                         replace root with makeConstant(root, <7>); }"""
+    flags = ["--trace-rewrites", "--rewrites", pdll(tmp_path, rules)]
+    compiled = compile_program(model, *inputs, flags=flags)
+    compare(compiled, model, *inputs)
+    assert "but its matmul has a batch" in compiled.log
+
+
+def test_the_manuals_patterns_for_a_transformer(tmp_path):
+    def model(x, w, b, gate, up):
+        return F.gelu(F.linear(x, w, b)), F.silu(F.linear(x, gate)) * F.linear(x, up)
+
+    manual = (ROOT / "docs/rewriting.md").read_text()
+    rules = re.search(r"Pattern LinearGelu .*?\n```", manual, re.DOTALL)[0].rstrip("`")
+    inputs = tuple(map(torch.randn, [(2, 3, 8), (6, 8), (6,), (6, 8), (6, 8)]))
+    graph = kiln.graph(model, inputs, rewrites=pdll(tmp_path, rules))
+    calls = [op for op in graph.ops if op.name == "kiln.extern"]
+    assert [op.operands[0].shape for op in calls] == [(6, 8), (6, 8)]
+    assert "kiln.matmul" not in [op.name for op in graph.ops]
+
+    without = pdll(tmp_path, re.sub(r"Reshape\((.*?\))\)", r"\1", rules))
+    log = compile_program(model, *inputs, flags=["--trace-rewrites", "--rewrites", without]).log
+    for name in "LinearGelu", "SwiGlu":
+        assert f"'{name}' nearly matched this kiln.map, but it has a kiln.reshape between" in log
+
+
 ORDER = "makeArgsort(x)"
 # Each gives the type of `x`, which is 4 by 4.
 BUILT = {
@@ -160,7 +218,18 @@ def replacing(replacement):
     return f"Pattern P {{ let root = Neg(x: Value); replace root with {replacement}; }}"
 
 
+def requiring(constraint):
+    return f"Pattern P {{ let root = Neg(x: Value); {constraint}; replace root with x; }}"
+
+
 BAD = {
+    requiring('not HasDType(x, attr<"\\"float32x\\"">)'): "HasDType needs the name of a dtype",
+    requiring('not IsConstant(x, attr<"\\"1\\"">)'): "IsConstant needs a number",
+    requiring('not HasRank(x, attr<"-1">)'): "HasRank needs a number that is not negative",
+    requiring('not HasSize(x, attr<"0">, attr<"-1">)'): "HasSize needs a number that is not",
+    requiring('SizeIsAtMost(x, attr<"5">, attr<"1.5">)'): "SizeIsAtMost needs an integer",
+    'Pattern => replace Along(x: Value, attr<"1.0">) with x;': "Along needs an integer",
+    'Pattern => replace RmsNorm(x: Value, w: Value, attr<"1">) with x;': "a float as its eps",
     "Pattern {": r"not valid PDLL\n.*\.pdll:3:1: error",
     "// nothing": "has no Pattern",
     replacing('makeConstant(x, attr<"what">)'): "not valid PDLL",

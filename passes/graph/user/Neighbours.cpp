@@ -4,10 +4,10 @@ using namespace mlir;
 
 namespace kiln {
 
-SetVector<Value> coneOf(Value value) {
+SetVector<Value> coneOf(Value value, size_t limit) {
   SetVector<Value> cone;
   cone.insert(value);
-  for (size_t next = 0; next < cone.size(); ++next)
+  for (size_t next = 0; next < cone.size() && cone.size() < limit; ++next)
     if (Operation *op = cone[next].getDefiningOp())
       cone.insert_range(op->getOperands());
   return cone;

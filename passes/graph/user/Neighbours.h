@@ -6,8 +6,9 @@
 
 namespace kiln {
 
-/// `value`, and all that it is computed from. Only for patterns, which are small.
-llvm::SetVector<mlir::Value> coneOf(mlir::Value value);
+/// `value`, and what it is computed from, nearest first. Only a pattern is small enough to need no
+/// `limit`.
+llvm::SetVector<mlir::Value> coneOf(mlir::Value value, size_t limit = SIZE_MAX);
 
 /// The ops of `block` that are computed from `sources`, nearest first, as far as a pattern reaches.
 llvm::SmallVector<mlir::Operation *> opsDownstreamOf(mlir::ValueRange sources, mlir::Block *block);

@@ -41,6 +41,16 @@ bool isNormOf(Value result, Value x, double epsilon, bool centered) {
   return computeTheSame(formula, Operand(x), wanted, result, unused);
 }
 
+/// The number that is added beneath `root`, if that is a square root.
+std::optional<double> epsilonBeneath(Value root) {
+  MapOp map = mapOf(root, Sqrt);
+  if (MapOp sum = map ? mapOf(map.getInputs()[0], Add) : nullptr)
+    for (Value term : sum.getInputs())
+      if (std::optional<double> epsilon = numberOf(term))
+        return epsilon;
+  return std::nullopt;
+}
+
 /// `root` is the square root of something plus `epsilon`.
 void formNormAround(Value root, double epsilon) {
   for (Operation *op : opsDownstreamOf(root, root.getParentBlock()))
@@ -67,10 +77,24 @@ void spellOutNorms(Block &body) {
 
 void formNorms(Block &body) {
   for (MapOp root : body.getOps<MapOp>())
-    if (MapOp sum = root.getFunction() == Sqrt ? mapOf(root.getInputs()[0], Add) : nullptr)
-      for (Value term : sum.getInputs())
-        if (std::optional<double> epsilon = numberOf(term))
-          formNormAround(root, *epsilon);
+    if (std::optional<double> epsilon = epsilonBeneath(root))
+      formNormAround(root, *epsilon);
+}
+
+bool matchNorm(Value result, bool centered, function_ref<bool(Value, double)> accept) {
+  if (auto norm = result.getDefiningOp<NormalizeOp>())
+    return norm.getCentered() == centered &&
+           accept(norm.getInput(), norm.getEpsilon().convertToDouble());
+  if (familyOf(result) != Family::Product)
+    return false;
+  constexpr size_t kLongestFormula = 64;
+  SetVector<Value> cone = coneOf(result, kLongestFormula);
+  return llvm::any_of(cone, [&](Value root) {
+    std::optional<double> epsilon = epsilonBeneath(root);
+    return epsilon && llvm::any_of(cone, [&](Value x) {
+             return isNormOf(result, x, *epsilon, centered) && accept(x, *epsilon);
+           });
+  });
 }
 
 } // namespace kiln

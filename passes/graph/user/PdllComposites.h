@@ -5,6 +5,8 @@
 #include "passes/graph/user/PdllLibrary.h"
 #include "passes/graph/user/UserRewrite.h"
 
+#include "mlir/Dialect/PDL/IR/PDLOps.h"
+
 namespace kiln::pdll {
 
 inline constexpr llvm::StringLiteral kCompositePrefix = "kiln.composite.";
@@ -26,12 +28,21 @@ public:
   /// Null if there is none of that name, which is without the prefix.
   static std::unique_ptr<Composite> create(llvm::StringRef name, mlir::MLIRContext *context);
 
+  /// Takes an operand, and the setting if the composite finds that out. Gives true to end the
+  /// search.
+  using Accept = llvm::function_ref<bool(mlir::Value, mlir::Attribute)>;
+
   virtual ~Composite() = default;
 
+  /// Empty if the op may have `setting`, which is the value of its one attribute, or null.
+  virtual llvm::StringRef objectionTo(mlir::Attribute /*setting*/) const { return ""; }
+
   /// Offers each operand of which `result` is this composite, and gives true once one is accepted.
-  /// `setting` is the op's one attribute, or null.
   virtual bool match(mlir::Value result, mlir::Attribute setting, NearMiss &miss,
-                     llvm::function_ref<bool(mlir::Value)> accept) = 0;
+                     Accept accept) = 0;
 };
+
+/// Null if the op has no attribute, or the pattern leaves its value open.
+mlir::Attribute settingOf(mlir::pdl::OperationOp composite);
 
 } // namespace kiln::pdll

@@ -11,18 +11,19 @@ namespace kiln::pdll {
 namespace {
 
 bool isConstant(const Arguments &given) {
-  auto constant = skipViews(given.tensor(0)).getDefiningOp<ConstantOp>();
-  if (!constant || !isa<FloatAttr, IntegerAttr>(given.attribute(1)))
-    return false;
   double wanted = given.number(1);
+  auto constant = skipViews(given.tensor(0)).getDefiningOp<ConstantOp>();
+  if (!constant)
+    return false;
   if (auto real = dyn_cast<FloatAttr>(constant.getValue()))
     wanted = FloatAttr::get(real.getType(), wanted).getValueAsDouble();
   return Arguments(Entity{.attribute = constant.getValue()}).number(0) == wanted;
 }
 
-bool hasDType(const Arguments &given) {
-  auto name = dyn_cast<StringAttr>(given.attribute(1));
-  return name && dtypeOf(given.tensor(0)) == parseDType(name);
+int64_t countAt(const Arguments &given, size_t position) {
+  if (given.integer(position) < 0)
+    throw Misuse("needs a number that is not negative as its argument " + Twine(position + 1));
+  return given.integer(position);
 }
 
 /// None for a dimension that the tensor lacks.
@@ -41,8 +42,9 @@ bool sizeIsMultipleOf(const Arguments &given) {
 }
 
 bool sizeIsAtMost(const Arguments &given) {
+  int64_t limit = countAt(given, 2);
   std::optional<Size> size = chosenSize(given);
-  return size && lessOrEqual(*size, given.integer(2)) == 1;
+  return size && lessOrEqual(*size, limit) == 1;
 }
 
 bool hasFixedShape(const Arguments &given) {
@@ -51,11 +53,6 @@ bool hasFixedShape(const Arguments &given) {
 
 bool isInModule(const Arguments &given) {
   return matchedParts(given.text(1), modulePathOf(given.tensor(0).getLoc())) > 0;
-}
-
-bool isCentered(const Arguments &given) {
-  auto normalize = given.tensor(0).getDefiningOp<NormalizeOp>();
-  return normalize && normalize.getCentered();
 }
 
 /// As `scale-filter` leaves it.
@@ -71,16 +68,17 @@ const std::vector<Constraint> &constraints() {
   static const std::vector<Constraint> all = {
       {"IsConstant", "va", isConstant},
       {"IsWeight", "v", [](Given given) { return comesFromWeights(given.tensor(0)); }},
-      {"HasDType", "va", hasDType},
+      {"HasDType", "va", [](Given given) { return dtypeOf(given.tensor(0)) == given.dtype(1); }},
       {"HasOneUse", "v", [](Given given) { return given.tensor(0).hasOneUse(); }},
-      {"HasRank", "va", [](Given given) { return rankOf(given.tensor(0)) == given.integer(1); }},
-      {"HasSize", "vaa", [](Given given) { return chosenSize(given) == Size(given.integer(2)); }},
+      {"HasRank", "va", [](Given given) { return rankOf(given.tensor(0)) == countAt(given, 1); }},
+      {"HasSize", "vaa", [](Given given) { return chosenSize(given) == Size(countAt(given, 2)); }},
       {"HasFixedShape", "v", hasFixedShape},
       {"SizeIsMultipleOf", "vaa", sizeIsMultipleOf},
       {"SizeIsAtMost", "vaa", sizeIsAtMost},
       {"InModule", "va", isInModule},
-      {"kilnIsCentered", "v", isCentered},
-      {"kilnHasScaledFilter", "v", hasScaledFilter},
+      {"kilnIsMatrix", "v", [](Given given) { return rankOf(given.tensor(0)) == 2; },
+       "its matmul has a batch, and that of a Linear has none"},
+      {"kilnHasScaledFilter", "v", hasScaledFilter, "no batch norm is folded into its filter"},
   };
   return all;
 }

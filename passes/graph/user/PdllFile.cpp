@@ -147,8 +147,11 @@ LogicalResult checkAttributes(pdl::OperationOp op, StringRef opName) {
 LogicalResult checkComposite(pdl::OperationOp op, StringRef name) {
   if (isa<pdl::RewriteOp>(op->getParentOp()))
     return op.emitError("a composite can be matched, but is built by a function such as makeGelu");
-  if (op.getOperandValues().size() != 1 || !pdll::Composite::create(name, op.getContext()))
+  auto composite = pdll::Composite::create(name, op.getContext());
+  if (op.getOperandValues().size() != 1 || op.getAttributeValues().size() > 1 || !composite)
     return op.emitError() << "'" << *op.getOpName() << "' is not written as in kiln.pdll";
+  if (StringRef objection = composite->objectionTo(pdll::settingOf(op)); !objection.empty())
+    return op.emitError(objection);
   return success();
 }
 

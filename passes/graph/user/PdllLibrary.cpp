@@ -30,13 +30,13 @@ Constraint Along(x: Value, dim: Attr) -> Op => kilnAlong(x, dim);
 Constraint Transpose(x: Value) -> Op => op<kiln.composite.transpose>(x);
 Constraint kilnScaled(x: Value, v: Value) -> Op<kiln.map> => Mul(x, kilnAlong(v, attr<"-1">));
 Constraint kilnShifted(x: Value, v: Value) -> Op<kiln.map> => Add(x, kilnAlong(v, attr<"-1">));
+Constraint kilnMatrix(x: Value) -> Value { kilnIsMatrix(x); return x; }
 Constraint Linear(x: Value, weight: Value, bias: Value) -> Op<kiln.map>
-  => kilnShifted(op<kiln.matmul>(x, op<kiln.composite.transpose>(weight)), bias);
+  => kilnShifted(kilnMatrix(op<kiln.matmul>(x, op<kiln.composite.transpose>(weight))), bias);
 Constraint LayerNorm(x: Value, weight: Value, bias: Value, eps: Attr) -> Op<kiln.map>
-  => kilnShifted(kilnScaled(op<kiln.normalize>(x) {centered, epsilon = eps}, weight), bias);
-Constraint kilnUncentered(x: Value) -> Value { not kilnIsCentered(x); return x; }
+  => kilnShifted(kilnScaled(op<kiln.composite.LayerNorm>(x) {epsilon = eps}, weight), bias);
 Constraint RmsNorm(x: Value, weight: Value, eps: Attr) -> Op<kiln.map>
-  => kilnScaled(kilnUncentered(op<kiln.normalize>(x) {epsilon = eps}), weight);
+  => kilnScaled(op<kiln.composite.RmsNorm>(x) {epsilon = eps}, weight);
 Constraint ConvBias(conv: Op<kiln.conv>, bias: Value) -> Op<kiln.map>
   => Add(conv, kilnAlong(bias, attr<"1">));
 Constraint kilnFolded(conv: Value) -> Value { kilnHasScaledFilter(conv); return conv; }

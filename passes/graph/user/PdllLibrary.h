@@ -56,6 +56,8 @@ struct Constraint {
   std::string name;
   std::string parameters;
   std::function<bool(const Arguments &)> holds;
+  /// What a near miss says of one that only the library calls, whose name would tell nothing.
+  llvm::StringRef otherwise = "";
 };
 
 struct Builder {

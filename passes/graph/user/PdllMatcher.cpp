@@ -70,7 +70,7 @@ public:
 private:
   /// Less than most of a pattern is found all over a graph.
   bool miss(function_ref<std::string()> reason, int progress = 0) {
-    if (2 * matchedOps > matcher.opCount)
+    if (skippedReshapes == 0 && 2 * matchedOps > matcher.opCount)
       site.miss.note(matchedOps + progress, reason());
     return false;
   }
@@ -92,6 +92,11 @@ private:
   }
 
   bool checkConstraints() {
+    if (skippedReshapes > 0) {
+      site.miss.note(matchedOps, "it has a kiln.reshape between two of the pattern's ops, which "
+                                 "Reshape(...) would match");
+      return false;
+    }
     int passed = 0;
     for (auto call : matcher.pattern.getOps<pdl::ApplyNativeConstraintOp>()) {
       SmallVector<Entity> arguments = entitiesOf(call.getArgs(), bindings);
@@ -106,6 +111,9 @@ private:
   }
 
   static std::string describe(pdl::ApplyNativeConstraintOp call, ArrayRef<Entity> arguments) {
+    for (const Constraint &constraint : constraints())
+      if (constraint.name == call.getName() && !constraint.otherwise.empty())
+        return constraint.otherwise.str();
     std::string text;
     llvm::raw_string_ostream out(text);
     out << call.getName() << "(";
@@ -187,7 +195,18 @@ private:
     bool fits = number
                     ? values.size() == 1 && cast<OpResult>(values[0]).getResultNumber() == *number
                     : llvm::equal(op->getResults(), values);
-    return fits && bind(parent, Entity::of(op), next);
+    return fits && (bind(parent, Entity::of(op), next) || lookPastReshape(parent, op, next));
+  }
+
+  /// Only to say what stands in the way: the pattern's builders count on the shapes that it names.
+  bool lookPastReshape(Value wanted, Operation *op, Next next) {
+    Operation *source = isa<ReshapeOp>(op) ? op->getOperand(0).getDefiningOp() : nullptr;
+    if (!source || bindings.contains(wanted))
+      return false;
+    ++skippedReshapes;
+    bool isDone = bind(wanted, Entity::of(source), next);
+    --skippedReshapes;
+    return isDone;
   }
 
   bool counted(Next next) {
@@ -203,11 +222,16 @@ private:
       return false;
     NearMiss inside;
     bool isFound = false;
-    bool isDone =
-        composite.match(entity.values[0], fixedAttribute(wanted, "dim"), inside, [&](Value input) {
+    bool isDone = composite.match(
+        entity.values[0], settingOf(wanted), inside, [&](Value input, Attribute setting) {
           isFound = true;
+          auto bindSetting = [&] {
+            return setting
+                       ? bindEach(wanted.getAttributeValues(), Entity{.attribute = setting}, next)
+                       : next();
+          };
           return counted(
-              [&] { return bind(wanted.getOperandValues()[0], {.values = {input}}, next); });
+              [&] { return bind(wanted.getOperandValues()[0], {.values = {input}}, bindSetting); });
         });
     if (isFound)
       return isDone;
@@ -271,6 +295,7 @@ private:
   Accept accept;
   Bindings bindings;
   int matchedOps = 0;
+  int skippedReshapes = 0;
   /// Each op that commutes may double the search.
   int stepsLeft = 1 << 20;
   bool hasFailed = false;

@@ -5,6 +5,7 @@
 #include "lib/Import/AsRewrite.h"
 #include "lib/Import/IRFile.h"
 #include "lib/Import/ModelFormat.h"
+#include "passes/graph/user/Broadcasting.h"
 #include "passes/graph/user/SubgraphPattern.h"
 
 #include "llvm/Support/Regex.h"
@@ -35,22 +36,6 @@ std::string whyNoReplacement(const GenericFunction::Instance &replacement, TypeR
   return "";
 }
 
-/// PyTorch broadcasts whatever it is given, but a C function only does what its examples needed.
-bool broadcastAlike(TypeRange examples, TypeRange types) {
-  for (auto [exampleA, a] : llvm::zip_equal(examples, types))
-    for (auto [exampleB, b] : llvm::zip_equal(examples, types)) {
-      Shape ownA = shapeOf(exampleA), ownB = shapeOf(exampleB), nowA = shapeOf(a),
-            nowB = shapeOf(b);
-      for (auto [wasA, wasB, isA, isB] : llvm::zip(llvm::reverse(ownA), llvm::reverse(ownB),
-                                                   llvm::reverse(nowA), llvm::reverse(nowB))) {
-        bool mayRepeat = isA != isB && (isA == 1 || !(isA.isConstant() || isB.isConstant()));
-        if (wasA == wasB ? mayRepeat : wasA == 1 && isA != 1)
-          return false;
-      }
-    }
-  return true;
-}
-
 /// Gives the model the constant tensors that the new `ops` read from `source`.
 void copyConstants(Block &ops, ModuleOp source, ModuleOp model) {
   for (ReadOp read : ops.getOps<ReadOp>()) {
@@ -70,8 +55,8 @@ class SavedRewrite : public UserRewrite {
 public:
   SavedRewrite(OwningOpRef<ModuleOp> module, func::FuncOp pattern, func::FuncOp replacement,
                ArrayRef<Latitude> latitudes, bool callsOut)
-      : module(std::move(module)), pattern(pattern, latitudes), replacement(replacement),
-        callsOut(callsOut) {
+      : module(std::move(module)), pattern(pattern, latitudes), original(pattern),
+        replacement(replacement), callsOut(callsOut) {
     goesAlone = true;
   }
 
@@ -98,8 +83,8 @@ public:
 
 private:
   std::string objectionTo(const GenericFunction::Instance &instance, TypeRange operands,
-                          TypeRange results, Operation *root) const {
-    if (callsOut && !broadcastAlike(pattern.examples(), operands))
+                          TypeRange results, Operation *root) {
+    if (callsOut && !broadcastsAsExamples(original, operands))
       return "its operands broadcast otherwise than the external kernel's examples";
     if (std::string problem = whyNoReplacement(instance, results); !problem.empty())
       return problem;
@@ -130,6 +115,7 @@ private:
 
   OwningOpRef<ModuleOp> module;
   SubgraphPattern pattern;
+  GenericFunction original;
   GenericFunction replacement;
   bool callsOut;
 };
@@ -177,7 +163,9 @@ bool callsExternalKernel(func::FuncOp source) {
 bool isSavedIR(StringRef contents) {
   contents.consume_front("\xEF\xBB\xBF");
   return contents.starts_with(kBytecodeStart) ||
-         llvm::Regex("^\"?(builtin\\.)?module[ \"]", llvm::Regex::Newline).match(contents);
+         llvm::Regex(R"(^[[:blank:]]*"?(builtin\.)?module[[:space:]]*(attributes|["{@]))",
+                     llvm::Regex::Newline)
+             .match(contents);
 }
 
 FailureOr<UserRewrites> readSavedRewrite(std::unique_ptr<llvm::MemoryBuffer> file,

@@ -214,7 +214,7 @@ std::string SubgraphPattern::addSketch(GenericFunction::Form form) {
   ArrayRef<Value> results = instance.results;
   if (results.empty())
     return "it returns no tensor";
-  auto cones = llvm::map_to_vector<2>(results, coneOf);
+  auto cones = llvm::map_to_vector<2>(results, [](Value result) { return coneOf(result); });
   for (auto [number, result] : llvm::enumerate(results))
     if (isa<BlockArgument>(skipReshapes(result)) || llvm::count(results, result) > 1)
       return llvm::formatv("its result {0} is only an argument, or another result", number);
