@@ -102,7 +102,7 @@ class Trials:
             drawn = torch.randn(shape) if self._is_signed else 0.1 + 0.8 * torch.rand(shape)
             return drawn.to(example.dtype)
         # Indices and divisors are valid among the example's values, if those vary at all.
-        choices = example.unique()
+        choices: torch.Tensor = example.unique()
         if len(choices) < 2:
             choices = torch.tensor([0, 1] if self._is_signed else [1, 2]).to(example.dtype)
         return choices[torch.randint(len(choices), shape)]

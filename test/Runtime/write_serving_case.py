@@ -44,6 +44,7 @@ class Bert(nn.Module):
 warnings.simplefilter("ignore")
 torch.manual_seed(0)
 folder, bert_sizes = Path(sys.argv[1]), [map(int, size.split("x")) for size in sys.argv[2:]]
+folder.mkdir(parents=True, exist_ok=True)
 model = (Bert() if bert_sizes else Encoder()).eval()
 named = ["ids:batch,length", "padding:batch,length"]
 kiln.compile(model, inputs_of(2, 9), input=named, check_inputs=[]).save(folder / "encoder.kiln")
