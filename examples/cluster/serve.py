@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import statistics
 import tempfile
 import time
@@ -10,7 +11,12 @@ from typing import Any
 
 from local_cluster import local_cluster
 
-# isort: split
+# Serve reads these as it is imported. With its defaults, it spends longer on a request than the
+# model does. RAY_SERVE_THROUGHPUT_OPTIMIZED would set them too, but also opens further ports.
+os.environ.setdefault("RAY_SERVE_USE_GRPC_BY_DEFAULT", "1")
+os.environ.setdefault("RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD", "0")
+os.environ.setdefault("RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP", "0")
+
 import kiln.ray
 from encoder import MODEL, PAD, compile_encoder, tokenized_sentences
 from ray import serve
@@ -40,6 +46,7 @@ async def compare(single: Any, batching: Any, rows: list[Any], rounds: int) -> N
     ratio = statistics.median(after / before for before, after in rates)
     print(f"One at a time: {without:.0f} requests a second")
     print(f"In batches:    {batched:.0f}, or {ratio:.2f} times as many")
+    await serve.shutdown_async()
 
 
 def main() -> None:
@@ -66,7 +73,6 @@ def main() -> None:
             return serve.run(application, name=f"batches-of-{max_batch_size}", route_prefix=None)
 
         asyncio.run(compare(deploy(1), deploy(32), rows, options.rounds))
-        serve.shutdown()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Runs an artifact on a Ray cluster: over a dataset, or behind Ray Serve."""
 
-import asyncio
 import hashlib
 import json
 import os
@@ -15,7 +14,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from kiln import _tools
-from kiln._batching import Arrays, Batcher, Layout, Row
+from kiln._batching import Arrays, Batcher, Layout
+from kiln._gathering import Gatherer, check_batching
 from kiln._model import Borrowed, Model, Path
 from kiln._runtime import Error, Timeout
 
@@ -71,6 +71,7 @@ def deployment(
     Requests that arrive while a batch runs form the next, which waits `batch_wait` seconds for
     more. `pad` and `load` are as for `predict`, and `serve_options` go to `serve.deployment`.
     """
+    check_batching(max_batch_size, batch_wait)
     job = _Job(Layout(_describe(artifact), method, pad or {}), load or {})
     contents = _contents(artifact)
     name = _keeper_name(contents)
@@ -170,12 +171,8 @@ def _unless_error(result: Arrays | Error) -> Arrays:
 class _Replica:
     def __init__(self, keeper: str, job: _Job, max_batch_size: int, batch_wait: float) -> None:
         self._layout = job.layout
-        self._batcher = job.start(ray.get(_keeper(keeper).stored.remote()))
-
-        async def run(rows: list[Row]) -> list[Arrays | Error]:
-            return await asyncio.to_thread(self._batcher.run, rows)
-
-        self._run = serve.batch(run, max_batch_size=max_batch_size, batch_wait_timeout_s=batch_wait)
+        batcher = job.start(ray.get(_keeper(keeper).stored.remote()))
+        self._gatherer = Gatherer(batcher.run, max_batch_size, batch_wait)
 
     async def __call__(self, request: Request | Mapping[str, Any]) -> Any:
         if not isinstance(request, Request):
@@ -186,10 +183,10 @@ class _Replica:
             return _json({"error": str(error)}, status=504 if isinstance(error, Timeout) else 400)
         return _json({name: array.tolist() for name, array in outputs.items()}, status=200)
 
-    async def _answer(self, row: Any) -> Arrays:
+    async def _answer(self, row: Any) -> Any:
         if not isinstance(row, Mapping):
             raise Error(f"a request maps input names to values, and is no {type(row).__name__}")
-        return _unless_error(await self._run(self._layout.read(row)))
+        return await self._gatherer.answer(self._layout.read(row))
 
 
 def _json(body: Mapping[str, Any], status: int) -> Response:
