@@ -10,6 +10,7 @@
 // ALL: "armv8-a+fp16fml+dotprod+i8mm+bf16"
 
 // RUN: %{for}=x86-64-v4+avx512vnni+avx512bf16 | FileCheck %s --check-prefix=X86
+// RUN: %{for}=X86_64_v4+avx512vnni+avx512bf16 | FileCheck %s --check-prefix=X86
 // X86: "x86-64-v4+avx512vnni+avx512bf16"
 
 // RUN: not %{for}=armv8-a+dotprod+dotprd 2>&1 | FileCheck %s --check-prefix=UNKNOWN

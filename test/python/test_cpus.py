@@ -122,7 +122,7 @@ def test_state_faults_and_profiles_belong_to_the_cpu_in_use():
 
 @on_x86
 def test_a_maker_gets_its_own_schedules():
-    path = compile_program(torch.neg, torch.randn(9), flags=["--cpu", " Haswell, znver3,"]).path
+    path = compile_program(torch.neg, torch.randn(9), flags=["--cpu", " Haswell, znver3;"]).path
     for cpu, used in {"EPYC-Rome": [1, 0], "Haswell": [0, 1], "Nehalem": [0, 0]}.items():
         assert [each["used_here"] for each in Emulated(path, cpu).target()["variants"]] == used
     assert "lacks 'avx'" in Emulated(path, "Nehalem").run("--bench=1", status=1).stderr

@@ -34,6 +34,10 @@ llvm::Expected<TargetAttr> targetNamed(StringRef name, MLIRContext *context) {
   std::string spelled = name.trim().lower();
   if (TargetAttr target = findCpu(spelled, context))
     return target;
+  // `uname` writes x86_64. A few of LLVM's names have an underscore, so this comes second.
+  std::ranges::replace(spelled, '_', '-');
+  if (TargetAttr target = findCpu(spelled, context))
+    return target;
   auto [cpu, features] = StringRef(spelled).split('+');
   if (TargetAttr known = findCpu(cpu, context))
     for (StringRef feature : llvm::split(features, '+'))

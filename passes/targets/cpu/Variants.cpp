@@ -30,7 +30,7 @@ SmallVector<Item, 0> byCapability(SmallVector<Item, 0> items, TargetOf targetOf)
 
 SmallVector<StringRef> namesIn(StringRef list) {
   SmallVector<StringRef> names;
-  llvm::SplitString(list, names, ", \t\r\n");
+  llvm::SplitString(list, names, ",; \t\r\n");
   if (names.empty())
     return {list};
   auto isPortable = [](StringRef name) { return name.equals_insensitive("portable"); };
